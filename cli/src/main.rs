@@ -1,0 +1,3 @@
+//! Runs an untrusted agent whose only route to GitHub is a policy-enforcing proxy.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Reads REST, git and GraphQL requests into calls, and filters replies.

@@ -1,0 +1,1 @@
+//! The policy file, the operation catalogue, presets and the judge.

@@ -1,0 +1,1 @@
+//! DNS, TLS, the request pipeline, the upstream pool and the gateway.

@@ -1,0 +1,1 @@
+//! The signed log of calls: keys, writing, verification and export.

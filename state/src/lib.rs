@@ -1,0 +1,1 @@
+//! Caps, approvals, suspensions and gateway credentials.

@@ -1,0 +1,1 @@
+//! End-to-end tests of the real binary, and the world they run in.

@@ -1,0 +1,3 @@
+//! A stand-in for GitHub, shared by the tests and the demo.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Project tasks: demo, test, bench, ebpf, catalogue and dist.
+
+fn main() {}
