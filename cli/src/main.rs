@@ -1,3 +1,107 @@
-//! Runs an untrusted agent whose only route to GitHub is a policy-enforcing proxy.
+//! The `sandbox` binary: arguments, wiring and output for people.
 
-fn main() {}
+mod apply;
+mod approvals;
+mod doctor;
+mod init;
+mod keys;
+mod output;
+mod paths;
+mod policy;
+mod receipts;
+mod run;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Run an untrusted agent whose only route to GitHub is a policy-enforcing proxy.
+#[derive(Parser)]
+#[command(name = "sandbox", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command in the sandbox
+    Run(Box<run::Args>),
+    /// Add a read-only agent for this repository to the default policy
+    Init(init::Args),
+    /// Try each kernel feature that the sandbox uses, and say how to fix what is missing
+    Doctor(doctor::Args),
+    /// Review and send the writes that `run --defer` kept
+    Apply(apply::Args),
+    /// Check, explain and suggest policies
+    Policy(policy::Args),
+    /// Answer the writes that wait for approval
+    Approvals(approvals::Args),
+    /// Read, verify and export the signed record of calls
+    Receipts(receipts::Args),
+    /// Manage the keys that sign receipts
+    Keys(keys::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Manual { folder: std::path::PathBuf },
+}
+
+fn main() -> ExitCode {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(usage) => return explain_usage(&usage),
+    };
+    let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
+    match command.run() {
+        Ok(status) => status,
+        // `sandbox receipts show | head` is not a failure.
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::say(format_args!("{error:#}"));
+            ExitCode::from(failure)
+        }
+    }
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Run(args) => run::run(*args),
+            Self::Init(args) => init::run(args),
+            Self::Doctor(args) => doctor::run(args),
+            Self::Apply(args) => apply::run(args),
+            Self::Policy(args) => policy::run(args),
+            Self::Approvals(args) => approvals::run(args),
+            Self::Receipts(args) => receipts::run(args),
+            Self::Keys(args) => keys::run(args),
+            Self::Completions { shell } => {
+                // The generator panics on a failed write, so it does not get stdout itself.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "sandbox", &mut script);
+                io::stdout().write_all(&script)?;
+                Ok(ExitCode::SUCCESS)
+            }
+            Self::Manual { folder } => {
+                clap_mangen::generate_to(Cli::command(), folder)?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}
+
+/// Under `run`, status 2 could be the command's own, so bad usage exits with 125 there.
+fn explain_usage(usage: &clap::Error) -> ExitCode {
+    let _ = usage.print();
+    let running = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    ExitCode::from(match (usage.use_stderr(), running) {
+        (false, _) => 0,
+        (true, true) => RUN_FAILED,
+        (true, false) => 2,
+    })
+}
+
+/// `run` failed before the command started.
+const RUN_FAILED: u8 = 125;

@@ -1,0 +1,1 @@
+//! A request in canonical form, and the actions that it implies.
