@@ -1,1 +1,33 @@
 //! Caps, approvals, suspensions and gateway credentials.
+//!
+//! A [`Store`] holds the little that must be shared between runs: a counter for each agent, and
+//! tables of records that change atomically. [`Approvals`] and [`Credentials`] are written above
+//! it, so they behave alike on every store.
+
+pub mod approvals;
+#[cfg(test)]
+mod conformance;
+pub mod credentials;
+mod embedded;
+mod store;
+
+pub use approvals::Approvals;
+pub use credentials::Credentials;
+pub use embedded::Embedded;
+pub use store::{Admission, Error, Reply, Standing, Store, Table};
+
+use ring::rand::SystemRandom;
+use sha2::{Digest, Sha256};
+
+/// A name of any length and alphabet as a key that every store accepts.
+fn key_for(name: &str) -> String {
+    hex::encode(Sha256::digest(name))
+}
+
+fn random_hex<const BYTES: usize>() -> Result<String, Error>
+where
+    [u8; BYTES]: ring::rand::RandomlyConstructable,
+{
+    let random = ring::rand::generate::<[u8; BYTES]>(&SystemRandom::new());
+    random.map(|random| hex::encode(random.expose())).map_err(|_| Error::Random)
+}

@@ -1,0 +1,224 @@
+//! The queue of writes that wait for a person: signed, durable, bounded and spent once.
+
+mod marker;
+mod record;
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Error, Store, Table, key_for, random_hex};
+use record::LIFETIME;
+pub use record::{Answer, Decision, Flaw, Notary, Question, Request};
+
+/// The requests of every agent that shares a store.
+pub struct Approvals {
+    store: Arc<dyn Store>,
+    notary: Arc<dyn Notary>,
+    /// Keeps this process's concurrent requests from all taking the last place in a queue.
+    submitting: tokio::sync::Mutex<()>,
+}
+
+/// What became of a [`Question`].
+#[derive(Debug)]
+pub enum Submission {
+    New(Request),
+    /// It had been asked before, and may have its answer.
+    Known(Request),
+    /// The agent has [`QUEUE_LIMIT`] requests already.
+    QueueFull,
+}
+
+/// Everything in the queue.
+#[derive(Debug, Default)]
+pub struct Queue {
+    /// Those that are unanswered, or whose answer no agent has collected. Oldest first.
+    pub requests: Vec<Request>,
+    /// The keys of records that someone has tampered with, or that this host cannot check.
+    pub rejected: Vec<(String, Flaw)>,
+}
+
+/// A sign that a person is there to answer. It lapses unless it is renewed.
+pub struct Presence(String);
+
+impl Approvals {
+    pub fn new(store: Arc<dyn Store>, notary: Arc<dyn Notary>) -> Self {
+        Self { store, notary, submitting: tokio::sync::Mutex::default() }
+    }
+
+    /// Stores a question durably, unless the same one is there.
+    pub async fn submit(&self, question: Question) -> Result<Submission, Error> {
+        let _turn = self.submitting.lock().await;
+        let key = key(&question.agent, &question.binding);
+        let request = Request { id: random_hex::<4>()?, asked: Timestamp::now(), question, answer: None };
+        loop {
+            let found = self.load(&key).await?;
+            match &found {
+                Some(Found { request: Ok(known), .. }) => return Ok(Submission::Known(known.clone())),
+                Some(Found { request: Err(flaw), .. }) => {
+                    tracing::warn!("the stored approval for this write was rejected: {flaw}");
+                }
+                None if !self.make_room(&request.question.agent).await? => return Ok(Submission::QueueFull),
+                None => {}
+            }
+            if self.save(&key, found.as_ref(), &request).await? {
+                return Ok(Submission::New(request));
+            }
+        }
+    }
+
+    /// The valid request with this binding, as it is now.
+    pub async fn find(&self, agent: &str, binding: &str) -> Result<Option<Request>, Error> {
+        Ok(self.load(&key(agent, binding)).await?.and_then(|found| found.request.ok()))
+    }
+
+    /// Reads the whole queue.
+    pub async fn list(&self) -> Result<Queue, Error> {
+        let mut queue = Queue::default();
+        for key in self.store.keys(Table::Approvals).await? {
+            match self.load(&key).await?.map(|found| found.request) {
+                Some(Ok(request)) => queue.requests.push(request),
+                Some(Err(flaw @ (Flaw::Forged | Flaw::Unreadable))) => queue.rejected.push((key, flaw)),
+                Some(Err(Flaw::Expired | Flaw::Spent)) | None => {}
+            }
+        }
+        queue.requests.sort_by_key(|request| request.asked);
+        Ok(queue)
+    }
+
+    /// Answers the request as it was shown. Returns false if it is gone, or has its answer already.
+    pub async fn answer(&self, shown: &Request, decision: Decision, by: &str) -> Result<bool, Error> {
+        let key = shown.key();
+        let found = self.load(&key).await?;
+        if shown.answer.is_some() || !found.as_ref().is_some_and(|found| found.holds(shown)) {
+            return Ok(false);
+        }
+        let answer = Answer { decision, by: by.to_owned(), at: Timestamp::now() };
+        self.save(&key, found.as_ref(), &Request { answer: Some(answer), ..shown.clone() }).await
+    }
+
+    /// Uses up a request, durably, and says whether this caller was the one to do it. A copy of
+    /// the record that is put back afterwards is rejected.
+    pub async fn spend(&self, request: &Request) -> Result<bool, Error> {
+        marker::sweep(&*self.store, Table::Spent).await?;
+        let first = marker::set(&*self.store, Table::Spent, &request.spent_key()).await?;
+        self.discard(&request.key()).await?;
+        Ok(first && Timestamp::now() < request.expires())
+    }
+
+    /// Says that a person is watching, for [`PRESENCE`] from now.
+    pub async fn arrive(&self) -> Result<Presence, Error> {
+        let key = marker::key(Timestamp::now() + PRESENCE, &random_hex::<4>()?);
+        marker::set(&*self.store, Table::Watchers, &key).await?;
+        Ok(Presence(key))
+    }
+
+    /// Takes back what [`arrive`](Self::arrive) said.
+    pub async fn leave(&self, presence: Presence) -> Result<(), Error> {
+        self.store.remove(Table::Watchers, &presence.0).await
+    }
+
+    /// Whether anybody is watching the queue.
+    pub async fn is_watched(&self) -> Result<bool, Error> {
+        Ok(marker::sweep(&*self.store, Table::Watchers).await? > 0)
+    }
+
+    /// Whether the agent may add a request, once those that count for nothing are gone.
+    async fn make_room(&self, agent: &str) -> Result<bool, Error> {
+        let prefix = key(agent, "");
+        let mut keys = self.store.keys(Table::Approvals).await?;
+        keys.retain(|key| key.starts_with(&prefix));
+        let mut taken = keys.len();
+        for key in keys {
+            if taken < QUEUE_LIMIT {
+                break;
+            }
+            taken -= usize::from(self.discard(&key).await?);
+        }
+        Ok(taken < QUEUE_LIMIT)
+    }
+
+    /// Removes a record if it counts for nothing, and says whether its place is free.
+    async fn discard(&self, key: &str) -> Result<bool, Error> {
+        match self.load(key).await? {
+            Some(Found { request: Ok(_), .. }) => Ok(false),
+            Some(Found { record, .. }) => self.store.swap(Table::Approvals, key, Some(&record), None).await,
+            None => Ok(true),
+        }
+    }
+
+    async fn load(&self, key: &str) -> Result<Option<Found>, Error> {
+        let Some(record) = self.store.get(Table::Approvals, key).await? else { return Ok(None) };
+        let request = match Request::unseal(&record, &*self.notary) {
+            // A real approval, moved to where another write would look for its own.
+            Ok(request) if request.key() != key => Err(Flaw::Forged),
+            Ok(request) if self.store.get(Table::Spent, &request.spent_key()).await?.is_some() => {
+                Err(Flaw::Spent)
+            }
+            other => other,
+        };
+        Ok(Some(Found { record, request }))
+    }
+
+    async fn save(&self, key: &str, old: Option<&Found>, request: &Request) -> Result<bool, Error> {
+        let unwritable = |cause| Error::Record { table: Table::Approvals, key: key.to_owned(), cause };
+        let record = request.seal(&*self.notary).map_err(unwritable)?;
+        self.store.swap(Table::Approvals, key, old.map(|old| &*old.record), Some(&record)).await
+    }
+}
+
+struct Found {
+    record: Vec<u8>,
+    request: Result<Request, Flaw>,
+}
+
+impl Found {
+    fn holds(&self, request: &Request) -> bool {
+        self.request.as_ref().is_ok_and(|held| held.id == request.id && held.answer == request.answer)
+    }
+}
+
+impl Request {
+    fn key(&self) -> String {
+        key(&self.question.agent, &self.question.binding)
+    }
+
+    /// The marker outlasts every version of the record: a day to answer, a day to spend, and a
+    /// day for clocks that disagree.
+    fn spent_key(&self) -> String {
+        marker::key(self.asked.checked_add(LIFETIME * 3).unwrap_or(Timestamp::MAX), &self.id)
+    }
+}
+
+/// One agent's keys share a prefix, so that its queue can be counted without being read.
+fn key(agent: &str, binding: &str) -> String {
+    format!("{:.16}-{binding}", key_for(agent))
+}
+
+/// How many requests one agent may have in the queue.
+pub const QUEUE_LIMIT: usize = 100;
+
+/// How long a [`Presence`] lasts.
+pub const PRESENCE: SignedDuration = SignedDuration::from_secs(15);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Embedded;
+    use crate::conformance::{approvals, question};
+
+    #[tokio::test]
+    async fn an_approval_lasts_a_day_whichever_way_the_clock_moves() {
+        for (hours_ago, valid) in [(23, true), (25, false), (-25, false)] {
+            let folder = tempfile::tempdir().unwrap();
+            let approvals = approvals(Arc::new(Embedded::open(folder.path())), "key");
+            let at = Timestamp::now() - SignedDuration::from_hours(hours_ago);
+            let answer = Some(Answer { decision: Decision::Approve, by: "ada".into(), at });
+            let request = Request { id: "1".into(), asked: at, question: question("triage", 1), answer };
+            assert!(approvals.save(&request.key(), None, &request).await.unwrap());
+
+            let submission = approvals.submit(question("triage", 1)).await.unwrap();
+            assert_eq!(matches!(submission, Submission::Known(_)), valid, "{hours_ago} hours ago");
+        }
+    }
+}

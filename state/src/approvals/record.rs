@@ -1,0 +1,124 @@
+//! A request for approval, its answer, and the signed form in which both are stored.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// A write that needs a person's answer. Every string in it may come from the agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub agent: String,
+    /// The run that asked first.
+    pub run: String,
+    pub operation: String,
+    pub repository: Option<String>,
+    pub method: String,
+    pub url: String,
+    /// The request's parameters and body.
+    pub input: Value,
+    /// The effect in one line.
+    pub title: String,
+    /// The rest of the effect, line by line.
+    pub details: Vec<String>,
+    /// What the decision model said, or why it said nothing.
+    pub verdict: Option<String>,
+    /// Whether approving it also approves its operation for the rest of the run.
+    pub once: bool,
+    /// A digest, in hexadecimal, of all that an approval is bound to.
+    pub binding: String,
+}
+
+/// A stored [`Question`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// Random, so that an answer meant for one request can never reach a later one.
+    pub id: String,
+    pub asked: Timestamp,
+    pub question: Question,
+    pub answer: Option<Answer>,
+}
+
+/// What a person said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub decision: Decision,
+    /// Who answered.
+    pub by: String,
+    pub at: Timestamp,
+}
+
+/// The choices that a person has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    Approve,
+    /// Also approves the same operation in the same repository, for the run that asked.
+    ApproveForRun,
+    Deny {
+        reason: Option<String>,
+    },
+}
+
+/// Signs records, and knows whose signatures to believe. Its keys are never in the store, so being
+/// able to write there is not enough to approve anything, or to change what a person is shown.
+pub trait Notary: Send + Sync {
+    fn sign(&self, message: &[u8]) -> String;
+    fn verify(&self, message: &[u8], signature: &str) -> bool;
+}
+
+/// Why a stored record counts for nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Flaw {
+    #[error("it is damaged or from another version")]
+    Unreadable,
+    #[error("it was edited, or signed by a key that this host does not trust")]
+    Forged,
+    #[error("it has expired")]
+    Expired,
+    #[error("it has been used already")]
+    Spent,
+}
+
+impl Request {
+    /// A day after it was answered or, until then, a day after it was asked.
+    pub fn expires(&self) -> Timestamp {
+        self.changed().checked_add(LIFETIME).unwrap_or(Timestamp::MAX)
+    }
+
+    fn changed(&self) -> Timestamp {
+        self.answer.as_ref().map_or(self.asked, |answer| answer.at)
+    }
+
+    pub(super) fn seal(&self, notary: &dyn Notary) -> serde_json::Result<Vec<u8>> {
+        let request = &serde_json::value::to_raw_value(self)?;
+        let signature = notary.sign(request.get().as_bytes());
+        serde_json::to_vec(&Sealed { version: VERSION, request, signature })
+    }
+
+    pub(super) fn unseal(record: &[u8], notary: &dyn Notary) -> Result<Self, Flaw> {
+        let sealed = serde_json::from_slice::<Sealed<'_>>(record).ok();
+        let sealed = sealed.filter(|sealed| sealed.version == VERSION).ok_or(Flaw::Unreadable)?;
+        if !notary.verify(sealed.request.get().as_bytes(), &sealed.signature) {
+            return Err(Flaw::Forged);
+        }
+        let request: Self = serde_json::from_str(sealed.request.get()).map_err(|_| Flaw::Unreadable)?;
+        // A record from the far future was written under a wrong clock, and would never expire.
+        if Timestamp::now().duration_since(request.changed()).abs() >= LIFETIME {
+            return Err(Flaw::Expired);
+        }
+        Ok(request)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sealed<'a> {
+    version: u32,
+    #[serde(borrow)]
+    request: &'a RawValue,
+    signature: String,
+}
+
+const VERSION: u32 = 1;
+
+pub(super) const LIFETIME: SignedDuration = SignedDuration::from_hours(24);

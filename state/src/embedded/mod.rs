@@ -1,0 +1,170 @@
+//! The store that needs no set-up: files in the state folder.
+
+mod clock;
+mod counter;
+mod records;
+mod window;
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use parking_lot::RwLock;
+use tempfile::NamedTempFile;
+
+use crate::{Admission, Error, Reply, Standing, Store, Table, key_for};
+use counter::Counter;
+
+/// A [`Store`] for the runs and gateways of one host.
+pub struct Embedded {
+    folder: PathBuf,
+    counters: RwLock<HashMap<String, Counter>>,
+}
+
+impl Embedded {
+    /// Uses the given state folder. Nothing is read or created until it is needed.
+    pub fn open(state: &Path) -> Self {
+        Self { folder: state.to_owned(), counters: RwLock::default() }
+    }
+
+    fn with_counter<T>(
+        &self,
+        agent: &str,
+        work: impl FnOnce(&Counter, clock::Uptime) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let now = clock::Uptime::now()?;
+        if let Some(counter) = self.counters.read().get(agent).filter(|counter| counter.is_in_place(now)) {
+            return work(counter, now);
+        }
+        let counter = Counter::open(self.folder.join(COUNTERS).join(key_for(agent)), agent)?;
+        let result = work(&counter, now);
+        self.counters.write().insert(agent.to_owned(), counter);
+        result
+    }
+}
+
+impl Store for Embedded {
+    fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission> {
+        Box::pin(async move { self.with_counter(agent, |counter, now| counter.admit(cap, now)) })
+    }
+
+    fn set_suspended<'a>(&'a self, agent: &'a str, suspended: bool) -> Reply<'a, ()> {
+        Box::pin(async move { self.with_counter(agent, |counter, _| counter.set_suspended(suspended)) })
+    }
+
+    fn standings(&self) -> Reply<'_, Vec<Standing>> {
+        Box::pin(async move {
+            let folder = self.folder.join(COUNTERS);
+            let standing = |name| Counter::open_existing(folder.join(name))?.standing();
+            let mut all = names_in(&folder)?.into_iter().map(standing).collect::<Result<Vec<_>, _>>()?;
+            all.sort_by(|one, other| one.agent.cmp(&other.agent));
+            Ok(all)
+        })
+    }
+
+    fn get<'a>(&'a self, table: Table, key: &'a str) -> Reply<'a, Option<Vec<u8>>> {
+        Box::pin(async move { records::read(&self.folder.join(table.name()).join(key)) })
+    }
+
+    fn keys(&self, table: Table) -> Reply<'_, Vec<String>> {
+        Box::pin(async move { names_in(&self.folder.join(table.name())) })
+    }
+
+    fn swap<'a>(
+        &'a self,
+        table: Table,
+        key: &'a str,
+        old: Option<&'a [u8]>,
+        new: Option<&'a [u8]>,
+    ) -> Reply<'a, bool> {
+        let (folder, key) = (self.folder.join(table.name()), key.to_owned());
+        let (old, new) = (old.map(<[u8]>::to_vec), new.map(<[u8]>::to_vec));
+        let swap = move || records::swap(&folder, &key, old.as_deref(), new.as_deref());
+        Box::pin(async move {
+            tokio::task::spawn_blocking(swap).await.map_err(|stop| Error::Unavailable(stop.to_string()))?
+        })
+    }
+}
+
+/// The files of a folder, without the hidden ones that are still being written.
+fn names_in(folder: &Path) -> Result<Vec<String>, Error> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(at(folder))?,
+    };
+    let names = entries.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
+    Ok(names.filter(|name| !name.starts_with('.')).collect())
+}
+
+fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// A synced hidden file, ready to be renamed, so that nobody ever sees a part of `contents`.
+fn stage(folder: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(contents)?;
+    file.as_file().sync_data()?;
+    Ok(file)
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::File { path: path.to_owned(), cause }
+}
+
+const COUNTERS: &str = "counters";
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    struct Fixture(tempfile::TempDir);
+
+    impl Fixture {
+        fn new() -> Self {
+            Self(tempfile::tempdir().unwrap())
+        }
+
+        fn connect(&self) -> Arc<dyn Store> {
+            Arc::new(Embedded::open(self.0.path()))
+        }
+    }
+
+    crate::conformance::suite!(Fixture);
+
+    #[tokio::test]
+    async fn a_damaged_counter_refuses_until_it_is_deleted() {
+        let fixture = Fixture::new();
+        let store = fixture.connect();
+        let path = fixture.0.path().join(COUNTERS).join(key_for("triage"));
+        store.admit("triage", Some(1)).await.unwrap();
+        let length = fs::read(&path).unwrap().len();
+
+        for damage in [Vec::new(), b"garbage".to_vec(), vec![0; length], vec![0xff; length]] {
+            fs::write(&path, damage).unwrap();
+            tokio::time::sleep(2 * counter::CHECK_INTERVAL).await;
+            for store in [&store, &fixture.connect()] {
+                let message = store.admit("triage", Some(1)).await.unwrap_err().to_string();
+                assert!(message.contains(path.to_str().unwrap()) && message.contains("delete it"));
+            }
+            fs::remove_file(&path).unwrap();
+            tokio::time::sleep(2 * counter::CHECK_INTERVAL).await;
+            assert_eq!(store.admit("triage", Some(1)).await.unwrap(), Admission::Admitted);
+        }
+    }
+
+    #[tokio::test]
+    async fn the_counter_does_not_grow_with_the_cap_or_the_calls() {
+        let fixture = Fixture::new();
+        let store = fixture.connect();
+        for _ in 0..100_000 {
+            assert_eq!(store.admit("busy", Some(1_000_000_000)).await.unwrap(), Admission::Admitted);
+        }
+        let file = fixture.0.path().join(COUNTERS).join(key_for("busy"));
+        assert!(fs::metadata(file).unwrap().len() < 32 * 1024);
+    }
+}

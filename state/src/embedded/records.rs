@@ -1,0 +1,43 @@
+//! Records as files, one folder a table.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use super::{at, create_private, stage};
+use crate::Error;
+
+/// Needs no lock, because a record only ever changes by rename.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        contents => contents.map(Some).map_err(at(path)),
+    }
+}
+
+/// Compares and replaces under the folder's lock, which the kernel releases if we are killed.
+pub fn swap(folder: &Path, key: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> Result<bool, Error> {
+    let lock = lock(folder).map_err(at(folder))?;
+    let path = folder.join(key);
+    if read(&path)?.as_deref() != old {
+        return Ok(false);
+    }
+    let change = match (old, new) {
+        (_, Some(new)) => stage(folder, new).and_then(|file| Ok(file.persist(&path).map(drop)?)),
+        (Some(_), None) => fs::remove_file(&path),
+        (None, None) => Ok(()),
+    };
+    change.and_then(|()| lock.sync_all()).map_err(at(&path))?;
+    Ok(true)
+}
+
+fn lock(folder: &Path) -> io::Result<File> {
+    if !folder.exists() {
+        create_private(folder)?;
+        // Otherwise a loss of power could take the new folder, and its first records with it.
+        File::open(folder.join(".."))?.sync_all()?;
+    }
+    let folder = File::open(folder)?;
+    folder.lock()?;
+    Ok(folder)
+}

@@ -1,0 +1,117 @@
+//! What a store must provide.
+
+use std::io;
+use std::path::PathBuf;
+
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
+
+/// State shared by every run and gateway of a host or a fleet.
+///
+/// Each operation is atomic across all of them. Keys consist of ASCII letters, digits and `-`.
+pub trait Store: Send + Sync {
+    /// Counts one call against `cap` calls in any hour, unless the agent is suspended or the hour
+    /// is full. With no cap, nothing is counted and only the suspension is checked.
+    fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission>;
+
+    /// Suspends or resumes an agent, durably, from its next call on.
+    fn set_suspended<'a>(&'a self, agent: &'a str, suspended: bool) -> Reply<'a, ()>;
+
+    /// Every agent that has been counted or suspended, in order of name.
+    fn standings(&self) -> Reply<'_, Vec<Standing>>;
+
+    /// The record under `key`.
+    fn get<'a>(&'a self, table: Table, key: &'a str) -> Reply<'a, Option<Vec<u8>>>;
+
+    /// The keys of a table, in any order.
+    fn keys(&self, table: Table) -> Reply<'_, Vec<String>>;
+
+    /// Replaces the record with `new` if it still equals `old`, and says whether it did.
+    /// `None` stands for no record. Once this returns, the change survives a loss of power.
+    fn swap<'a>(
+        &'a self,
+        table: Table,
+        key: &'a str,
+        old: Option<&'a [u8]>,
+        new: Option<&'a [u8]>,
+    ) -> Reply<'a, bool>;
+}
+
+impl dyn Store {
+    /// Removes the record under `key`, whatever it holds.
+    pub(crate) async fn remove(&self, table: Table, key: &str) -> Result<(), Error> {
+        while let Some(old) = self.get(table, key).await? {
+            if self.swap(table, key, Some(&old), None).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The future result of an operation on a [`Store`].
+pub type Reply<'a, T> = BoxFuture<'a, Result<T, Error>>;
+
+/// Whether a call may go ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Admitted,
+    /// The cap is used up until `room_at`.
+    Full {
+        room_at: Timestamp,
+    },
+    Suspended,
+}
+
+/// An agent's state and its use of the cap.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub agent: String,
+    pub suspended: bool,
+    pub calls_in_last_hour: u64,
+}
+
+/// A set of records with keys of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    /// Requests for approval, with their answers.
+    Approvals,
+    /// A marker for each approval that has been used.
+    Spent,
+    /// A marker for each person who is watching for requests.
+    Watchers,
+    /// Gateway credentials, by their hashes.
+    Credentials,
+}
+
+impl Table {
+    /// The table's name in storage.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Approvals => "approvals",
+            Self::Spent => "spent",
+            Self::Watchers => "watchers",
+            Self::Credentials => "credentials",
+        }
+    }
+}
+
+/// Why the state cannot be used. Each message names the cause and the fix.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use {}: {cause}; check its permissions and the free space", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error(
+        "the call counter {} is damaged or from another version; delete it, which resets this \
+         agent's count and lifts any suspension",
+        .0.display()
+    )]
+    Counter(PathBuf),
+    #[error("the record {}/{key} is damaged or from another version ({cause}); delete it", table.name())]
+    Record { table: Table, key: String, cause: serde_json::Error },
+    /// A failure that the store has described itself.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("the system gave no random bytes; check that getrandom(2) is allowed")]
+    Random,
+}
