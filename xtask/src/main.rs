@@ -1,3 +1,46 @@
-//! Project tasks: demo, test, bench, ebpf, catalogue and dist.
+//! Project tasks, run as `cargo xtask TASK`.
 
-fn main() {}
+mod catalogue;
+mod demo;
+mod ebpf;
+mod test;
+mod tools;
+
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use clap::Parser;
+
+/// Tasks for working on sandbox.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run an example agent in the sandbox, against a stand-in for GitHub
+    Demo,
+    /// Run every test (needs root)
+    Test(test::Args),
+    /// Fetch the pinned Python, Node, gh and other tools that the tests use
+    Tools,
+    /// Rebuild the eBPF program
+    Ebpf(ebpf::Args),
+    /// Regenerate the catalogue of REST operations
+    Catalogue(catalogue::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test(args) => test::run(args),
+        Task::Tools => tools::fetch().map(drop),
+        Task::Ebpf(args) => ebpf::run(args),
+        Task::Catalogue(args) => catalogue::run(args),
+    }
+}
+
+/// Runs a command to its end, and fails if it does.
+fn execute(command: &mut Command) -> anyhow::Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("cannot start `{program}`"))?;
+    ensure!(status.success(), "`{program}` failed ({status})");
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! `cargo xtask catalogue`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<()> {
+    todo!()
+}

@@ -1,0 +1,71 @@
+//! The outside programs that tasks need: fetched where we can, named where we cannot.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::ensure;
+use sandbox_tests::locations;
+
+use crate::execute;
+
+/// Installs what `tests/tools` pins, unless it is there already, and returns the tools' folder.
+pub fn fetch() -> anyhow::Result<PathBuf> {
+    let (pins, tools) = (locations::project().join("tests/tools"), locations::tools());
+    let (conda, npm) = (tools.join("conda"), tools.join("npm"));
+
+    when_changed(&pins.join("conda.txt"), &conda, |list| {
+        require(&[("micromamba", "micromamba (from conda-forge)")])?;
+        let verb = if conda.join("conda-meta").exists() { "install" } else { "create" };
+        let mut micromamba = Command::new("micromamba");
+        micromamba.args([verb, "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);
+        execute(micromamba.arg("--prefix").arg(&conda).arg("--file").arg(list))
+    })?;
+    when_changed(&pins.join("requirements.txt"), &conda, |list| {
+        let mut pip = Command::new(conda.join("bin/python3"));
+        execute(pip.args(["-m", "pip", "install", "--quiet", "--root-user-action=ignore", "-r"]).arg(list))
+    })?;
+    when_changed(&pins.join("package.json"), &npm, |list| {
+        fs::create_dir_all(&npm)?;
+        fs::copy(list, npm.join("package.json"))?;
+        let mut install = Command::new(conda.join("bin/node"));
+        // The SDK's optional peers contradict each other, and no test needs them.
+        install.arg(conda.join("bin/npm")).args(["install", "--legacy-peer-deps", "--ignore-scripts"]);
+        execute(install.args(["--no-audit", "--no-fund"]).current_dir(&npm))
+    })?;
+    Ok(tools)
+}
+
+/// Fails unless each program is installed, and names the packages of those that are not.
+pub fn require(programs_and_packages: &[(&str, &str)]) -> anyhow::Result<()> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<PathBuf> = env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]).collect();
+    let is_missing = |program| !folders.iter().any(|folder| folder.join(program).is_file());
+    let missing: Vec<&str> = programs_and_packages
+        .iter()
+        .filter(|(program, _)| is_missing(program))
+        .map(|&(_, package)| package)
+        .collect();
+    ensure!(missing.is_empty(), "install this first: {}", missing.join(" "));
+    Ok(())
+}
+
+/// What every world is made with, each with its package on Debian and Ubuntu.
+pub const FOR_A_WORLD: [(&str, &str); 4] =
+    [("unshare", "util-linux"), ("mount", "mount"), ("ip", "iproute2"), ("git", "git")];
+
+/// Installs from a list, unless `folder` was last filled from the same one.
+fn when_changed(
+    list: &Path,
+    folder: &Path,
+    install: impl FnOnce(&Path) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let installed = folder.join(list.file_name().unwrap_or_default()).with_added_extension("installed");
+    let wanted = fs::read(list)?;
+    if fs::read(&installed).is_ok_and(|installed| installed == wanted) {
+        return Ok(());
+    }
+    eprintln!("Fetching what {} names", list.display());
+    install(list)?;
+    Ok(fs::write(installed, wanted)?)
+}
