@@ -1,0 +1,159 @@
+//! What a receipt says about one call.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+/// One call, as the proxy hands it to the log. Fill what applies and default the rest.
+///
+/// The log stores these strings as given, so take secrets out first: a path's query may hold one.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Entry<'a> {
+    #[serde(skip_serializing_if = "Kind::is_call")]
+    pub kind: Kind,
+    pub agent: &'a str,
+    pub method: &'a str,
+    pub host: &'a str,
+    /// The port, for a tunnel or where it is not 443.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    /// The path with its query; empty for a tunnel.
+    pub path: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<&'a str>,
+    /// Whether the call would change something.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub write: bool,
+    /// Everything that the call implies. Leave it empty if `operation` and `repository` say it all.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub actions: &'a [Action],
+    pub decision: Decision,
+    /// Why it was refused: `no-rule`, `branch` and so on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'a str>,
+    /// The rule that admitted or denied it, as written in the policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<&'a str>,
+    /// Who let a write through: the person, the model with its reason, or the policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<&'a str>,
+    /// The HTTP status of the reply. A write's status comes later, in its [`Outcome`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// What the agent was told about a refusal or a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<&'a str>,
+    /// The SHA-256 of the request's body.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "in_hex")]
+    pub body_sha256: Option<[u8; 32]>,
+    /// The input of a write in a dry run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<&'a serde_json::Value>,
+}
+
+/// Who made a call, and whether the proxy could see into it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// An HTTP request of the agent's.
+    #[default]
+    Call,
+    /// A request of the proxy's own, for a fact that the judge needed.
+    Lookup,
+    /// A connection of the agent's that was not decrypted, or an attempt at one.
+    Tunnel,
+}
+
+impl Kind {
+    fn is_call(&self) -> bool {
+        *self == Self::Call
+    }
+}
+
+/// What became of a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    /// It was forwarded.
+    Allow,
+    /// It was refused.
+    #[default]
+    Refuse,
+    /// It was admitted, and answered without being sent.
+    DryRun,
+    /// It was admitted, and kept for `sandbox apply`.
+    Deferred,
+}
+
+impl Decision {
+    /// Every decision.
+    pub const ALL: [Self; 4] = [Self::Allow, Self::Refuse, Self::DryRun, Self::Deferred];
+
+    /// The word that records use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Refuse => "refuse",
+            Self::DryRun => "dry-run",
+            Self::Deferred => "deferred",
+        }
+    }
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.as_str())
+    }
+}
+
+/// One of the things that a call implies, such as one ref of a push.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Action {
+    pub operation: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// The refs that it writes, in full: `refs/heads/agent/fix`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refs: Vec<String>,
+}
+
+/// How a write ended. With neither `status` nor `unsent`, nobody knows whether it took effect.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    /// The HTTP status that the upstream answered with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// The write provably never left.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsent: bool,
+    /// What went wrong, a push that GitHub turned down in a 200 included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The page of what was created or changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The number of the issue or pull request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<u64>,
+    /// The refs that moved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refs: Vec<RefUpdate>,
+    /// GitHub's `x-github-request-id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+}
+
+/// A ref with its commits before and after, as far as they are known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RefUpdate {
+    pub name: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+fn in_hex<S: Serializer>(digest: &Option<[u8; 32]>, serializer: S) -> Result<S::Ok, S::Error> {
+    digest.map(hex::encode).serialize(serializer)
+}

@@ -1,0 +1,184 @@
+//! The calls of a log, each write joined with its outcome.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::LogFile;
+use super::lines::Lines;
+use crate::chain::Record;
+use crate::{Action, Decision, Error, Kind, Outcome, Result, Status};
+
+/// One call as it is read back: the fields of its [`crate::Entry`], and what the log adds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub seq: u64,
+    #[serde(serialize_with = "in_milliseconds")]
+    pub time: Timestamp,
+    pub agent: String,
+    pub method: String,
+    pub host: String,
+    pub path: String,
+    pub operation: Option<String>,
+    pub repository: Option<String>,
+    pub decision: Decision,
+    pub reason: Option<String>,
+    pub rule: Option<String>,
+    pub approval: Option<String>,
+    /// For a write, the status of its outcome.
+    pub status: Option<u16>,
+    #[serde(default)]
+    pub kind: Kind,
+    #[serde(default)]
+    pub write: bool,
+    /// Whether a checkpoint by a trusted key covers the call and its outcome.
+    #[serde(skip_deserializing)]
+    pub signed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<Action>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_sha256: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Box<serde_json::Value>>,
+    /// Set for every write that was to be forwarded. It is empty if the log has none for it.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Box<Outcome>>,
+}
+
+/// The iterator of [`LogFile::calls`].
+pub struct Calls<'a> {
+    log: &'a LogFile,
+    lines: Lines<'a>,
+    joiner: Joiner,
+    ended: bool,
+}
+
+impl<'a> Calls<'a> {
+    pub(super) fn new(log: &'a LogFile) -> Self {
+        let lines = Lines::new(&log.file, log.verification.length);
+        Self { log, lines, joiner: Joiner::new(HELD_BYTES), ended: false }
+    }
+
+    fn read_line(&mut self) -> Result<()> {
+        let (path, found) = (&self.log.path, &self.log.verification);
+        let signed_lines = if found.status <= Status::Unfinished { found.signed_lines() } else { 0 };
+        let last = found.fault.as_ref().map_or(u64::MAX, |fault| fault.line);
+        match self.lines.next().map_err(Error::file("read", path))? {
+            Some(line) if Record::of(line).is_some_and(|(seq, _)| seq < last) => {
+                self.joiner.push(line, signed_lines).map_err(|problem| Error::invalid(path, problem))
+            }
+            _ => {
+                self.ended = true;
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Iterator for Calls<'_> {
+    type Item = Result<Call>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while !self.ended {
+            if let Some(call) = self.joiner.pop() {
+                return Some(Ok(call));
+            }
+            if let Err(error) = self.read_line() {
+                self.ended = true;
+                return Some(Err(error));
+            }
+        }
+        self.joiner.pop_at_end().map(Ok)
+    }
+}
+
+/// Holds calls back until the writes before them have their outcomes, so that they come out in order.
+pub struct Joiner {
+    queue: VecDeque<Held>,
+    bytes: usize,
+    /// Past this many bytes, a slow write steps aside and comes out later, when its outcome does.
+    limit: usize,
+    aside: BTreeMap<u64, Call>,
+}
+
+struct Held {
+    call: Call,
+    bytes: usize,
+    waiting: bool,
+}
+
+impl Joiner {
+    pub fn new(limit: usize) -> Self {
+        Self { queue: VecDeque::new(), bytes: 0, limit, aside: BTreeMap::new() }
+    }
+
+    /// Takes any line of a log, of which the first `signed_lines` are signed.
+    pub fn push(&mut self, line: &[u8], signed_lines: u64) -> std::result::Result<(), String> {
+        let Some((seq, record @ (Record::Call | Record::Intent | Record::Outcome))) = Record::of(line) else {
+            return Ok(());
+        };
+        let malformed = |error: &dyn std::fmt::Display| {
+            format!("line {seq} is malformed: {}", crate::text::visible(&error.to_string()))
+        };
+        // Checking the whole line once is faster than leaving the parser to check each string.
+        let text = str::from_utf8(line).map_err(|error| malformed(&error))?;
+        let signed = seq <= signed_lines;
+        if record == Record::Outcome {
+            self.join(serde_json::from_str(text).map_err(|error| malformed(&error))?, signed);
+            return Ok(());
+        }
+        let mut call: Call = serde_json::from_str(text).map_err(|error| malformed(&error))?;
+        let waiting = record == Record::Intent;
+        (call.signed, call.outcome) = (signed, waiting.then(Box::default));
+        self.bytes += line.len();
+        self.queue.push_back(Held { call, bytes: line.len(), waiting });
+        Ok(())
+    }
+
+    /// The next call that need not wait.
+    pub fn pop(&mut self) -> Option<Call> {
+        loop {
+            let held = self.queue.pop_front_if(|held| !held.waiting || self.bytes > self.limit)?;
+            self.bytes -= held.bytes;
+            if !held.waiting {
+                return Some(held.call);
+            }
+            self.aside.insert(held.call.seq, held.call);
+        }
+    }
+
+    /// The next call, when no more outcomes will come.
+    pub fn pop_at_end(&mut self) -> Option<Call> {
+        self.aside.pop_first().map(|(_, call)| call).or_else(|| Some(self.queue.pop_front()?.call))
+    }
+
+    fn join(&mut self, OutcomeRecord { intent, outcome }: OutcomeRecord, signed: bool) {
+        let held = match self.aside.remove(&intent) {
+            Some(call) => Some(self.queue.push_front_mut(Held { call, bytes: 0, waiting: true })),
+            None => self.queue.iter_mut().rfind(|held| held.call.seq == intent && held.waiting),
+        };
+        if let Some(Held { call, waiting, .. }) = held {
+            (call.status, call.signed, *waiting) = (outcome.status, signed, false);
+            call.outcome = Some(Box::new(outcome));
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct OutcomeRecord {
+    intent: u64,
+    #[serde(flatten)]
+    outcome: Outcome,
+}
+
+/// Times of one width sort as text.
+fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.3}"))
+}
+
+const HELD_BYTES: usize = 4 << 20;
