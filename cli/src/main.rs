@@ -50,6 +50,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    sandbox_runner::become_init_if_asked();
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(usage) => return explain_usage(&usage),
