@@ -1,0 +1,3 @@
+//! End-to-end tests. They are one binary, which links once.
+
+mod world;
