@@ -1,8 +1,28 @@
 //! Reads REST, git and GraphQL requests into calls, and filters replies.
+//!
+//! The crate has no network of its own. The proxy takes each request through a [`Session`]:
+//! [`intake`](Session::intake), [`read`](Session::read), [`prepare`](Session::prepare),
+//! [`resolve`](Session::resolve) for each fact that the judge needs, and [`reply`](Session::reply).
+//! What must be asked of GitHub goes through the proxy's [`Lookup`].
+
+#![forbid(unsafe_code)]
+
+mod api;
 pub mod downloads;
 pub mod effect;
+mod framing;
 pub mod git;
 pub mod graphql;
 pub mod history;
+mod hosts;
+mod reply;
+pub mod rest;
 pub mod secrets;
+mod session;
 pub mod simulate;
+
+pub use api::{Api, Lookup};
+pub use framing::{Framing, REFUSAL_HEADER, refuse};
+pub use hosts::{HostKind, Hosts, Service};
+pub use reply::{Filter, outcome};
+pub use session::{Intake, Session, Unread};

@@ -1,1 +1,150 @@
-//! The one function that decides a call.
+//! The one judge: a pure function from a policy, a call and some facts to a verdict.
+//!
+//! The order is fixed. Rules and `repos` come first, so that nothing is looked up for a call that has no
+//! business there; then secrets, branches and files; and only then is anyone asked.
+
+mod guardrails;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::sync::Arc;
+
+pub use verdict::{Approval, Ask, Permit, Question, Verdict};
+
+use crate::call::{Action, Call, Facts, Need, Protocol, Refusal};
+use crate::{Agent, ApprovalMode, InForce, Repository};
+use guardrails::Terms;
+use rules::Grounds;
+
+/// Judges a call. On [`Verdict::Need`], add the answers to `facts` and judge again; on [`Verdict::Ask`],
+/// get an approval and judge again with fresh facts.
+pub fn judge(policy: &InForce, call: &Arc<Call>, facts: &Facts, approval: Option<&Approval>) -> Verdict {
+    match decide(policy, call, facts, approval) {
+        Ok(verdict) => verdict,
+        Err(Stop::Refuse(refusal)) => Verdict::Refuse(refusal),
+        Err(Stop::Need(needs)) => Verdict::Need(needs),
+    }
+}
+
+/// The first step of judging alone: do the rules and `repos` admit the call? It grants nothing, and serves
+/// to spare GitHub the look-ups for a call that would be refused anyway.
+pub fn screen(policy: &InForce, call: &Call, facts: &Facts) -> Result<(), Stop> {
+    policy.agents().try_for_each(|agent| Case { agent, call, facts }.admit().map(drop))
+}
+
+/// Why judging ends short of a permit.
+#[derive(Debug)]
+pub enum Stop {
+    /// The call is refused.
+    Refuse(Refusal),
+    /// These must be answered first.
+    Need(Vec<Need>),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refuse(refusal)
+    }
+}
+
+impl From<Need> for Stop {
+    fn from(need: Need) -> Self {
+        Self::Need(vec![need])
+    }
+}
+
+fn decide(
+    policy: &InForce,
+    call: &Arc<Call>,
+    facts: &Facts,
+    approval: Option<&Approval>,
+) -> Result<Verdict, Stop> {
+    let cases = || policy.agents().map(|agent| Case { agent, call, facts });
+
+    let mut grounds: Option<Grounds> = None;
+    for case in cases() {
+        let found = case.admit()?;
+        if grounds.is_none() || matches!(found, Grounds::PublicRead) {
+            grounds = Some(found);
+        }
+    }
+    let grounds = grounds.ok_or_else(rules::nothing_to_admit)?;
+
+    let mut terms = Terms::default();
+    for case in cases() {
+        terms = case.guard()?;
+    }
+
+    let mut questions = Vec::new();
+    for case in cases() {
+        for action in call.actions.iter().chain(&terms.implied).filter(|action| action.is_write) {
+            case.add_question(action, &mut questions)?;
+        }
+    }
+    let must_ask = !questions.is_empty();
+    let request = terms.pinned(&call.request)?;
+    if let (Some(mode), None) = (questions.iter().map(|question| question.mode).max(), approval) {
+        return Ok(Verdict::Ask(Ask { mode, questions }));
+    }
+
+    Ok(Verdict::Permit(Permit {
+        call: Arc::clone(call),
+        pinned: request.map(Box::new),
+        carries_token: matches!(grounds, Grounds::Rule(_)) && call.protocol != Protocol::Signed,
+        grounds,
+        repository: call.repository(facts).cloned(),
+        approval: approval.filter(|_| must_ask).cloned(),
+        serialised_on: terms.serialised_on,
+    }))
+}
+
+/// One call before one version of the policy.
+#[derive(Clone, Copy)]
+struct Case<'a> {
+    agent: &'a Agent,
+    call: &'a Call,
+    facts: &'a Facts,
+}
+
+impl Case<'_> {
+    /// Notes that `action` needs an approval, if it does.
+    fn add_question(self, action: &Action, questions: &mut Vec<Question>) -> Result<(), Stop> {
+        let own = action.operation.ok_or_else(rules::nothing_to_admit)?;
+        let operation = action.part_of.filter(|_| !self.agent.approval.names(own)).unwrap_or(own);
+        let repository: Option<&Repository> = self.facts.locate(&action.place)?;
+        let mode = match self.agent.approval_mode(operation, repository) {
+            ApprovalMode::Skip => return Ok(()),
+            ApprovalMode::Auto if action.does_more && !self.agent.approval.names(operation) => ApprovalMode::Ask,
+            mode => mode,
+        };
+        let is_same = |asked: &&mut Question| asked.operation == operation && asked.repository.as_ref() == repository;
+        match questions.iter_mut().find(is_same) {
+            Some(asked) => asked.mode = asked.mode.max(mode),
+            None => questions.push(Question { operation, repository: repository.cloned(), mode }),
+        }
+        Ok(())
+    }
+}
+
+/// Checks every item, so that a refusal of the last spares the look-ups for the first.
+fn check_all<T>(
+    items: impl IntoIterator<Item = T>,
+    mut check: impl FnMut(T) -> Result<(), Stop>,
+) -> Result<(), Stop> {
+    let mut needs = Vec::new();
+    for item in items {
+        match check(item) {
+            Ok(()) => {}
+            Err(Stop::Need(more)) => needs.extend(more),
+            refusal => return refusal,
+        }
+    }
+    if needs.is_empty() {
+        return Ok(());
+    }
+    let mut seen = std::collections::HashSet::new();
+    needs.retain(|need| seen.insert(need.clone()));
+    Err(Stop::Need(needs))
+}

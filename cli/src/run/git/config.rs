@@ -1,0 +1,165 @@
+//! A git configuration as a flat list of settings.
+
+use std::fmt::{self, Display, Write};
+use std::path::Path;
+
+use anyhow::anyhow;
+use gix_config::file::includes::{self, conditional};
+use gix_config::file::{Metadata, init};
+use gix_config::path::interpolate;
+
+use super::disk;
+
+/// Settings in the order of their file. Written out, it holds these and nothing else.
+#[derive(Default)]
+pub struct Config(pub Vec<Setting>);
+
+/// One line of a configuration. `section` and `name` are in lower case.
+#[derive(Clone, PartialEq)]
+pub struct Setting {
+    pub section: String,
+    pub subsection: Option<String>,
+    pub name: String,
+    pub value: String,
+}
+
+impl Config {
+    /// One file, without those that it includes. A missing file is empty.
+    pub fn read(file: &Path) -> anyhow::Result<Self> {
+        Self::parse(disk::read(file)?.unwrap_or_default(), file, includes::Options::no_follow())
+    }
+
+    /// A file with what it includes for the repository in `git_folder`, whose own settings are
+    /// `context`: an include may depend on its remotes.
+    pub fn read_with_includes(
+        file: &Path,
+        home: &Path,
+        git_folder: Option<&Path>,
+        context: &Self,
+    ) -> anyhow::Result<Self> {
+        let Some(mut text) = disk::read(file)? else { return Ok(Self::default()) };
+        text.extend(format!("\n{context}").bytes());
+        let includes = includes::Options::follow(
+            interpolate::Context { home_dir: Some(home), ..Default::default() },
+            conditional::Context { git_dir: git_folder, branch_name: None },
+        );
+        Self::parse(text, file, includes)
+    }
+
+    fn parse(mut text: Vec<u8>, file: &Path, includes: includes::Options) -> anyhow::Result<Self> {
+        let options = init::Options { includes, ..Default::default() };
+        let parsed = gix_config::File::from_bytes_owned(&mut text, Metadata::api().at(file), options)
+            .map_err(|error| anyhow!("{} is not a valid git configuration: {error}", file.display()))?;
+        let mut settings = Vec::new();
+        for section in parsed.sections() {
+            for (name, value) in section.body() {
+                let is_bare_name = value.is_empty() && section.value_implicit(&name) == Some(None);
+                settings.push(Setting {
+                    section: section.header().name().to_string().to_ascii_lowercase(),
+                    subsection: section.header().subsection_name().map(ToString::to_string),
+                    name: name.to_ascii_lowercase(),
+                    value: if is_bare_name { "true".to_owned() } else { value.to_string() },
+                });
+            }
+        }
+        Ok(Self(settings))
+    }
+
+    /// The value in force for a key such as `core.bare` or `branch.main.remote`.
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.0.iter().rev().find(|setting| setting.key() == key).map(|setting| setting.value.as_str())
+    }
+
+    /// The settings that one of `patterns` matches: see [`Setting::is_among`].
+    pub fn among<'a>(&'a self, patterns: &'a [&str]) -> impl Iterator<Item = &'a Setting> {
+        self.0.iter().filter(|setting| setting.is_among(patterns))
+    }
+
+    /// Adds a setting, given its key in git's dotted form.
+    pub fn add(&mut self, key: &str, value: impl Into<String>) {
+        let (section, rest) = key.split_once('.').unwrap_or_default();
+        let (subsection, name) = rest.rsplit_once('.').map_or((None, rest), |(sub, name)| (Some(sub), name));
+        self.0.push(Setting {
+            section: section.to_owned(),
+            subsection: subsection.map(str::to_owned),
+            name: name.to_owned(),
+            value: value.into(),
+        });
+    }
+}
+
+impl Display for Config {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut heading = None;
+        for Setting { section, subsection, name, value } in &self.0 {
+            if heading.replace((section, subsection)) != Some((section, subsection)) {
+                match subsection {
+                    Some(subsection) => writeln!(out, "[{section} {}]", Quoted(subsection))?,
+                    None => writeln!(out, "[{section}]")?,
+                }
+            }
+            writeln!(out, "\t{name} = {}", Quoted(value))?;
+        }
+        Ok(())
+    }
+}
+
+impl Setting {
+    /// The key in git's dotted form.
+    pub fn key(&self) -> String {
+        match &self.subsection {
+            Some(subsection) => format!("{}.{subsection}.{}", self.section, self.name),
+            None => format!("{}.{}", self.section, self.name),
+        }
+    }
+
+    /// Whether one of `patterns`, each `section.name` or `section.*.name`, matches.
+    pub fn is_among(&self, patterns: &[&str]) -> bool {
+        let middle = if self.subsection.is_some() { ".*." } else { "." };
+        patterns.iter().any(|pattern| {
+            pattern.strip_prefix(&self.section).and_then(|rest| rest.strip_prefix(middle)) == Some(&self.name)
+        })
+    }
+}
+
+struct Quoted<'a>(&'a str);
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_char('"')?;
+        for character in self.0.chars() {
+            match character {
+                '"' | '\\' => write!(out, "\\{character}")?,
+                '\n' => out.write_str("\\n")?,
+                _ => out.write_char(character)?,
+            }
+        }
+        out.write_char('"')
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Config {
+        Config::parse(text.into(), Path::new("/config"), includes::Options::no_follow()).unwrap()
+    }
+
+    #[test]
+    fn reads_files_as_people_save_them() {
+        let config = parse("\u{feff}[Core]\r\n\tBare\r\n[remote \"Origin\"] URL = a\\\r\nb ; why\r\n");
+        assert_eq!(config.value("core.bare"), Some("true"));
+        assert_eq!(config.value("remote.Origin.url"), Some("ab"));
+    }
+
+    #[test]
+    fn a_value_cannot_become_a_setting() {
+        let value = "x\"\n[core]\n\tfsmonitor = evil \\";
+        let mut config = Config::default();
+        config.add("branch.a\"]b.merge", value);
+        let again = parse(&config.to_string());
+        assert_eq!(again.0.len(), 1);
+        assert_eq!(again.value("branch.a\"]b.merge"), Some(value));
+    }
+}

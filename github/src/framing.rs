@@ -1,0 +1,68 @@
+//! Refusals, in the form that each client shows to its user.
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use sandbox_policies::call::{Call, Protocol, Reason, Refusal};
+use sandbox_receipts::ReceiptId;
+use serde_json::json;
+
+use crate::git;
+
+/// The header that marks a reply as our refusal, and names the reason.
+pub const REFUSAL_HEADER: HeaderName = HeaderName::from_static("x-sandbox-refusal");
+
+/// The form in which a client expects to be refused.
+#[derive(Clone, Debug, Default)]
+pub enum Framing {
+    /// A JSON `message`, as in GitHub's own errors.
+    #[default]
+    Json,
+    /// Plain text, which git prints.
+    Text,
+    /// A line for each ref of a push.
+    Push(git::Report),
+}
+
+impl Framing {
+    /// The framing for a call that has been read.
+    pub fn of(call: &Call) -> Self {
+        if call.protocol == Protocol::Git { git::framing(call) } else { Self::Json }
+    }
+}
+
+/// The reply that tells the agent of a refusal.
+pub fn refuse(framing: &Framing, refusal: &Refusal, receipt: Option<ReceiptId>) -> Response<Bytes> {
+    let reason = refusal.reason;
+    let message = explain(refusal);
+    let mut response = match framing {
+        Framing::Json => {
+            let body = json!({ "message": message, "reason": reason.as_str(), "receipt": receipt.map(|id| id.to_string()) });
+            plain(reason, "application/json; charset=utf-8", body.to_string())
+        }
+        Framing::Text => plain(reason, "text/plain; charset=utf-8", message + "\n"),
+        Framing::Push(report) => report.reject(&message),
+    };
+    response.headers_mut().insert(REFUSAL_HEADER, HeaderValue::from_static(reason.as_str()));
+    response
+}
+
+fn explain(Refusal { reason, message, .. }: &Refusal) -> String {
+    use Reason::{Branch, Denied, Graphql, Host, NoRule, OutcomeUnknown, ProtectedFile, Repository};
+
+    let summary = match reason {
+        OutcomeUnknown => return format!("The sandbox cannot tell whether this took effect. {message}"),
+        NoRule | Denied | Graphql | Host | Repository | Branch | ProtectedFile => {
+            " GET /_sandbox on the GitHub API lists what you may do."
+        }
+        _ => "",
+    };
+    format!("The sandbox refused this call ({reason}); it was not GitHub, and your token is fine. {message}{summary}")
+}
+
+fn plain(reason: Reason, content_type: &'static str, body: String) -> Response<Bytes> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = if reason == Reason::OutcomeUnknown { StatusCode::CONFLICT } else { StatusCode::FORBIDDEN };
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}

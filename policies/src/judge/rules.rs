@@ -1,0 +1,150 @@
+//! Is there a rule for it, and is it within `repos`?
+
+use http::Method;
+
+use super::{Case, Stop, check_all};
+use crate::call::{Action, Effect, Place, Protocol, Reason, Refusal, RepositoryId};
+use crate::{Decision, Operation, Repository, Rule};
+
+/// What admits a call.
+#[derive(Clone, Debug)]
+pub(super) enum Grounds {
+    Rule(Rule),
+    PublicRead,
+}
+
+impl Case<'_> {
+    /// Admits every action, and gives the grounds for the first.
+    pub(super) fn admit(self) -> Result<Grounds, Stop> {
+        let mut first = None;
+        check_all(&self.call.actions, |action| {
+            first.get_or_insert(self.admit_action(action)?);
+            Ok(())
+        })?;
+        Ok(first.ok_or_else(nothing_to_admit)?)
+    }
+
+    pub(super) fn admit_action(self, action: &Action) -> Result<Grounds, Stop> {
+        if let Some(operation) = action.operation.filter(|operation| operation.mints_credential()) {
+            let message = format!("{operation} hands out a credential, so no policy can allow it.");
+            return Err(Refusal::new(Reason::Denied, message).into());
+        }
+        let repository = self.facts.locate(&action.place)?;
+        let decision = self.decide(action, repository);
+        if let Decision::Deny(rule) = decision {
+            let message = format!("The policy denies {} (rule `{}`).", self.name(action), rule.text());
+            return Err(Refusal { rule: Some(rule), ..Refusal::new(Reason::Denied, message) }.into());
+        }
+
+        let is_within = self.is_within(&action.place)?;
+        let is_other = !is_within || !self.agent.repos.is_bounded();
+        match decision {
+            Decision::Admit(rule) if is_within => {
+                check_all(&action.effects, |effect| match effect {
+                    Effect::Reach(place) => self.require_within(place),
+                    _ => Ok(()),
+                })?;
+                Ok(Grounds::Rule(rule))
+            }
+            _ if is_other && repository.is_some() && self.is_public_read(action) => Ok(Grounds::PublicRead),
+            _ if is_within => Err(self.no_rule(action, repository).into()),
+            _ => Err(self.outside(&action.place).into()),
+        }
+    }
+
+    pub(super) fn require_within(self, place: &Place) -> Result<(), Stop> {
+        if self.is_within(place)? { Ok(()) } else { Err(self.outside(place).into()) }
+    }
+
+    /// What the rules say of the request's own path, of the operation, and of what it is part of.
+    fn decide(self, action: &Action, repository: Option<&Repository>) -> Decision {
+        let (rules, method) = (&self.agent.rules, &self.call.request.method);
+        let path = self.call.path.as_deref();
+        let own = rules.decide(method, path, action.operation, repository);
+        let is_implied = action.part_of.is_some() || action.operation != self.call.operation();
+        if !is_implied || matches!(own, Decision::Deny(_)) {
+            return own;
+        }
+        // Denying the path of "add labels" must also stop an update that adds them.
+        if let Some(rule) = rules.denial(method, None, action.operation, repository) {
+            return Decision::Deny(rule);
+        }
+        match action.part_of.map(|whole| rules.decide(method, path, Some(whole), repository)) {
+            None | Some(Decision::NoRule) => own,
+            Some(decision) => decision,
+        }
+    }
+
+    fn is_within(self, place: &Place) -> Result<bool, Stop> {
+        let repos = &self.agent.repos;
+        Ok(match place {
+            _ if !repos.is_bounded() => true,
+            Place::Owner(owner) => repos.patterns().iter().any(|pattern| {
+                let pattern = pattern.to_string();
+                pattern.strip_suffix("/*").is_some_and(|all_of| all_of == "*" || all_of.eq_ignore_ascii_case(owner))
+            }),
+            _ => self.facts.locate(place)?.is_none_or(|repository| self.agent.covers(repository)),
+        })
+    }
+
+    /// The token is left off the whole request, so the read must be all that the call does.
+    fn is_public_read(self, action: &Action) -> bool {
+        self.agent.public_reads
+            && self.call.protocol != Protocol::Graphql
+            && self.call.actions.len() == 1
+            && !action.is_write
+            && action.operation.is_none_or(|operation| !operation.is_write() && !operation.is_sensitive())
+    }
+
+    /// Never names the repository behind an id: that would tell the agent what it may not read.
+    fn outside(self, place: &Place) -> Refusal {
+        let (what, flag) = match place {
+            Place::Repository(repository) => (format!("The repository {repository}"), Some(repository.to_string())),
+            Place::Owner(owner) => (format!("Part of what {owner} owns"), Some(format!("{owner}/*"))),
+            Place::Behind(RepositoryId::Own(name)) => (format!("A repository of your own named {name:?}"), None),
+            Place::Behind(RepositoryId::Alias(name)) => (format!("{name} has moved, and its new name"), None),
+            _ => ("The repository that this id belongs to".to_owned(), None),
+        };
+        let allowed = super::guardrails::list(self.agent.repos.patterns());
+        let message = format!("{what} is outside this agent's repositories, which are: {allowed}.");
+        let refusal = Refusal::new(Reason::Repository, message);
+        match flag {
+            Some(flag) => refusal.with_flag("--repo", flag),
+            None => refusal,
+        }
+    }
+
+    fn no_rule(self, action: &Action, repository: Option<&Repository>) -> Refusal {
+        let place = repository.map(|repository| format!(" in {repository}")).unwrap_or_default();
+        let hint = match action.operation {
+            Some(operation) if operation.is_sensitive() => " It is sensitive: only a rule with its exact name can.",
+            Some(FORCE_PUSH) => " Add commits on top of the branch instead, without force.",
+            _ => "",
+        };
+        let refusal = Refusal::new(Reason::NoRule, format!("No rule allows {}{place}.{hint}", self.name(action)));
+        let is_bounded = self.agent.repos.is_bounded();
+        match (action.operation, repository) {
+            (Some(operation), Some(repository)) if !is_bounded => {
+                refusal.with_flag("--repo", repository).with_flag("--allow", operation)
+            }
+            (Some(operation), _) if is_bounded || operation.is_sensitive() => refusal.with_flag("--allow", operation),
+            _ => refusal.with_flag("--allow", self.method_and_path()),
+        }
+    }
+
+    fn name(self, action: &Action) -> String {
+        action.operation.map_or_else(|| self.method_and_path(), |operation| operation.to_string())
+    }
+
+    fn method_and_path(self) -> String {
+        let request = &self.call.request;
+        let method = if request.method == Method::HEAD { &Method::GET } else { &request.method };
+        format!("{method} {}", self.call.path.as_deref().unwrap_or(request.path_and_query.path()))
+    }
+}
+
+pub(super) fn nothing_to_admit() -> Refusal {
+    Refusal::new(Reason::NoRule, "The request matches no operation that the sandbox knows.")
+}
+
+pub(super) const FORCE_PUSH: Operation = Operation::named("git/force-push");
