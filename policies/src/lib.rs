@@ -1,4 +1,27 @@
-//! The policy file, the operation catalogue, presets and the judge.
+//! The policy file, the operation catalogue, presets and the judge. No network, and nothing async.
 
+#![forbid(unsafe_code)]
+
+mod agent;
 pub mod call;
+mod catalogue;
+mod file;
 pub mod judge;
+mod live;
+mod presets;
+mod repository;
+pub mod wildcards;
+
+pub use agent::{
+    Agent, ApprovalMode, ApprovalModes, Choice, Decision, Graphql, HiddenText, HostRule, Hosts,
+    ProtectedFiles, Rule, Rules, Secrets,
+};
+pub use catalogue::{Operation, Parameter, Route, Shape, is_sensitive_word};
+pub use file::{
+    Additions, App, Credential, Model, Origin, Policy, Problem, SecretSource, Settings, SharedState,
+    TokenSource, agent_name, duration, nearest,
+};
+pub use live::{Current, InForce, Live};
+pub use presets::Preset;
+pub use repository::Repository;
+pub use wildcards::Patterns;

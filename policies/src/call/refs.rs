@@ -16,7 +16,10 @@ impl RefName {
             return Err(Refusal::new(Reason::Branch, message));
         };
         if !is_well_formed(short) {
-            return Err(Refusal::new(Reason::Branch, format!("{short:?} is not a plain branch or tag name.")));
+            return Err(Refusal::new(
+                Reason::Branch,
+                format!("{short:?} is not a plain branch or tag name."),
+            ));
         }
         Ok(Self(full.to_owned()))
     }

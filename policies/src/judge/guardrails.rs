@@ -6,7 +6,9 @@ use serde_json::{Map, Value};
 
 use super::rules::FORCE_PUSH;
 use super::{Case, Stop, check_all};
-use crate::call::{Action, Body, Effect, Finding, Pin, Place, Reason, RefMove, RefName, Refusal, Request, Tip};
+use crate::call::{
+    Action, Body, Effect, Finding, Pin, Place, Reason, RefMove, RefName, Refusal, Request, Tip,
+};
 use crate::{Operation, Repository, Secrets};
 
 /// What the guardrails attach to a call that they let through.
@@ -62,7 +64,7 @@ impl Case<'_> {
             }
             Effect::Commit { branch, paths } => {
                 self.require_branch(branch.as_branch().unwrap_or_default())?;
-                let is_protected = |path: &&String| self.agent.protects(path);
+                let is_protected = |path: &&String| self.agent.protected_files.covers(path);
                 Ok(self.require_none_protected(paths.iter().filter(is_protected))?)
             }
             Effect::Bring { name, revision, pin } => {
@@ -85,7 +87,8 @@ impl Case<'_> {
             }
             Effect::UpdateBranch { pull, pin } => {
                 let pull = self.facts.pull_request(repository()?, *pull)?;
-                let gone = || Refusal::new(Reason::FactUnavailable, "The pull request's head repository is gone.");
+                let gone =
+                    || Refusal::new(Reason::FactUnavailable, "The pull request's head repository is gone.");
                 self.require_within(&Place::Repository(pull.head_repository.clone().ok_or_else(gone)?))?;
                 self.require_branch(&pull.head)?;
                 Ok(terms.pin(pin, &pull.head_commit)?)
@@ -99,14 +102,20 @@ impl Case<'_> {
                 }
                 Ok(())
             }
-            Effect::AnyBranch if self.agent.branches.patterns().iter().any(|glob| glob == "*" || glob == "**") => Ok(()),
+            Effect::AnyBranch
+                if self.agent.branches.patterns().iter().any(|glob| glob == "*" || glob == "**") =>
+            {
+                Ok(())
+            }
             Effect::AnyBranch => {
-                let message = format!("This call can change branches that it does not name. {}", self.writable());
+                let message =
+                    format!("This call can change branches that it does not name. {}", self.writable());
                 Err(Refusal::new(Reason::Branch, message).with_flag("--branch", "*").into())
             }
             Effect::AnyFile if self.agent.protected_files.patterns().is_empty() => Ok(()),
             Effect::AnyFile => {
-                let message = format!("This call can write files that it does not show. {}", self.protected());
+                let message =
+                    format!("This call can write files that it does not show. {}", self.protected());
                 Err(Refusal::new(Reason::ProtectedFile, message).into())
             }
             // Checked with the action's own place.
@@ -129,7 +138,8 @@ impl Case<'_> {
         if !branch.is_empty() && self.agent.may_write_branch(branch) {
             return Ok(());
         }
-        let message = format!("This would change the branch {branch:?}, which is not writable. {}", self.writable());
+        let message =
+            format!("This would change the branch {branch:?}, which is not writable. {}", self.writable());
         Err(Refusal::new(Reason::Branch, message).with_flag("--branch", branch))
     }
 
@@ -149,7 +159,8 @@ impl Case<'_> {
     }
 
     fn require_no_secret(self, findings: &[Finding]) -> Result<(), Refusal> {
-        let is_blocked = |finding: &&Finding| finding.is_real_credential || self.agent.secrets == Secrets::Block;
+        let is_blocked =
+            |finding: &&Finding| finding.is_real_credential || self.agent.secrets == Secrets::Block;
         let Some(Finding { kind, place, .. }) = findings.iter().find(is_blocked) else { return Ok(()) };
         let message = format!("This would send {kind} to GitHub, in {place}. Take it out and try again.");
         Err(Refusal::new(Reason::Secret, message))
@@ -173,7 +184,8 @@ impl Terms {
             Pin::Member(member) => self.pins.push((member, commit.to_owned())),
             Pin::Given(given) if given.eq_ignore_ascii_case(commit) => {}
             Pin::Given(given) => {
-                let message = format!("The head is at {commit}, not at {given:?}. Look at it again, then retry.");
+                let message =
+                    format!("The head is at {commit}, not at {given:?}. Look at it again, then retry.");
                 return Err(Refusal::new(Reason::Branch, message));
             }
         }
@@ -190,7 +202,8 @@ impl Terms {
             bytes => bytes.and_then(|bytes| serde_json::from_slice(bytes).ok()),
         }
         .ok_or_else(|| Refusal::malformed("The body must be a JSON object."))?;
-        members.extend(self.pins.iter().map(|(member, commit)| ((*member).to_owned(), commit.as_str().into())));
+        members
+            .extend(self.pins.iter().map(|(member, commit)| ((*member).to_owned(), commit.as_str().into())));
         let mut pinned = Request { body: Body::from(&Value::Object(members)), ..request.clone() };
         pinned.headers.insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
         Ok(Some(pinned))

@@ -114,12 +114,12 @@ impl Case<'_> {
         let own = action.operation.ok_or_else(rules::nothing_to_admit)?;
         let operation = action.part_of.filter(|_| !self.agent.approval.names(own)).unwrap_or(own);
         let repository: Option<&Repository> = self.facts.locate(&action.place)?;
-        let mode = match self.agent.approval_mode(operation, repository) {
-            ApprovalMode::Skip => return Ok(()),
-            ApprovalMode::Auto if action.does_more && !self.agent.approval.names(operation) => ApprovalMode::Ask,
-            mode => mode,
-        };
-        let is_same = |asked: &&mut Question| asked.operation == operation && asked.repository.as_ref() == repository;
+        let mode = self.agent.approval.mode(operation, repository, action.does_more);
+        if mode == ApprovalMode::Skip {
+            return Ok(());
+        }
+        let is_same =
+            |asked: &&mut Question| asked.operation == operation && asked.repository.as_ref() == repository;
         match questions.iter_mut().find(is_same) {
             Some(asked) => asked.mode = asked.mode.max(mode),
             None => questions.push(Question { operation, repository: repository.cloned(), mode }),

@@ -66,7 +66,7 @@ impl Case<'_> {
             return own;
         }
         // Denying the path of "add labels" must also stop an update that adds them.
-        if let Some(rule) = rules.denial(method, None, action.operation, repository) {
+        if let Some(rule) = rules.denial(action.operation, repository) {
             return Decision::Deny(rule);
         }
         match action.part_of.map(|whole| rules.decide(method, path, Some(whole), repository)) {
@@ -81,7 +81,9 @@ impl Case<'_> {
             _ if !repos.is_bounded() => true,
             Place::Owner(owner) => repos.patterns().iter().any(|pattern| {
                 let pattern = pattern.to_string();
-                pattern.strip_suffix("/*").is_some_and(|all_of| all_of == "*" || all_of.eq_ignore_ascii_case(owner))
+                pattern
+                    .strip_suffix("/*")
+                    .is_some_and(|all_of| all_of == "*" || all_of.eq_ignore_ascii_case(owner))
             }),
             _ => self.facts.locate(place)?.is_none_or(|repository| self.agent.covers(repository)),
         })
@@ -99,9 +101,13 @@ impl Case<'_> {
     /// Never names the repository behind an id: that would tell the agent what it may not read.
     fn outside(self, place: &Place) -> Refusal {
         let (what, flag) = match place {
-            Place::Repository(repository) => (format!("The repository {repository}"), Some(repository.to_string())),
+            Place::Repository(repository) => {
+                (format!("The repository {repository}"), Some(repository.to_string()))
+            }
             Place::Owner(owner) => (format!("Part of what {owner} owns"), Some(format!("{owner}/*"))),
-            Place::Behind(RepositoryId::Own(name)) => (format!("A repository of your own named {name:?}"), None),
+            Place::Behind(RepositoryId::Own(name)) => {
+                (format!("A repository of your own named {name:?}"), None)
+            }
             Place::Behind(RepositoryId::Alias(name)) => (format!("{name} has moved, and its new name"), None),
             _ => ("The repository that this id belongs to".to_owned(), None),
         };
@@ -117,17 +123,22 @@ impl Case<'_> {
     fn no_rule(self, action: &Action, repository: Option<&Repository>) -> Refusal {
         let place = repository.map(|repository| format!(" in {repository}")).unwrap_or_default();
         let hint = match action.operation {
-            Some(operation) if operation.is_sensitive() => " It is sensitive: only a rule with its exact name can.",
+            Some(operation) if operation.is_sensitive() => {
+                " It is sensitive: only a rule with its exact name can."
+            }
             Some(FORCE_PUSH) => " Add commits on top of the branch instead, without force.",
             _ => "",
         };
-        let refusal = Refusal::new(Reason::NoRule, format!("No rule allows {}{place}.{hint}", self.name(action)));
+        let refusal =
+            Refusal::new(Reason::NoRule, format!("No rule allows {}{place}.{hint}", self.name(action)));
         let is_bounded = self.agent.repos.is_bounded();
         match (action.operation, repository) {
             (Some(operation), Some(repository)) if !is_bounded => {
                 refusal.with_flag("--repo", repository).with_flag("--allow", operation)
             }
-            (Some(operation), _) if is_bounded || operation.is_sensitive() => refusal.with_flag("--allow", operation),
+            (Some(operation), _) if is_bounded || operation.is_sensitive() => {
+                refusal.with_flag("--allow", operation)
+            }
             _ => refusal.with_flag("--allow", self.method_and_path()),
         }
     }

@@ -1,0 +1,86 @@
+//! An agent's policy in words for the agent, and in JSON for its receipts.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use super::rule::List;
+use super::{Agent, Choice, Graphql, Rule, Secrets};
+use crate::Preset;
+
+impl Agent {
+    /// Every setting with its value, under the keys of the policy file. It holds no secret.
+    pub fn effective(&self) -> Value {
+        let credentials = self.credentials.iter().map(|it| {
+            (
+                it.name.as_str(),
+                json!({ "hosts": it.hosts.written(), "env": it.env, "header": it.header.as_str() }),
+            )
+        });
+        json!({
+            "repos": self.repos.patterns(),
+            "presets": self.presets.iter().map(Rule::text).collect::<Value>(),
+            "allow": self.texts(List::Allow),
+            "deny": self.texts(List::Deny),
+            "branches": self.branches.patterns(),
+            "protected_files": self.protected_files.patterns(),
+            "secrets": self.secrets.word(),
+            "hidden_text": self.hidden_text.word(),
+            "approval": self.approval.to_json(),
+            "approval_wait": self.approval_wait.map(|wait| format!("{}s", wait.as_secs_f64())),
+            "calls_per_hour": self.calls_per_hour,
+            "graphql": self.graphql.word(),
+            "public_reads": self.public_reads,
+            "hosts": self.hosts.written(),
+            "credentials": credentials.collect::<Value>(),
+            "read": self.read,
+            "write": self.write,
+            "env": self.env,
+            "ports": { "host": self.host_ports, "publish": self.published_ports },
+        })
+    }
+
+    /// What the agent may do, for the agent to read.
+    pub fn summary(&self) -> String {
+        let mut text = format!(
+            "You run in a sandbox, as the agent {:?}. What is not allowed here is refused.\n\n",
+            self.name
+        );
+        let mut line = |label: &str, value: String, when_empty: &str| {
+            let _ = writeln!(text, "{label}: {}", if value.is_empty() { when_empty } else { &value });
+        };
+        line("Repositories", self.repos.patterns().join(", "), "those that the rules name");
+        for preset in self.presets.iter().filter_map(|rule| Preset::find(rule.text()).ok()) {
+            line(&format!("Allowed by {}", preset.name), preset.rules().collect::<Vec<_>>().join(", "), "");
+        }
+        line("Allowed by rules", self.texts(List::Allow).join(", "), "nothing");
+        line("Denied in any case", self.texts(List::Deny).join(", "), "nothing");
+        line("Branches that you may write", self.branches.patterns().join(", "), "none");
+        line("Files that you may not change", self.protected_files.patterns().join(", "), "none");
+        line("Approval of writes", self.approval.to_json().to_string(), "");
+        line("Calls an hour", self.calls_per_hour.to_string(), "");
+        let attached = self.credentials.iter().flat_map(|credential| credential.hosts.written());
+        line(
+            "Other hosts",
+            self.hosts.written().iter().chain(attached).cloned().collect::<Vec<_>>().join(", "),
+            "none",
+        );
+        text.push_str(match self.graphql {
+            Graphql::Block => {
+                "\nGraphQL is blocked: use the REST API, as with `gh api repos/OWNER/REPO/issues`.\n"
+            }
+            Graphql::Scoped => "\nGraphQL can do what these rules allow over REST.\n",
+        });
+        if self.secrets == Secrets::Block {
+            text.push_str("Nothing that you send to GitHub may hold a key or token.\n");
+        }
+        if self.public_reads {
+            text.push_str("You may also fetch and download public repositories.\n");
+        }
+        text + "A name with `*` allows only reads.\n"
+    }
+
+    fn texts(&self, list: List) -> Vec<&str> {
+        self.rules.written(list).iter().map(|(rule, _)| rule.text()).collect()
+    }
+}

@@ -1,0 +1,146 @@
+//! What one agent may do.
+
+mod approval;
+mod describe;
+mod files;
+pub(crate) mod hosts;
+mod lint;
+pub(crate) mod rule;
+mod rules;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use approval::Limited;
+pub use approval::{ApprovalMode, ApprovalModes};
+pub use files::ProtectedFiles;
+pub use hosts::{HostRule, Hosts};
+pub use rule::Rule;
+pub use rules::{Decision, Rules};
+
+use crate::file::nearest;
+use crate::{Credential, Patterns, Repository};
+
+/// One agent's part of a policy, with any flags added. The fields are the keys of the file.
+#[derive(Debug)]
+pub struct Agent {
+    pub name: String,
+    pub repos: Patterns,
+    pub presets: Vec<Rule>,
+    pub rules: Rules,
+    pub branches: Patterns,
+    pub protected_files: ProtectedFiles,
+    pub secrets: Secrets,
+    pub hidden_text: HiddenText,
+    pub approval: ApprovalModes,
+    /// Unset, it depends on whether anyone is there to answer.
+    pub approval_wait: Option<Duration>,
+    pub calls_per_hour: u32,
+    pub graphql: Graphql,
+    pub public_reads: bool,
+    pub hosts: Hosts,
+    pub credentials: Vec<Arc<Credential>>,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub env: Vec<String>,
+    pub host_ports: Vec<u16>,
+    pub published_ports: Vec<u16>,
+}
+
+impl Agent {
+    /// An agent that may do nothing, and whose `protected_files` are yet to be given.
+    pub(crate) fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            repos: Patterns::default(),
+            presets: Vec::new(),
+            rules: Rules::default(),
+            branches: Patterns::default(),
+            protected_files: ProtectedFiles::default(),
+            secrets: Secrets::Block,
+            hidden_text: HiddenText::Strip,
+            approval: ApprovalModes::default(),
+            approval_wait: None,
+            calls_per_hour: 1000,
+            graphql: Graphql::Block,
+            public_reads: false,
+            hosts: Hosts::default(),
+            credentials: Vec::new(),
+            read: Vec::new(),
+            write: Vec::new(),
+            env: Vec::new(),
+            host_ports: Vec::new(),
+            published_ports: Vec::new(),
+        }
+    }
+
+    /// Whether `repository` is within `repos`, or there are no `repos`.
+    pub fn covers(&self, repository: &Repository) -> bool {
+        !self.repos.is_bounded() || self.repos.contains(repository.as_str())
+    }
+
+    /// Whether the branch with this short name is in `branches`.
+    pub fn may_write_branch(&self, branch: &str) -> bool {
+        self.branches.contains(branch)
+    }
+
+    /// The entry that admits a host: one of `hosts`, or of a credential's.
+    pub fn host_rule(&self, name: &str, port: u16) -> Option<&HostRule> {
+        let attached = self.credentials.iter().map(|credential| &credential.hosts);
+        attached.chain([&self.hosts]).find_map(|hosts| hosts.find(name, port))
+    }
+}
+
+/// A setting that is one of a few words.
+pub trait Choice: Copy + PartialEq + 'static {
+    /// Each word with its meaning.
+    const ALL: &[(&str, Self)];
+
+    /// Reads a word, in any case.
+    fn from_word(word: &str) -> Result<Self, String> {
+        let words = || Self::ALL.iter().map(|(word, _)| *word);
+        let found = Self::ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(word.trim()));
+        let expected = || {
+            format!("must be one of: {}{}", words().collect::<Vec<_>>().join(", "), nearest(word, words()))
+        };
+        found.map(|(_, value)| *value).ok_or_else(expected)
+    }
+
+    /// Its word.
+    fn word(self) -> &'static str {
+        Self::ALL.iter().find(|(_, value)| *value == self).map_or("", |(word, _)| word)
+    }
+}
+
+/// What happens to a call that holds a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Secrets {
+    Block,
+    Allow,
+}
+
+impl Choice for Secrets {
+    const ALL: &[(&str, Self)] = &[("block", Self::Block), ("allow", Self::Allow)];
+}
+
+/// What happens to text that a page hides but a model reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HiddenText {
+    Strip,
+    Keep,
+}
+
+impl Choice for HiddenText {
+    const ALL: &[(&str, Self)] = &[("strip", Self::Strip), ("keep", Self::Keep)];
+}
+
+/// What happens to GraphQL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Graphql {
+    Block,
+    Scoped,
+}
+
+impl Choice for Graphql {
+    const ALL: &[(&str, Self)] = &[("block", Self::Block), ("scoped", Self::Scoped)];
+}

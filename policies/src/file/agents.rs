@@ -1,0 +1,204 @@
+//! Builds an agent from its table and from flags, which go through the same checks.
+
+use std::sync::Arc;
+
+use super::node::Node;
+use super::problem::{Origin, Problem, nearest};
+use super::settings::variable;
+use crate::agent::Limited;
+use crate::agent::rule::{List, Target, operation};
+use crate::call::RefName;
+use crate::{
+    Agent, ApprovalMode, ApprovalModes, Choice, Credential, Graphql, HiddenText, Patterns, Preset, Rule,
+    Secrets, repository,
+};
+
+/// The flags of `sandbox run` that add to an agent.
+#[derive(Clone, Debug, Default)]
+pub struct Additions {
+    /// For each value: the flag, the key of the list that it adds to, and the value.
+    pub lists: Vec<(&'static str, &'static str, String)>,
+    pub public_reads: bool,
+    pub graphql: Option<Graphql>,
+    pub approval: Option<ApprovalMode>,
+}
+
+impl Additions {
+    /// Whether no flag was given.
+    pub fn is_empty(&self) -> bool {
+        self.lists.is_empty() && !self.public_reads && self.graphql.is_none() && self.approval.is_none()
+    }
+}
+
+pub(super) fn build(
+    name: &str,
+    table: Option<Node<'_>>,
+    credentials: &[Arc<Credential>],
+    additions: &Additions,
+) -> Result<Agent, Problem> {
+    let mut agent = Agent::new(name);
+    agent.credentials = credentials.to_vec();
+    let fields = table.map(|table| table.fields(&[LISTS, SCALARS].concat())).transpose()?;
+    if fields.as_ref().is_none_or(|fields| fields.get("protected_files").is_none()) {
+        add(&mut agent, "protected_files", ".github/**", Origin::named("the default"))?;
+    }
+    if let Some(fields) = fields {
+        for key in LISTS {
+            for item in fields.get(key).map(Node::items).unwrap_or_default() {
+                add(&mut agent, key, item.text()?, item.origin())?;
+            }
+        }
+        for (key, node) in SCALARS.iter().filter_map(|key| Some((key, fields.get(key)?))) {
+            set(&mut agent, key, node)?;
+        }
+        // An empty list would read as "no repository" and act as "any".
+        if let Some(repos) = fields
+            .get("repos")
+            .filter(|_| !agent.repos.is_bounded() && additions.lists.iter().all(|it| it.1 != "repos"))
+        {
+            return Err(repos.origin().problem("`repos` is empty: name a repository, or leave the key out"));
+        }
+    }
+
+    for (flag, key, value) in &additions.lists {
+        add(&mut agent, key, value, Origin::named(format_args!("--{flag} {value:?}")))?;
+    }
+    agent.public_reads |= additions.public_reads;
+    agent.graphql = additions.graphql.unwrap_or(agent.graphql);
+    if let Some(mode) = additions.approval {
+        agent.approval.default = vec![Limited { mode, repos: Patterns::default() }];
+    }
+
+    let by_name =
+        agent.rules.written(List::Allow).iter().filter(|(_, target)| !matches!(target, Target::Path { .. }));
+    match agent.presets.iter().chain(by_name.map(|(rule, _)| rule)).next() {
+        Some(rule) if !agent.repos.is_bounded() => Err(rule.origin().problem(
+            "presets and operations need repositories: add `repos = [\"owner/name\"]`, or --repo owner/name",
+        )),
+        _ => Ok(agent),
+    }
+}
+
+/// Adds one entry to the list called `key`.
+fn add(agent: &mut Agent, key: &str, text: &str, origin: Origin) -> Result<(), Problem> {
+    let mut attempt = || -> Result<(), String> {
+        match key {
+            "repos" => agent.repos.add(repository::pattern(text)?),
+            "presets" => {
+                let preset = Preset::find(text)?;
+                let rule = Rule::new(preset.name, origin.clone(), true);
+                for line in preset.rules() {
+                    agent.rules.add(List::Allow, rule.clone(), Target::parse(line, List::Allow)?);
+                }
+                agent.presets.push(rule);
+            }
+            "allow" | "deny" => {
+                let list = if key == "allow" { List::Allow } else { List::Deny };
+                agent.rules.add(list, Rule::new(text, origin.clone(), false), Target::parse(text, list)?);
+            }
+            "branches" => {
+                let pattern = text.trim().trim_start_matches("refs/heads/");
+                RefName::branch(&pattern.replace('*', "x"))
+                    .map_err(|_| "not a branch name; `*` is the only wildcard")?;
+                agent.branches.add(pattern.to_owned());
+            }
+            "protected_files" => agent.protected_files.add(text)?,
+            "hosts" => agent.hosts.add(text)?,
+            "env" => agent.env.push(variable(text)?),
+            _ if text.is_empty() => return Err("the path is empty".into()),
+            "read" => agent.read.push(text.to_owned()),
+            _ => agent.write.push(text.to_owned()),
+        }
+        Ok(())
+    };
+    attempt().map_err(|message| origin.problem(message))
+}
+
+fn set(agent: &mut Agent, key: &str, node: Node<'_>) -> Result<(), Problem> {
+    match key {
+        "secrets" => agent.secrets = node.parsed(Secrets::from_word)?,
+        "hidden_text" => agent.hidden_text = node.parsed(HiddenText::from_word)?,
+        "graphql" => agent.graphql = node.parsed(Graphql::from_word)?,
+        "approval" => agent.approval = approval(node)?,
+        "approval_wait" => agent.approval_wait = Some(node.duration()?),
+        "calls_per_hour" => agent.calls_per_hour = node.number(0..=u32::MAX.into())?,
+        "public_reads" => agent.public_reads = node.boolean()?,
+        "ports" => {
+            let fields = node.fields(&["host", "publish"])?;
+            let ports = |key| -> Result<Vec<u16>, Problem> {
+                let items = fields.get(key).map(Node::items).unwrap_or_default();
+                let ports = items.into_iter().map(|port| port.number(1..=65535));
+                Ok(ports.collect::<Result<std::collections::BTreeSet<_>, _>>()?.into_iter().collect())
+            };
+            (agent.host_ports, agent.published_ports) = (ports("host")?, ports("publish")?);
+            if agent.host_ports.iter().any(|port| agent.published_ports.contains(port)) {
+                return Err(node.origin().problem("a port cannot be in both `host` and `publish`"));
+            }
+        }
+        _ => {
+            let all = std::mem::take(&mut agent.credentials);
+            for item in node.items() {
+                agent.credentials.push(item.parsed(|name| {
+                    let suggestion = || nearest(name, all.iter().map(|it| it.name.as_str()));
+                    let found = all.iter().find(|credential| credential.name == name).cloned();
+                    found.ok_or_else(|| format!("there is no [credentials.{name}]{}", suggestion()))
+                })?);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn approval(node: Node<'_>) -> Result<ApprovalModes, Problem> {
+    let entries = if node.is_table() { node.entries()? } else { Vec::new() };
+    if !node.is_table() || entries.iter().any(|(key, _)| key.name == "mode") {
+        return Ok(ApprovalModes { default: modes(node)?, ..ApprovalModes::default() });
+    }
+    let mut approval = ApprovalModes::default();
+    for (key, value) in entries {
+        if key.name == "default" {
+            approval.default = modes(value)?;
+            continue;
+        }
+        let operation =
+            operation(&key.name.to_ascii_lowercase()).map_err(|message| key.origin.problem(message))?;
+        if !operation.is_write() {
+            return Err(key.origin.problem(format!("{operation} only reads, and reads never ask")));
+        }
+        approval.by_operation.insert(operation, modes(value)?);
+    }
+    Ok(approval)
+}
+
+/// A mode, `{ mode, repos }`, or a list of those.
+fn modes(node: Node<'_>) -> Result<Vec<Limited>, Problem> {
+    let limited = |node: Node<'_>| {
+        let mut repos = Patterns::default();
+        if !node.is_table() {
+            return Ok(Limited { mode: node.parsed(ApprovalMode::from_word)?, repos });
+        }
+        let fields = node.fields(&["mode", "repos"])?;
+        for item in fields.require("repos")?.items() {
+            repos.add(item.parsed(repository::pattern)?);
+        }
+        if !repos.is_bounded() {
+            return Err(node.origin().problem("`repos` is empty: name a repository, or give the mode alone"));
+        }
+        Ok(Limited { mode: fields.require("mode")?.parsed(ApprovalMode::from_word)?, repos })
+    };
+    node.items().into_iter().map(limited).collect()
+}
+
+const LISTS: &[&str] =
+    &["repos", "presets", "allow", "deny", "branches", "protected_files", "hosts", "read", "write", "env"];
+const SCALARS: &[&str] = &[
+    "secrets",
+    "hidden_text",
+    "graphql",
+    "approval",
+    "approval_wait",
+    "calls_per_hour",
+    "public_reads",
+    "ports",
+    "credentials",
+];

@@ -1,0 +1,115 @@
+//! The policy file.
+
+mod agents;
+mod node;
+mod problem;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use agents::Additions;
+use node::Node;
+pub use node::duration;
+use problem::Source;
+pub use problem::{Origin, Problem, nearest};
+pub use settings::{App, Credential, Model, SecretSource, Settings, SharedState, TokenSource};
+use sha2::{Digest, Sha256};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::Agent;
+
+/// A whole policy.
+#[derive(Debug, Default)]
+pub struct Policy {
+    /// What its agents share.
+    pub settings: Settings,
+    /// Its agents, by name.
+    pub agents: BTreeMap<String, Arc<Agent>>,
+    /// Every credential in it, whichever agents may use it.
+    pub credentials: Vec<Arc<Credential>>,
+    /// The SHA-256 of the file, in hexadecimal.
+    pub digest: String,
+}
+
+impl Policy {
+    /// Reads a file, and adds the flags to each of its agents.
+    pub fn read(path: &Path, additions: &Additions) -> Result<Self, Problem> {
+        let problem = |message: String| Origin::named(path.display()).problem(message);
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| problem(format!("cannot read the policy: {error}")))? as u64 > LARGEST_FILE {
+            return Err(problem("the policy is larger than 16 MiB".into()));
+        }
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.ok_or_else(|| problem("the policy is not UTF-8 text: save it as UTF-8".into()))?;
+        Self::parse(&path.display().to_string(), text, additions)
+    }
+
+    /// Reads the text of the file called `name`.
+    pub fn parse(name: &str, text: String, additions: &Additions) -> Result<Self, Problem> {
+        let source = &Arc::new(Source { name: name.to_owned(), text });
+        let table = DeTable::parse(&source.text).map_err(|error| {
+            Origin::file(source, error.span().unwrap_or_default())
+                .problem(format!("not valid TOML: {}", error.message()))
+        })?;
+        let value = &Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+        let root = Node { source, value }.fields(&[
+            "version",
+            "github",
+            "agents",
+            "credentials",
+            "approvals",
+            "state",
+        ])?;
+        if let Some(version) = root.get("version").filter(|node| node.number::<u8>(1..=1).is_err()) {
+            return Err(version
+                .origin()
+                .problem("this sandbox reads policies of version 1; a newer one may read this"));
+        }
+
+        let entries = |key| root.read(key, Node::entries).map(Option::unwrap_or_default);
+        let mut policy = Self {
+            settings: Settings::read(&root)?,
+            digest: hex::encode(Sha256::digest(&source.text)),
+            ..Self::default()
+        };
+        for (key, node) in entries("credentials")? {
+            policy.credentials.push(Arc::new(Credential::read(key.name, node)?));
+        }
+        for (key, node) in entries("agents")? {
+            if !node.is_table() {
+                return Err(key.origin.problem("settings belong to an agent: put them under [agents.NAME]"));
+            }
+            if key.name != agent_name(key.name) {
+                return Err(key
+                    .origin
+                    .problem("an agent's name is up to 64 letters, digits, `-`, `_` and `.`"));
+            }
+            let agent = agents::build(key.name, Some(node), &policy.credentials, additions)?;
+            policy.agents.insert(agent.name.clone(), Arc::new(agent));
+        }
+        Ok(policy)
+    }
+
+    /// The policy that flags alone make.
+    pub fn of_flags(name: &str, additions: &Additions) -> Result<Self, Problem> {
+        let agent = Arc::new(agents::build(name, None, &[], additions)?);
+        Ok(Self { agents: [(name.to_owned(), agent)].into(), ..Self::default() })
+    }
+}
+
+/// The nearest thing to `text` that can be an agent's name, and so a folder's.
+pub fn agent_name(text: &str) -> String {
+    let plain = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '-' };
+    let name: String = text.trim_start_matches('.').chars().map(plain).take(64).collect();
+    if name.is_empty() { "agent".into() } else { name }
+}
+
+const LARGEST_FILE: u64 = 16 << 20;

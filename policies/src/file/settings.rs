@@ -1,0 +1,226 @@
+//! The parts of a policy that are not one agent's.
+
+use std::time::Duration;
+
+use http::HeaderName;
+
+use super::node::Node;
+use super::problem::Problem;
+use crate::Hosts;
+use crate::agent::hosts;
+
+/// What all agents of a file share. It is fixed when a run starts.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// An Enterprise host.
+    pub host: Option<String>,
+    /// Where the token comes from. Unset, the usual places are tried.
+    pub token: Option<TokenSource>,
+    /// The command that is told of each new request for approval.
+    pub notify: Vec<String>,
+    /// Public keys of other hosts whose requests and approvals count here.
+    pub trusted_keys: Vec<String>,
+    /// The model behind `auto`.
+    pub model: Option<Model>,
+    /// A shared store, in place of the embedded one.
+    pub state: Option<SharedState>,
+}
+
+/// Where the GitHub token comes from.
+#[derive(Clone, Debug)]
+pub enum TokenSource {
+    /// It is used as it is.
+    Plain(SecretSource),
+    /// It is minted for a GitHub App.
+    App(App),
+}
+
+/// Where a secret comes from. A policy never holds one itself.
+#[derive(Clone, Debug)]
+pub enum SecretSource {
+    Env(String),
+    File(String),
+    /// A program and its arguments.
+    Command(Vec<String>),
+}
+
+/// A GitHub App.
+#[derive(Clone, Debug)]
+pub struct App {
+    /// The App's id or client id.
+    pub id: String,
+    /// Its private key, in PEM.
+    pub key: SecretSource,
+    /// Unset, it is looked up from the agent's repositories.
+    pub installation: Option<u64>,
+}
+
+/// An OpenAI-compatible endpoint that rates writes.
+#[derive(Clone, Debug)]
+pub struct Model {
+    /// The address of its chat completions.
+    pub url: http::Uri,
+    pub name: String,
+    pub key: Option<SecretSource>,
+    pub max_risk: u8,
+    pub min_intent: f64,
+    pub timeout: Duration,
+}
+
+/// A Valkey server.
+#[derive(Clone, Debug)]
+pub struct SharedState {
+    pub url: String,
+    pub password: Option<SecretSource>,
+}
+
+/// A key that the agent may use but not see.
+#[derive(Debug)]
+pub struct Credential {
+    pub name: String,
+    pub hosts: Hosts,
+    /// The variable that holds the key outside, and its placeholder inside.
+    pub env: String,
+    pub header: HeaderName,
+}
+
+impl Settings {
+    /// Every place that a secret is read from.
+    pub fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {
+        let token = self.token.as_ref().map(|token| match token {
+            TokenSource::Plain(source) | TokenSource::App(App { key: source, .. }) => source,
+        });
+        let model = self.model.as_ref().and_then(|model| model.key.as_ref());
+        [token, model, self.state.as_ref().and_then(|state| state.password.as_ref())].into_iter().flatten()
+    }
+
+    pub(super) fn read(root: &super::node::Fields<'_>) -> Result<Self, Problem> {
+        let mut settings = Self { state: root.read("state", shared_state)?, ..Self::default() };
+        if let Some(github) = root.read("github", |node| node.fields(&["token", "host"]))? {
+            settings.token = github.read("token", token)?;
+            settings.host = github.read("host", |node| node.parsed(enterprise_host))?;
+        }
+        if let Some(approvals) =
+            root.read("approvals", |node| node.fields(&["notify", "trusted_keys", "model"]))?
+        {
+            settings.notify = approvals.read("notify", command)?.unwrap_or_default();
+            settings.trusted_keys = approvals.read("trusted_keys", Node::texts)?.unwrap_or_default();
+            settings.model = approvals.read("model", model)?;
+        }
+        Ok(settings)
+    }
+}
+
+impl Credential {
+    pub(super) fn read(name: &str, node: Node<'_>) -> Result<Self, Problem> {
+        let fields = node.fields(&["hosts", "env", "header"])?;
+        let mut hosts = Hosts::default();
+        for host in fields.require("hosts")?.items() {
+            host.parsed(|typed| hosts.add(typed))?;
+        }
+        let header = fields.read("header", |node| node.parsed(|name| name.trim().parse::<HeaderName>()))?;
+        let env = fields.require("env")?.parsed(variable)?;
+        Ok(Self { name: name.to_owned(), hosts, env, header: header.unwrap_or(http::header::AUTHORIZATION) })
+    }
+}
+
+/// The name of an environment variable.
+pub(super) fn variable(typed: &str) -> Result<String, &'static str> {
+    let name = typed.trim().trim_start_matches('$');
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return Err("give only the name of a variable; its value is taken from the environment");
+    }
+    Ok(name.to_owned())
+}
+
+fn enterprise_host(typed: &str) -> Result<String, String> {
+    match hosts::parse(typed.trim().trim_end_matches('/').trim_end_matches("/api/v3"))? {
+        (name, None | Some(443)) if !name.contains('*') => {
+            let is_api = name == "api.github.com" || name.ends_with(".ghe.com");
+            Ok(name.strip_prefix("api.").filter(|_| is_api).unwrap_or(&name).to_owned())
+        }
+        _ => Err("GitHub's host is one name, on port 443".into()),
+    }
+}
+
+fn token(node: Node<'_>) -> Result<TokenSource, Problem> {
+    require_source(node)?;
+    let fields = node.fields(&["env", "file", "command", "app"])?;
+    let Some(app) = fields.get("app").filter(|_| node.entries().is_ok_and(|all| all.len() == 1)) else {
+        return secret_source(node).map(TokenSource::Plain);
+    };
+    let app = app.fields(&["id", "key", "installation"])?;
+    let id = app.require("id")?;
+    Ok(TokenSource::App(App {
+        id: id
+            .text()
+            .map(str::to_owned)
+            .or_else(|_| id.number::<u64>(1..=u64::MAX).map(|id| id.to_string()))?,
+        key: secret_source(app.require("key")?)?,
+        installation: app.read("installation", |node| node.number(1..=u64::MAX))?,
+    }))
+}
+
+fn secret_source(node: Node<'_>) -> Result<SecretSource, Problem> {
+    require_source(node)?;
+    node.fields(&["env", "file", "command"])?;
+    match node.entries()?[..] {
+        [(ref key, value)] if key.name == "env" => value.parsed(variable).map(SecretSource::Env),
+        [(ref key, value)] if key.name == "file" => Ok(SecretSource::File(value.text()?.to_owned())),
+        [(_, value)] => command(value).map(SecretSource::Command),
+        _ => Err(node.origin().problem("give exactly one of `env`, `file` and `command`")),
+    }
+}
+
+/// What stands here may be the secret itself, so the error names the line without showing it.
+fn require_source(node: Node<'_>) -> Result<(), Problem> {
+    let message =
+        "a policy holds no secret, only where to find it: write { env = \"NAME\" } or { file = \"PATH\" }";
+    if node.is_table() { Ok(()) } else { Err(super::Origin::named(node.origin()).problem(message)) }
+}
+
+/// A list is a program and its arguments; text is run by the shell.
+fn command(node: Node<'_>) -> Result<Vec<String>, Problem> {
+    let words = match node.text() {
+        Ok(script) => vec!["/bin/sh".into(), "-c".into(), script.to_owned()],
+        Err(_) => node.texts()?,
+    };
+    if words.is_empty() { Err(node.origin().problem("the command is empty")) } else { Ok(words) }
+}
+
+fn model(node: Node<'_>) -> Result<Model, Problem> {
+    let fields = node.fields(&["url", "name", "key", "max_risk", "min_intent", "timeout"])?;
+    let key = fields.read("key", secret_source)?;
+    let url = fields.require("url")?.parsed(|typed| {
+        let base = typed.trim().trim_end_matches('/').trim_end_matches("/chat/completions");
+        let url =
+            format!("{base}/chat/completions").parse::<http::Uri>().ok().filter(|url| url.host().is_some());
+        match url.as_ref().map(|url| (url.scheme_str(), url.host())) {
+            Some((Some("https"), _) | (Some("http"), Some("localhost" | "127.0.0.1" | "[::1]"))) => {}
+            Some((Some("http"), _)) if key.is_none() => {}
+            Some((Some("http"), _)) => return Err("a key travels only over https"),
+            _ => return Err("expected an address such as http://localhost:8080/v1"),
+        }
+        url.ok_or("not an address")
+    })?;
+    Ok(Model {
+        url,
+        name: fields.require("name")?.text()?.to_owned(),
+        key,
+        max_risk: fields.read("max_risk", |node| node.number(0..=2))?.unwrap_or(1),
+        min_intent: fields.read("min_intent", Node::fraction)?.unwrap_or(0.6),
+        timeout: fields.read("timeout", Node::duration)?.unwrap_or(Duration::from_secs(10)),
+    })
+}
+
+fn shared_state(node: Node<'_>) -> Result<SharedState, Problem> {
+    let fields = node.fields(&["url", "password"])?;
+    let url = fields.require("url")?;
+    if !url::Url::parse(url.text()?)
+        .is_ok_and(|url| ["redis", "rediss", "valkey", "valkeys"].contains(&url.scheme()))
+    {
+        let message = "expected an address such as redis://HOST:6379, or rediss:// for TLS";
+        return Err(super::Origin::named(url.origin()).problem(message));
+    }
+    Ok(SharedState { url: url.text()?.to_owned(), password: fields.read("password", secret_source)? })
+}
