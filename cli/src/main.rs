@@ -10,6 +10,7 @@ mod paths;
 mod policy;
 mod receipts;
 mod run;
+mod store;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

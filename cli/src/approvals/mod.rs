@@ -1,6 +1,10 @@
 //! `sandbox approvals`.
 
+mod oversight;
+
 use std::process::ExitCode;
+
+pub use oversight::{OversightArgs, attach_terminal, conclude};
 
 #[derive(clap::Args)]
 pub struct Args {}
