@@ -1,1 +1,137 @@
-//! Secrets.
+//! Finds keys, and the run's own credentials, in what an agent sends.
+
+mod scan;
+mod shapes;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use bytes::Bytes;
+use memchr::memmem::Finder;
+use parking_lot::RwLock;
+use sandbox_policies::call::Finding;
+pub(crate) use scan::{Hit, Scan, added};
+
+/// Knows the shapes of well-known keys, and the real credentials of one run.
+#[derive(Default)]
+pub struct Scanner {
+    /// Each credential as it is, and as it shows inside base64.
+    credentials: RwLock<Vec<Finder<'static>>>,
+}
+
+impl Scanner {
+    /// Notes a real credential. One so short that it would turn up in ordinary text is ignored.
+    pub fn add_credential(&self, value: &str) {
+        let value = value.as_bytes();
+        if value.len() < SHORTEST_CREDENTIAL || self.credentials.read().iter().any(|it| it.needle() == value)
+        {
+            return;
+        }
+        // Whole groups of three bytes encode the same whatever surrounds them.
+        let encoded =
+            (0..3).map(|skip| BASE64_STANDARD_NO_PAD.encode(&value[skip..][..(value.len() - skip) / 3 * 3]));
+        let forms = encoded.map(String::into_bytes).chain([value.to_vec()]);
+        self.credentials.write().extend(forms.map(|form| Finder::new(&form).into_owned()));
+    }
+
+    /// The secrets in `text`. `place` names it for the agent: "the field `body`".
+    pub fn scan(&self, text: &[u8], place: &str) -> Vec<Finding> {
+        self.report(&self.hits(text), place)
+    }
+
+    /// The secrets in `new` that `old` did not hold, and any real credential.
+    pub fn scan_edit(&self, new: &[u8], old: &[u8], place: &str) -> Vec<Finding> {
+        self.report(added(&self.hits(new), &self.hits(old)), place)
+    }
+
+    /// [`scan`](Self::scan), in constant memory.
+    pub fn scan_reader(&self, mut reader: impl Read, place: &str) -> io::Result<Vec<Finding>> {
+        let mut scan = Scan::new(self);
+        io::copy(&mut reader, &mut scan)?;
+        Ok(self.report(&scan.finish(), place))
+    }
+
+    /// `text` with a mark in place of each secret.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match blank(text.as_bytes(), &self.find(text.as_bytes())) {
+            Some(redacted) => String::from_utf8_lossy(&redacted).into_owned().into(),
+            None => text.into(),
+        }
+    }
+
+    /// `body` with a mark in place of each of the run's real credentials.
+    pub fn without_credentials(&self, body: Bytes) -> Bytes {
+        let mut found = self.find_credentials(&body);
+        found.sort_by_key(|found| found.range.start);
+        blank(&body, &found).map_or(body, Bytes::from)
+    }
+
+    pub(crate) fn hits(&self, text: &[u8]) -> Vec<Hit> {
+        let mut scan = Scan::new(self);
+        scan.update(text);
+        scan.finish()
+    }
+
+    /// The first few hits, real credentials before the others.
+    pub(crate) fn report<'a>(&self, hits: impl IntoIterator<Item = &'a Hit>, place: &str) -> Vec<Finding> {
+        let mut hits: Vec<_> = hits.into_iter().collect();
+        hits.sort_by_key(|hit| !hit.is_real_credential);
+        let finding = |hit: &Hit| {
+            let place = self.redact(place);
+            let place = if hit.line > 1 { format!("{place}, line {}", hit.line) } else { place.into_owned() };
+            Finding { kind: hit.kind, place, is_real_credential: hit.is_real_credential }
+        };
+        hits.into_iter().take(MOST_FINDINGS).map(finding).collect()
+    }
+
+    /// Every secret, in order. Where a real credential has a known shape, it comes first.
+    fn find(&self, text: &[u8]) -> Vec<Found> {
+        let mut found = self.find_credentials(text);
+        found.extend(shapes::find(text).map(|(kind, range)| Found {
+            kind,
+            range,
+            is_real_credential: false,
+        }));
+        found.sort_by_key(|found| found.range.start);
+        found
+    }
+
+    fn find_credentials(&self, text: &[u8]) -> Vec<Found> {
+        let credentials = self.credentials.read();
+        let ranges = credentials
+            .iter()
+            .flat_map(|finder| finder.find_iter(text).map(|start| start..start + finder.needle().len()));
+        ranges
+            .map(|range| Found { kind: "a real credential of this run", range, is_real_credential: true })
+            .collect()
+    }
+}
+
+struct Found {
+    kind: &'static str,
+    range: Range<usize>,
+    is_real_credential: bool,
+}
+
+/// `text` with the mark in place of what was `found`, which is in order, or `None` if nothing was.
+fn blank(text: &[u8], found: &[Found]) -> Option<Vec<u8>> {
+    found.first()?;
+    let (mut blanked, mut copied) = (Vec::with_capacity(text.len()), 0);
+    for Found { range, .. } in found {
+        if range.start >= copied {
+            blanked.extend_from_slice(&text[copied..range.start]);
+            blanked.extend_from_slice(MARK);
+        }
+        copied = copied.max(range.end);
+    }
+    blanked.extend_from_slice(&text[copied..]);
+    Some(blanked)
+}
+
+const MARK: &[u8] = b"[redacted]";
+const SHORTEST_CREDENTIAL: usize = 8;
+const MOST_FINDINGS: usize = 16;
