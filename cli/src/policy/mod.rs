@@ -1,10 +1,26 @@
-//! `sandbox policy`.
+//! `sandbox policy`, and the flags by which every command finds its policy.
+
+pub mod accept;
+mod flags;
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+pub use flags::{PolicyArgs, load_file};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Accept a policy file that changed while an agent could write it
+    Accept(accept::Args),
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match args.command {
+        Command::Accept(args) => accept::run(args),
+    }
 }

@@ -1,1 +1,157 @@
-//! Token.
+//! The real GitHub token: read or minted when the first call needs it, and then kept.
+
+mod app;
+mod host;
+mod permissions;
+mod source;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
+use sandbox_policies::{Current, InForce, Live, TokenSource};
+use secrecy::SecretString;
+
+use self::app::{Installation, Scope};
+pub use self::host::{distrust, host_command};
+pub use self::permissions::{Access, Permissions};
+pub use self::source::{read_secret, secret_path};
+use crate::upstream::Upstream;
+
+/// The token of one agent.
+pub struct Token(Arc<Shared>);
+
+struct Shared {
+    live: Arc<Live>,
+    agent: String,
+    upstream: Upstream,
+    latest: Mutex<Option<Arc<Attempt>>>,
+    /// Held while a token is fetched, so that concurrent calls share one attempt.
+    /// It guards the minted tokens that have not expired.
+    minted: tokio::sync::Mutex<Vec<(Arc<SecretString>, SystemTime)>>,
+}
+
+struct Attempt {
+    result: Result<Arc<SecretString>, String>,
+    made: Instant,
+    /// Set for an App. The wall clock, unlike `Instant`, goes on while the machine sleeps.
+    grant: Option<(Scope, u64, SystemTime)>,
+}
+
+impl Token {
+    /// Does no work: nothing is read, run or minted before [`value`](Self::value).
+    pub fn new(live: Arc<Live>, agent: &str, upstream: Upstream) -> Self {
+        let (latest, minted) = Default::default();
+        Self(Arc::new(Shared { live, agent: agent.to_owned(), upstream, latest, minted }))
+    }
+
+    /// The token, or why there is none. The reason holds no secret.
+    pub async fn value(&self) -> Result<Arc<SecretString>, String> {
+        if let Some(result) = self.0.kept() {
+            return result;
+        }
+        // In a task of its own: a client that hangs up must not leave a minted token unrecorded.
+        tokio::spawn(self.0.clone().fetch()).await.map_err(|error| error.to_string())?
+    }
+
+    /// Says that GitHub answered 401, so that a token that was replaced at its source is read again.
+    pub fn rejected(&self) {
+        self.0.latest.lock().take_if(|attempt| attempt.made.elapsed() > RETRY_AFTER);
+    }
+
+    /// Revokes the tokens that were minted for an App. Others are the operator's, and are left alone.
+    pub async fn revoke(&self) {
+        let mut minted = self.0.minted.lock().await;
+        self.0.latest.lock().take_if(|attempt| attempt.grant.is_some());
+        for (token, _) in minted.drain(..).filter(|(_, expiry)| *expiry > SystemTime::now()) {
+            if let Err(error) = self.0.installation().revoke(&token).await {
+                tracing::warn!("the App's token stays valid for up to an hour: {error}");
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn kept(&self) -> Option<Result<Arc<SecretString>, String>> {
+        let attempt = self.latest.lock().clone()?;
+        let is_good = match (&attempt.result, &attempt.grant) {
+            (Err(_), _) => attempt.made.elapsed() < RETRY_AFTER,
+            (Ok(_), None) => true,
+            (Ok(_), Some((_, version, renewal))) => {
+                SystemTime::now() < *renewal && self.in_force().is_none_or(|now| now.version == *version)
+            }
+        };
+        is_good.then(|| attempt.result.clone())
+    }
+
+    async fn fetch(self: Arc<Self>) -> Result<Arc<SecretString>, String> {
+        let mut minted = self.minted.lock().await;
+        if let Some(result) = self.kept() {
+            return result;
+        }
+        let settings = &self.live.starting().settings;
+        let (result, grant) = match &settings.token {
+            Some(TokenSource::App(app)) => match self.mint(app, &mut minted).await {
+                Ok((token, grant)) => (Ok(token), Some(grant)),
+                Err(error) => {
+                    (Err(format!("cannot get a token for the GitHub App {}: {error}", app.id)), None)
+                }
+            },
+            Some(TokenSource::Plain(source)) => {
+                let source = source.clone();
+                (blocking(move || source::read_token(&source)).await.map(Arc::new), None)
+            }
+            None => {
+                let host = settings.host.clone();
+                (blocking(move || source::find_token(host.as_deref())).await.map(Arc::new), None)
+            }
+        };
+        *self.latest.lock() = Some(Arc::new(Attempt { result: result.clone(), made: Instant::now(), grant }));
+        result
+    }
+
+    async fn mint(
+        &self,
+        app: &sandbox_policies::App,
+        minted: &mut Vec<(Arc<SecretString>, SystemTime)>,
+    ) -> Result<(Arc<SecretString>, (Scope, u64, SystemTime)), String> {
+        let policy = self.in_force().ok_or("the policy is changing or cannot be read")?;
+        let (scope, now) = (Scope::of(&policy), SystemTime::now());
+        // Most edits of a policy change neither repositories nor permissions.
+        if let Some(Attempt { result: Ok(token), grant: Some((granted, _, renewal)), .. }) =
+            self.latest.lock().as_deref()
+            && *granted == scope
+            && now < *renewal
+        {
+            return Ok((token.clone(), (scope, policy.version, *renewal)));
+        }
+        let (token, lifetime) = self.installation().mint(app, &scope, &policy).await?;
+        let token = Arc::new(token);
+        // The one before may still be carrying a call, so it is revoked only at the end.
+        minted.retain(|(_, expiry)| *expiry > now);
+        minted.push((token.clone(), now + lifetime));
+        Ok((token, (scope, policy.version, now + lifetime.mul_f64(USED_LIFETIME))))
+    }
+
+    fn in_force(&self) -> Option<Arc<InForce>> {
+        match self.live.current(&self.agent) {
+            Current::InForce(policy) => Some(policy),
+            Current::Settling(_) | Current::Unreadable(_) => None,
+        }
+    }
+
+    fn installation(&self) -> Installation<'_> {
+        Installation::new(&self.upstream, self.live.starting().settings.host.as_deref())
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
+}
+
+/// So that an agent cannot make us run the token's command for every call.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// Ten minutes before the end of GitHub's hour, which leaves time for a long push.
+const USED_LIFETIME: f64 = 5.0 / 6.0;

@@ -1,0 +1,175 @@
+//! A policy file that an agent could write. If it changes during the run, a person must accept it.
+//!
+//! Such a run leaves a note with the text that it started from, and takes it back at its end if the
+//! text is still the same. A run that is killed leaves its note, so nothing depends on a clean end.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow, bail};
+use sandbox_policies::{Additions, Live, Policy};
+use sandbox_receipts::text::visible;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{output, paths};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy file [default: ~/.config/sandbox/policy.toml]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// The same, as `sandbox run` spells it
+    #[arg(long, value_name = "FILE", conflicts_with = "file")]
+    policy: Option<PathBuf>,
+}
+
+/// A run whose agent can write the policy. Drop it once the agent is gone.
+pub struct Exposure(Noted);
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    version: u8,
+    /// The file as it was named, and where that led. The agent may put a link in the place of either.
+    paths: [PathBuf; 2],
+    text: String,
+}
+
+struct Noted {
+    note: Note,
+    path: PathBuf,
+    /// Locked for as long as its run lasts.
+    file: File,
+}
+
+/// Records that the agent can write the policy, which from now on can only narrow until the run ends.
+pub fn note_exposed(live: &mut Live) -> anyhow::Result<Option<Exposure>> {
+    live.mark_exposed();
+    let Some(policy) = live.path() else { return Ok(None) };
+    let note = Note {
+        version: 1,
+        paths: [policy.to_owned(), policy.canonicalize()?],
+        text: fs::read_to_string(policy)?,
+    };
+    if note.digest() != live.starting().digest {
+        bail!("{} changed while the run was starting: try again", policy.display());
+    }
+    Ok(Some(Exposure(Noted::create(note).context("cannot note that the agent can write the policy")?)))
+}
+
+impl Drop for Exposure {
+    fn drop(&mut self) {
+        let Noted { note, path, .. } = &self.0;
+        let is_same = |file: &PathBuf| {
+            file.is_file()
+                && Policy::read(file, &Additions::default()).is_ok_and(|it| it.digest == note.digest())
+        };
+        if note.paths.iter().all(is_same) && note.paths[0].canonicalize().is_ok_and(|it| it == note.paths[1])
+        {
+            let _ = fs::remove_file(path);
+        } else {
+            let file = note.paths[0].display();
+            output::say(format_args!(
+                "{file} changed during the run: review it, then run `sandbox policy accept {file}`"
+            ));
+        }
+    }
+}
+
+/// Fails if the file differs from what a run that could write it started with.
+pub fn require_accepted(live: &Live) -> anyhow::Result<()> {
+    let Some(policy) = live.path() else { return Ok(()) };
+    for noted in notes_about(policy)? {
+        if noted.note.digest() != live.starting().digest {
+            let (file, changes) = (policy.display(), changes(&noted.note.text, &fs::read_to_string(policy)?));
+            bail!(
+                "{file} changed while an agent could write it:\n{changes}If you want this, run `sandbox policy accept {file}`"
+            );
+        }
+        if noted.file.try_lock().is_ok() {
+            let _ = fs::remove_file(noted.path);
+        }
+    }
+    Ok(())
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let policy = args.file.or(args.policy).map_or_else(paths::default_policy, Ok)?;
+    let text = fs::read_to_string(&policy).with_context(|| format!("cannot read {}", policy.display()))?;
+    Policy::parse(&policy.to_string_lossy(), text.clone(), &Additions::default())
+        .map_err(|it| anyhow!("{it:#}"))?;
+    let mut changed = notes_about(&policy)?;
+    changed.retain(|noted| noted.note.text != text);
+    let mut out = io::stdout().lock();
+    let Some(first) = changed.first() else {
+        writeln!(out, "{} has no change to accept.", policy.display())?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    write!(out, "{}", changes(&first.note.text, &text))?;
+    for noted in changed {
+        // Its agent is still at work, and could change the file again.
+        if noted.file.try_lock().is_err() {
+            Noted::create(Note { text: text.clone(), ..noted.note })?;
+        }
+        fs::remove_file(noted.path)?;
+    }
+    writeln!(out, "Accepted {}.", policy.display())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Note {
+    fn digest(&self) -> String {
+        hex::encode(Sha256::digest(&self.text))
+    }
+}
+
+impl Noted {
+    fn create(note: Note) -> anyhow::Result<Self> {
+        let folder = folder()?;
+        fs::create_dir_all(&folder)?;
+        let mut draft = tempfile::Builder::new().prefix("").rand_bytes(12).tempfile_in(&folder)?;
+        draft.as_file().lock()?;
+        draft.write_all(&serde_json::to_vec(&note)?)?;
+        let path = draft.path().with_extension("json");
+        Ok(Self { note, file: draft.persist(&path)?, path })
+    }
+}
+
+fn notes_about(policy: &Path) -> anyhow::Result<Vec<Noted>> {
+    let entries = match fs::read_dir(folder()?) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let (policy, mut notes) = (policy.canonicalize()?, Vec::new());
+    for entry in entries {
+        let path = entry?.path();
+        let file = match File::open(&path) {
+            _ if path.extension().is_none() => continue,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            file => file?,
+        };
+        let note: Note = serde_json::from_reader(io::BufReader::new(&file)).with_context(|| {
+            format!("{} is damaged: review your policies, then delete it", path.display())
+        })?;
+        if note.paths.iter().any(|noted| noted.canonicalize().is_ok_and(|it| it == policy)) {
+            notes.push(Noted { note, path, file });
+        }
+    }
+    Ok(notes)
+}
+
+fn changes(old: &str, new: &str) -> String {
+    let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(old, new);
+    diff.unified_diff()
+        .context_radius(2)
+        .to_string()
+        .lines()
+        .map(|line| format!("  {}\n", visible(line)))
+        .collect()
+}
+
+fn folder() -> anyhow::Result<PathBuf> {
+    Ok(paths::state()?.join("exposed"))
+}

@@ -1,0 +1,135 @@
+//! The flags that choose a policy, add to it, or are one.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use sandbox_policies::{Additions, ApprovalMode, Choice, Graphql, Live, Policy, agent_name, nearest};
+
+use super::accept;
+use crate::paths;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Policy")]
+pub struct PolicyArgs {
+    /// The policy file [default: ~/.config/sandbox/policy.toml, unless the flags below are a policy]
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// Which agent of the policy; a file with one agent needs none
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// A repository that the rules apply to
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Vec<String>,
+    /// A ready-made set of rules (see `sandbox policy presets`)
+    #[arg(long, value_name = "NAME")]
+    preset: Vec<String>,
+    /// An operation (issues/create), or a method and a path ('GET /repos/acme/app/labels')
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<String>,
+    /// Branches that may be written ('agent/*')
+    #[arg(long, value_name = "GLOB")]
+    branch: Vec<String>,
+    /// Another host that may be reached
+    #[arg(long, value_name = "HOST[:PORT]")]
+    host: Vec<String>,
+    /// An environment variable to pass in
+    #[arg(long, value_name = "NAME")]
+    env: Vec<String>,
+    /// A further path that may be read
+    #[arg(long, value_name = "PATH")]
+    read: Vec<String>,
+    /// A further path that may be written
+    #[arg(long, value_name = "PATH")]
+    write: Vec<String>,
+    /// Admit fetches and downloads of other repositories, without the token
+    #[arg(long)]
+    public_reads: bool,
+    /// Whether GraphQL is refused, or held to the same rules
+    #[arg(long, value_name = "MODE", value_parser = choice::<Graphql>(), ignore_case = true)]
+    graphql: Option<Graphql>,
+    /// How writes are approved
+    #[arg(long, value_name = "MODE", value_parser = choice::<ApprovalMode>(), ignore_case = true)]
+    approval: Option<ApprovalMode>,
+}
+
+impl PolicyArgs {
+    /// The policy to act on, and the agent's name. A file that an agent changed must have been accepted.
+    pub fn load(&self) -> anyhow::Result<(Live, String)> {
+        let live = self.read()?;
+        accept::require_accepted(&live)?;
+        let agent = self.choose_agent(&live)?;
+        Ok((live, agent))
+    }
+
+    /// The policy, to look at.
+    pub(super) fn read(&self) -> anyhow::Result<Live> {
+        let additions = self.additions();
+        if let Some(path) = &self.policy {
+            return open(path, additions);
+        }
+        if self.agent.is_some() || additions.is_empty() {
+            let default = paths::default_policy()?;
+            // A dangling link is a policy that went missing, not the absence of one.
+            if self.agent.is_some() || default.symlink_metadata().is_ok() {
+                return open(&default, additions);
+            }
+        }
+        let folder = env::current_dir().context("the working directory is gone")?;
+        let name = agent_name(&folder.file_name().unwrap_or_default().to_string_lossy());
+        Ok(Live::fixed(Policy::of_flags(&name, &additions)?))
+    }
+
+    pub(super) fn choose_agent(&self, live: &Live) -> anyhow::Result<String> {
+        let names: Vec<&str> = live.starting().agents.keys().map(String::as_str).collect();
+        let file = live.path().map_or("the policy".into(), Path::to_string_lossy);
+        match (self.agent.as_deref(), &names[..]) {
+            (_, []) => bail!("{file} has no agent: add a table [agents.NAME]"),
+            (None, [only]) => Ok((*only).to_owned()),
+            (None, _) => bail!("{file} has several agents ({}): choose one with --agent", names.join(", ")),
+            (Some(name), _) if names.contains(&name) => Ok(name.to_owned()),
+            (Some(name), _) => {
+                let suggestion = nearest(name, names.iter().copied());
+                bail!("{file} has no agent {name:?}, only {}{suggestion}", names.join(", "))
+            }
+        }
+    }
+
+    fn additions(&self) -> Additions {
+        let lists = [
+            ("repo", "repos", &self.repo),
+            ("preset", "presets", &self.preset),
+            ("allow", "allow", &self.allow),
+            ("branch", "branches", &self.branch),
+            ("host", "hosts", &self.host),
+            ("env", "env", &self.env),
+            ("read", "read", &self.read),
+            ("write", "write", &self.write),
+        ];
+        let lists =
+            lists.into_iter().flat_map(|(flag, key, all)| all.iter().map(move |it| (flag, key, it.clone())));
+        Additions {
+            lists: lists.collect(),
+            public_reads: self.public_reads,
+            graphql: self.graphql,
+            approval: self.approval,
+        }
+    }
+}
+
+/// The policy in a file, to act on, for commands that take no policy flags.
+pub fn load_file(path: &Path) -> anyhow::Result<Live> {
+    let live = open(path, Additions::default())?;
+    accept::require_accepted(&live)?;
+    Ok(live)
+}
+
+fn open(path: &Path, additions: Additions) -> anyhow::Result<Live> {
+    // The alternate form shows the line itself.
+    Live::open(path, additions).map_err(|problem| anyhow!("{problem:#}"))
+}
+
+fn choice<T: Choice + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::ALL.iter().map(|(word, _)| *word)).try_map(|word| T::from_word(&word))
+}
