@@ -1,14 +1,44 @@
 //! The store that a policy names.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use sandbox_policies::Settings;
-use sandbox_state::{Embedded, Store};
+use anyhow::anyhow;
+use sandbox_policies::{Additions, Policy, Settings};
+use sandbox_proxy::token::read_secret;
+use sandbox_state::{Embedded, Store, Valkey};
+use secrecy::ExposeSecret;
 
 use crate::paths;
 
 /// Opens the store. It needs no runtime, and connects to nothing until it is used.
 pub fn open(settings: &Settings) -> anyhow::Result<Arc<dyn Store>> {
-    anyhow::ensure!(settings.state.is_none(), "this build has no shared store: remove [state]");
-    Ok(Arc::new(Embedded::open(&paths::state()?)))
+    let Some(shared) = &settings.state else { return Ok(Arc::new(Embedded::open(&paths::state()?))) };
+    let password = shared.password.as_ref().map(read_secret).transpose();
+    let password = password.map_err(|cause| anyhow!("cannot read the password of [state]: {cause}"))?;
+    Ok(Arc::new(Valkey::open(&shared.url, password.as_ref().map(ExposeSecret::expose_secret))?))
+}
+
+/// The `--policy` flag of the commands that work on a store.
+#[derive(clap::Args)]
+pub struct StoreArgs {
+    /// The policy whose [state] names the store [default: the default policy, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+impl StoreArgs {
+    /// Reads the policy. With no file at all it is empty, which means this host's own store.
+    pub fn policy(&self) -> anyhow::Result<Policy> {
+        let path = self.policy.clone().map_or_else(paths::default_policy, Ok)?;
+        if self.policy.is_none() && !path.exists() {
+            return Ok(Policy::default());
+        }
+        Ok(Policy::read(&path, &Additions::default())?)
+    }
+}
+
+/// Runs a command's work on the store to its end.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

@@ -200,7 +200,7 @@ async fn ask(queue: &Approvals, question: Question) -> Request {
     }
 }
 
-async fn approve(queue: &Approvals, question: Question) -> Request {
+pub async fn approve(queue: &Approvals, question: Question) -> Request {
     let request = ask(queue, question).await;
     assert!(queue.answer(&request, Decision::Approve, "ada").await.unwrap());
     queue.find(&request.question.agent, &request.question.binding).await.unwrap().unwrap()

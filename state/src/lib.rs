@@ -10,11 +10,13 @@ mod conformance;
 pub mod credentials;
 mod embedded;
 mod store;
+mod valkey;
 
 pub use approvals::Approvals;
 pub use credentials::Credentials;
 pub use embedded::Embedded;
 pub use store::{Admission, Error, Reply, Standing, Store, Table};
+pub use valkey::Valkey;
 
 use ring::rand::SystemRandom;
 use sha2::{Digest, Sha256};

@@ -10,6 +10,9 @@ use jiff::Timestamp;
 ///
 /// Each operation is atomic across all of them. Keys consist of ASCII letters, digits and `-`.
 pub trait Store: Send + Sync {
+    /// Says why the store cannot be relied on, if so. Every other operation would fail likewise.
+    fn check(&self) -> Reply<'_, ()>;
+
     /// Counts one call against `cap` calls in any hour, unless the agent is suspended or the hour
     /// is full. With no cap, nothing is counted and only the suspension is checked.
     fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission>;

@@ -46,6 +46,10 @@ impl Embedded {
 }
 
 impl Store for Embedded {
+    fn check(&self) -> Reply<'_, ()> {
+        Box::pin(async move { create_private(&self.folder).map_err(at(&self.folder)) })
+    }
+
     fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission> {
         Box::pin(async move { self.with_counter(agent, |counter, now| counter.admit(cap, now)) })
     }
