@@ -1,5 +1,6 @@
 //! The `sandbox` binary: arguments, wiring and output for people.
 
+mod agents;
 mod apply;
 mod approvals;
 mod doctor;
@@ -41,6 +42,8 @@ enum Command {
     Approvals(approvals::Args),
     /// Read, verify and export the signed record of calls
     Receipts(receipts::Args),
+    /// List, suspend and resume agents, and manage their gateway credentials
+    Agents(agents::Args),
     /// Manage the keys that sign receipts
     Keys(keys::Args),
     /// Print a completion script for a shell
@@ -78,6 +81,7 @@ impl Command {
             Self::Policy(args) => policy::run(args),
             Self::Approvals(args) => approvals::run(args),
             Self::Receipts(args) => receipts::run(args),
+            Self::Agents(args) => agents::run(args),
             Self::Keys(args) => keys::run(args),
             Self::Completions { shell } => {
                 // The generator panics on a failed write, so it does not get stdout itself.
