@@ -27,6 +27,14 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Whether the file's name has this extension.
+    pub fn ends_in(&self, extension: &str) -> bool {
+        self.output
+            .as_ref()
+            .and_then(|path| path.extension())
+            .is_some_and(|it| it.eq_ignore_ascii_case(extension))
+    }
+
     /// A buffered writer. Flush it, or a full disk goes unnoticed.
     pub fn open(&self) -> anyhow::Result<BufWriter<Box<dyn Write>>> {
         Ok(BufWriter::new(match &self.output {

@@ -67,6 +67,15 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The word that records use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::Lookup => "lookup",
+            Self::Tunnel => "tunnel",
+        }
+    }
+
     fn is_call(&self) -> bool {
         *self == Self::Call
     }
@@ -144,6 +153,37 @@ pub struct Outcome {
     /// GitHub's `x-github-request-id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
+}
+
+impl Outcome {
+    /// Whether the write took effect, or may have.
+    pub fn may_have_changed(&self) -> bool {
+        match self.status {
+            Some(status) if status < 300 => self.error.is_none() || !self.refs.is_empty(),
+            Some(status) => status >= 500,
+            None => !self.unsent,
+        }
+    }
+}
+
+/// What came of the write, in a few words. They hold outside text.
+impl fmt::Display for Outcome {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = match (self.status, self.unsent) {
+            (_, true) => Some("not sent".to_owned()),
+            (None, _) => Some("outcome unknown".to_owned()),
+            (Some(300..), _) => Some("failed".to_owned()),
+            _ => None,
+        };
+        let object = self.url.clone().or(self.number.map(|number| format!("#{number}")));
+        let refs = self.refs.iter().map(|RefUpdate { name, old, new }| {
+            let short =
+                |id: &Option<String>| id.as_deref().unwrap_or("?").chars().take(8).collect::<String>();
+            format!("{name} {}..{}", short(old), short(new))
+        });
+        let parts: Vec<_> = state.into_iter().chain(object).chain(refs).chain(self.error.clone()).collect();
+        formatter.write_str(&if parts.is_empty() { "done".to_owned() } else { parts.join(", ") })
+    }
 }
 
 /// A ref with its commits before and after, as far as they are known.

@@ -10,11 +10,13 @@ mod chain;
 mod checkpoint;
 mod entry;
 mod error;
+pub mod export;
 mod keys;
 mod merkle;
 mod note;
 mod opening;
 mod read;
+pub mod report;
 pub mod text;
 mod write;
 
@@ -23,7 +25,10 @@ pub use error::{Error, Result};
 pub use keys::{Keys, SIGNING_KEY_VARIABLE, Trust};
 pub use note::PublicKey;
 pub use opening::{Ci, Header, Opening, ReceiptId, RunId, Summary};
-pub use read::{Call, Calls, Fault, LogFile, Status, Verification, find_logs};
+pub use read::{
+    Call, Calls, Fault, Follower, Irregularity, LogFile, Proof, Proven, Sequences, Status, Verification,
+    find_logs, is_log,
+};
 pub use write::{Intent, Log, default_folder, default_path};
 
 /// The version of the format of logs and proofs.

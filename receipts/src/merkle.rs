@@ -1,5 +1,7 @@
 //! The Merkle tree of RFC 6962, built from a stream of leaves in logarithmic memory.
 
+use std::ops::Range;
+
 use sha2::{Digest, Sha256};
 
 /// A SHA-256 value.
@@ -30,6 +32,34 @@ impl Tree {
         let root = self.peaks.iter().copied().rev().reduce(|right, left| node(&left, &right));
         root.unwrap_or_else(|| Sha256::digest([]).into())
     }
+}
+
+/// The subtrees whose roots prove the leaf at `index` in a tree of `size`, the nearest first.
+pub fn siblings(index: u64, size: u64) -> Vec<Range<u64>> {
+    let (mut rest, mut siblings) = (0..size, Vec::new());
+    while rest.end - rest.start > 1 {
+        let middle = rest.start + (1 << (rest.end - rest.start - 1).ilog2());
+        let (left, right) = (rest.start..middle, middle..rest.end);
+        let (own, other) = if index < middle { (left, right) } else { (right, left) };
+        rest = own;
+        siblings.push(other);
+    }
+    siblings.reverse();
+    siblings
+}
+
+/// The root that `path` leads to from a leaf, if it is as long as that leaf's path must be.
+pub fn root_from_path(leaf: Hash, index: u64, size: u64, path: &[Hash]) -> Option<Hash> {
+    let siblings = siblings(index, size);
+    let climb = |own, (range, other): (&Range<u64>, &Hash)| {
+        if range.start < index { node(other, &own) } else { node(&own, other) }
+    };
+    (index < size && siblings.len() == path.len()).then(|| siblings.iter().zip(path).fold(leaf, climb))
+}
+
+/// The hash of a leaf.
+pub fn leaf(bytes: &[u8]) -> Hash {
+    leaf_hasher(bytes).finalize().into()
 }
 
 /// A hasher that has taken the first bytes of a leaf.

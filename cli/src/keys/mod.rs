@@ -1,10 +1,76 @@
 //! `sandbox keys`.
 
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::Context;
+use sandbox_receipts::{Keys, SIGNING_KEY_VARIABLE, Trust};
+use secrecy::ExposeSecret;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use crate::output::{self, Destination};
+use crate::paths;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print this host's public keys, the current one first, for `receipts verify --key`
+    Public {
+        /// Leave out the keys that were rotated away
+        #[arg(long)]
+        current: bool,
+        #[command(flatten)]
+        destination: Destination,
+    },
+    /// Print a new signing key for SANDBOX_SIGNING_KEY, and its public key on stderr
+    Generate {
+        /// Write the signing key to this new file, which only you can read
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Replace this host's signing key. Its old logs still verify
+    Rotate,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match args.command {
+        Command::Public { current, destination } => {
+            let state = paths::state()?;
+            // Someone is about to rely on this key, so it must outlast a power cut.
+            Keys::open(&state)?.sync()?;
+            let (trust, mut out) = (Trust::host(&state)?, destination.open()?);
+            for key in trust.keys().iter().take(if current { 1 } else { usize::MAX }) {
+                writeln!(out, "{key}")?;
+            }
+            out.flush()?;
+        }
+        Command::Generate { output } => {
+            let (secret, public) = Keys::generate()?;
+            let mut out: Box<dyn Write> = match output {
+                Some(path) => {
+                    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+                    Box::new(file.with_context(|| format!("cannot create {}", path.display()))?)
+                }
+                None => Box::new(io::stdout()),
+            };
+            writeln!(out, "{}", secret.expose_secret())?;
+            output::say(format_args!(
+                "keep the key secret, as {SIGNING_KEY_VARIABLE}. Its public key is\n{public}"
+            ));
+        }
+        Command::Rotate => {
+            writeln!(io::stdout(), "{}", Keys::rotate(&paths::state()?)?)?;
+            output::say(
+                "new runs are signed with this key; `sandbox keys public` prints it with the old ones",
+            );
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }

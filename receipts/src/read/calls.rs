@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::LogFile;
 use super::lines::Lines;
 use crate::chain::Record;
-use crate::{Action, Decision, Error, Kind, Outcome, Result, Status};
+use crate::{Action, Decision, Error, Kind, Outcome, Result};
 
 /// One call as it is read back: the fields of its [`crate::Entry`], and what the log adds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +50,20 @@ pub struct Call {
     pub outcome: Option<Box<Outcome>>,
 }
 
+impl Call {
+    /// The method and the address, without the usual host: `GET /user`, `CONNECT example.com:443`.
+    pub fn request(&self) -> String {
+        let host = if self.host == "api.github.com" && !self.path.is_empty() { "" } else { &self.host };
+        let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
+        [&self.method, " ", host, &port, &self.path].concat().trim_start().to_owned()
+    }
+
+    /// The reason that refused it, or else the rule that admitted it.
+    pub fn grounds(&self) -> &str {
+        self.reason.as_deref().or(self.rule.as_deref()).unwrap_or_default()
+    }
+}
+
 /// The iterator of [`LogFile::calls`].
 pub struct Calls<'a> {
     log: &'a LogFile,
@@ -66,11 +80,9 @@ impl<'a> Calls<'a> {
 
     fn read_line(&mut self) -> Result<()> {
         let (path, found) = (&self.log.path, &self.log.verification);
-        let signed_lines = if found.status <= Status::Unfinished { found.signed_lines() } else { 0 };
-        let last = found.fault.as_ref().map_or(u64::MAX, |fault| fault.line);
         match self.lines.next().map_err(Error::file("read", path))? {
-            Some(line) if Record::of(line).is_some_and(|(seq, _)| seq < last) => {
-                self.joiner.push(line, signed_lines).map_err(|problem| Error::invalid(path, problem))
+            Some(line) if Record::of(line).is_some_and(|(seq, _)| seq <= found.last_good_line()) => {
+                self.joiner.push(line, found.trusted_lines()).map_err(|problem| Error::invalid(path, problem))
             }
             _ => {
                 self.ended = true;
@@ -170,8 +182,8 @@ impl Joiner {
 }
 
 #[derive(Deserialize)]
-struct OutcomeRecord {
-    intent: u64,
+pub struct OutcomeRecord {
+    pub intent: u64,
     #[serde(flatten)]
     outcome: Outcome,
 }

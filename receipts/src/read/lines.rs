@@ -19,7 +19,12 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(file: &'a File, limit: u64) -> Self {
-        Self { file, limit, offset: 0, buffer: vec![0; 64 << 10], unread: 0..0 }
+        Self::between(file, 0, limit)
+    }
+
+    /// Starts at `offset`, where a line must start.
+    pub fn between(file: &'a File, offset: u64, limit: u64) -> Self {
+        Self { file, limit, offset, buffer: vec![0; 64 << 10], unread: 0..0 }
     }
 
     /// The next line without its line feed. After None, [`Lines::rest`] has what is left.

@@ -1,15 +1,25 @@
 //! Verifying and reading a log.
 
 mod calls;
+mod follow;
 mod lines;
+mod proof;
+mod sequence;
+mod verdict;
 mod verify;
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use self::calls::{Call, Calls};
+pub use self::follow::Follower;
 use self::lines::Lines;
-pub use self::verify::{Fault, Status, Verification};
+pub use self::proof::{Proof, Proven};
+pub use self::sequence::{Irregularity, Sequences};
+pub use self::verdict::{Fault, Status, Verification};
+use self::verify::Verifier;
+use crate::chain::Record;
 use crate::{Error, Result, Trust};
 
 /// A log that has been through verification. Look at the result before believing its calls.
@@ -28,12 +38,11 @@ impl LogFile {
     /// As [`LogFile::open`], and tells `progress` now and then how many more bytes are done.
     pub fn open_with_progress(path: &Path, trust: &Trust, progress: &mut dyn FnMut(u64)) -> Result<Self> {
         let file = open_regular(path)?;
-        let verification = verify::verify(Lines::new(&file, u64::MAX), trust, progress);
-        Ok(Self {
-            verification: verification.map_err(Error::file("read", path))?,
-            path: path.to_owned(),
-            file,
-        })
+        let mut verifier = Verifier::default();
+        verifier
+            .check_all(&mut Lines::new(&file, u64::MAX), trust, progress)
+            .map_err(Error::file("read", path))?;
+        Ok(Self { path: path.to_owned(), file, verification: verifier.found })
     }
 
     /// Where the log was found.
@@ -72,8 +81,19 @@ pub fn find_logs(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(logs)
 }
 
+/// Whether `path` is a file that starts as a log does.
+pub fn is_log(path: &Path) -> bool {
+    start_of(path, 32).is_ok_and(|start| Record::of(&start) == Some((1, Record::Open)))
+}
+
+fn start_of(path: &Path, length: u64) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    open_regular(path)?.take(length).read_to_end(&mut start).map_err(Error::file("read", path))?;
+    Ok(start)
+}
+
 /// Logs are read twice, first to verify them, which a pipe does not allow.
-pub(crate) fn open_regular(path: &Path) -> Result<File> {
+fn open_regular(path: &Path) -> Result<File> {
     if !fs::metadata(path).map_err(Error::file("read", path))?.is_file() {
         return Err(Error::invalid(path, "not a regular file; save the receipts to one first"));
     }

@@ -1,135 +1,16 @@
 //! Checks a log from its first line to its last.
 
 use std::collections::BTreeMap;
-use std::{fmt, io};
+use std::io;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::lines::Lines;
+use super::{Fault, Status, Verification};
 use crate::chain::{Chain, ENDING, LONGEST_LINE, Record};
 use crate::checkpoint::note_member;
 use crate::{Header, Summary, Trust, VERSION};
-
-/// The verdict on a log, from best to worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// Closed, and signed to the end by a trusted key.
-    Complete,
-    /// Intact as far as it goes: the run is going on, was killed, or its log was cut off.
-    #[default]
-    Unfinished,
-    /// Consistent, but signed by a key that is not trusted.
-    Untrusted,
-    /// Not what its signer wrote.
-    Altered,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Complete => "complete",
-            Self::Unfinished => "unfinished",
-            Self::Untrusted => "untrusted",
-            Self::Altered => "altered",
-        })
-    }
-}
-
-/// The first thing that is wrong with an altered log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Fault {
-    pub line: u64,
-    pub problem: String,
-}
-
-/// What verifying a log found. In an altered log, it describes the lines before the fault.
-#[derive(Clone, Debug, Default)]
-pub struct Verification {
-    pub status: Status,
-    pub fault: Option<Fault>,
-    /// None if the file ends, or goes wrong, within its first line.
-    pub header: Option<Header>,
-    pub started: Option<Timestamp>,
-    pub ended: Option<Timestamp>,
-    pub exit_status: Option<i32>,
-    /// The last good checkpoint. Records after it are unsigned.
-    pub signed: Option<Summary>,
-    /// The final root of the log that this one continues.
-    pub follows: Option<Summary>,
-    pub lines: u64,
-    /// How many calls have a record.
-    pub calls: u64,
-    /// The refusals that were only counted, by reason.
-    pub counted: BTreeMap<String, u64>,
-    pub policy_changes: u64,
-    /// The signed note of `signed`.
-    pub(crate) note: String,
-    /// The bytes of `lines`.
-    pub(crate) length: u64,
-}
-
-impl Verification {
-    /// The id of the run, or nothing if the log does not get that far.
-    pub fn run(&self) -> &str {
-        self.header.as_ref().map_or("", |header| &header.signer.run)
-    }
-
-    /// How many lines the last good checkpoint covers.
-    pub fn signed_lines(&self) -> u64 {
-        self.signed.as_ref().map_or(0, |summary| summary.size)
-    }
-
-    /// How many records come after the last good checkpoint.
-    pub fn unsigned_lines(&self) -> u64 {
-        self.lines.saturating_sub(self.signed.as_ref().map_or(0, |summary| summary.size + 1))
-    }
-}
-
-/// The verdict with its grounds, in one line that is safe to print.
-impl fmt::Display for Verification {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = self.header.as_ref().map(|header| header.signer.host_key.id()).unwrap_or_default();
-        let calls = crate::text::count(self.calls, "call");
-        match (&self.fault, self.status) {
-            (Some(Fault { line, problem }), _) => {
-                write!(formatter, "altered at line {line}: {}", crate::text::visible(problem))
-            }
-            (None, Status::Untrusted) => write!(
-                formatter,
-                "untrusted: signed by key {key}, which is not among the trusted keys; name its public key with --key"
-            ),
-            (None, Status::Complete) => write!(formatter, "complete: {calls}, signed by key {key}"),
-            (None, _) => write!(
-                formatter,
-                "unfinished: intact as far as it goes ({calls}, {}); the run is still going, was killed, or \
-                 its log was cut off",
-                crate::text::count(self.unsigned_lines(), "unsigned record")
-            ),
-        }
-    }
-}
-
-pub fn verify(
-    mut lines: Lines<'_>,
-    trust: &Trust,
-    progress: &mut dyn FnMut(u64),
-) -> io::Result<Verification> {
-    let mut verifier = Verifier::default();
-    let mut reported = 0;
-    let fault = loop {
-        let Some(line) = lines.next()? else { break verifier.check_rest(lines.rest()).err() };
-        if let Err(fault) = verifier.check(line) {
-            break Some(fault);
-        }
-        if lines.offset - reported >= 1 << 20 {
-            progress(lines.offset - std::mem::replace(&mut reported, lines.offset));
-        }
-    };
-    progress(lines.offset - reported);
-    Ok(verifier.conclude(fault, trust))
-}
 
 /// Takes the lines of a log one by one.
 #[derive(Default)]
@@ -150,7 +31,31 @@ enum Stage {
 }
 
 impl Verifier {
-    pub fn check(&mut self, line: &[u8]) -> Result<(), Fault> {
+    /// Checks lines up to the end or the first fault, and brings `found` up to date.
+    pub fn check_all(
+        &mut self,
+        lines: &mut Lines<'_>,
+        trust: &Trust,
+        progress: &mut dyn FnMut(u64),
+    ) -> io::Result<()> {
+        let mut reported = lines.offset;
+        let fault = loop {
+            let Some(line) = lines.next()? else { break self.check_rest(lines.rest()).err() };
+            if let Err(fault) = self.check(line) {
+                break Some(fault);
+            }
+            if lines.offset - reported >= 1 << 20 {
+                progress(lines.offset - std::mem::replace(&mut reported, lines.offset));
+            }
+        };
+        progress(lines.offset - reported);
+        // A bad signature, if there is one, stands on an earlier line.
+        self.found.fault = self.check_signatures().err().or(fault);
+        self.found.status = self.status(trust);
+        Ok(())
+    }
+
+    fn check(&mut self, line: &[u8]) -> Result<(), Fault> {
         let seq = self.chain.next_seq();
         let record = self.check_line(line, seq).map_err(|problem| Fault { line: seq, problem })?;
         self.found.lines = seq;
@@ -162,7 +67,7 @@ impl Verifier {
     }
 
     /// Each checkpoint covers the lines of those before it, so a good last signature vouches for all.
-    pub fn check_signatures(&mut self) -> Result<(), Fault> {
+    fn check_signatures(&mut self) -> Result<(), Fault> {
         let Some(header) = &self.found.header else { return Ok(()) };
         let is_good = |(summary, note): &(Summary, String)| {
             header.signer.run_key.open_note(note).is_some_and(|text| text == summary.text())
@@ -182,14 +87,7 @@ impl Verifier {
         result
     }
 
-    pub fn conclude(mut self, fault: Option<Fault>, trust: &Trust) -> Verification {
-        // A bad signature, if there is one, stands on an earlier line.
-        self.found.fault = self.check_signatures().err().or(fault);
-        self.found.status = self.status(trust);
-        self.found
-    }
-
-    pub fn status(&self, trust: &Trust) -> Status {
+    fn status(&self, trust: &Trust) -> Status {
         match &self.found.header {
             _ if self.found.fault.is_some() => Status::Altered,
             Some(header) if !trust.keys().contains(&header.signer.host_key) => Status::Untrusted,
@@ -295,7 +193,7 @@ impl Verifier {
     }
 
     /// Bytes without a line feed are a torn record, if they could be the start of the next one.
-    pub fn check_rest(&self, rest: &[u8]) -> Result<(), Fault> {
+    fn check_rest(&self, rest: &[u8]) -> Result<(), Fault> {
         let line = self.chain.next_seq();
         let start = format!(r#"{{"seq":{line},"type":""#);
         let problem = match rest {

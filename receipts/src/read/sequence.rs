@@ -1,0 +1,88 @@
+//! What only several logs together can show: a run that is missing, or one that was replaced.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Status, Verification};
+use crate::Summary;
+use crate::text::visible;
+
+/// The runs that have been seen, by host and number.
+#[derive(Default)]
+pub struct Sequences {
+    runs: BTreeMap<(String, u64), String>,
+    final_roots: BTreeMap<String, Summary>,
+    followed: Vec<Summary>,
+    repeated: Vec<Irregularity>,
+}
+
+/// Something that is wrong with a set of logs, each of which may be sound.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub enum Irregularity {
+    /// These numbers lie between two runs that are here.
+    Missing { host_id: String, first: u64, last: u64 },
+    /// Two runs have one number.
+    Repeated { host_id: String, number: u64, runs: [String; 2] },
+    /// A log continues this run, and names another final root for it.
+    Replaced { run: String },
+}
+
+impl Sequences {
+    /// Adds a log. One from an untrusted key could claim any number, so it fills no gap.
+    pub fn add(&mut self, found: &Verification) {
+        let Some(header) = found.header.as_ref().filter(|_| found.status != Status::Untrusted) else {
+            return;
+        };
+        let (host_id, number, run) = (header.host_id.clone(), header.number, found.run().to_owned());
+        if let Some(other) = self.runs.insert((host_id.clone(), number), run.clone()).filter(|it| *it != run)
+        {
+            self.repeated.push(Irregularity::Repeated { host_id, number, runs: [other, run.clone()] });
+        }
+        if found.status == Status::Complete {
+            self.final_roots.extend(found.signed.clone().map(|root| (run, root)));
+        }
+        self.followed.extend(found.follows.clone());
+    }
+
+    /// Everything that is wrong. Runs before a host's first log here, or after its last, cannot be known.
+    pub fn irregularities(self) -> Vec<Irregularity> {
+        let neighbours = self.runs.keys().zip(self.runs.keys().skip(1));
+        let gaps = neighbours.filter(|((host, before), (other, after))| host == other && after - before > 1);
+        let missing = gaps.map(|((host_id, before), (_, after))| Irregularity::Missing {
+            host_id: host_id.clone(),
+            first: before + 1,
+            last: after - 1,
+        });
+        let differs = |named: &Summary| self.final_roots.get(&named.run).is_some_and(|root| root != named);
+        let replaced =
+            self.followed.into_iter().filter(differs).map(|named| Irregularity::Replaced { run: named.run });
+        missing.chain(self.repeated).chain(replaced).collect()
+    }
+}
+
+impl Irregularity {
+    /// What it makes of the set. A gap is like a cut: what is there is intact, but it is not all.
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Missing { .. } | Self::Repeated { .. } => Status::Unfinished,
+            Self::Replaced { .. } => Status::Altered,
+        }
+    }
+}
+
+/// One line that is safe to print.
+impl fmt::Display for Irregularity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&visible(&match self {
+            Self::Missing { host_id, first, last } if first == last => format!("run {first} of host {host_id} is missing"),
+            Self::Missing { host_id, first, last } => format!("runs {first} to {last} of host {host_id} are missing"),
+            Self::Repeated { host_id, number, runs: [one, other] } => format!(
+                "{one} and {other} are both run {number} of host {host_id}: its state folder was copied or rolled back"
+            ),
+            Self::Replaced { run } => format!("the log of {run} is not the one that the next log continues"),
+        }))
+    }
+}

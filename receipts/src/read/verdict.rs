@@ -1,0 +1,125 @@
+//! What verifying a log finds.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{Header, Summary};
+
+/// The verdict on a log, from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Closed, and signed to the end by a trusted key.
+    Complete,
+    /// Intact as far as it goes: the run is going on, was killed, or its log was cut off.
+    #[default]
+    Unfinished,
+    /// Consistent, but signed by a key that is not trusted.
+    Untrusted,
+    /// Not what its signer wrote.
+    Altered,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Complete => "complete",
+            Self::Unfinished => "unfinished",
+            Self::Untrusted => "untrusted",
+            Self::Altered => "altered",
+        })
+    }
+}
+
+/// The first thing that is wrong with an altered log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Fault {
+    pub line: u64,
+    pub problem: String,
+}
+
+/// What verifying a log found. In an altered log, it describes the lines before the fault.
+#[derive(Clone, Debug, Default)]
+pub struct Verification {
+    pub status: Status,
+    pub fault: Option<Fault>,
+    /// None if the file ends, or goes wrong, within its first line.
+    pub header: Option<Header>,
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    pub exit_status: Option<i32>,
+    /// The last good checkpoint. Records after it are unsigned.
+    pub signed: Option<Summary>,
+    /// The final root of the log that this one continues.
+    pub follows: Option<Summary>,
+    pub lines: u64,
+    /// How many calls have a record.
+    pub calls: u64,
+    /// The refusals that were only counted, by reason.
+    pub counted: BTreeMap<String, u64>,
+    pub policy_changes: u64,
+    /// The signed note of `signed`.
+    pub(crate) note: String,
+    /// The bytes of `lines`.
+    pub(crate) length: u64,
+}
+
+impl Verification {
+    /// The id of the run, or nothing if the log does not get that far.
+    pub fn run(&self) -> &str {
+        self.header.as_ref().map_or("", |header| &header.signer.run)
+    }
+
+    /// The agent and its command, for people. They are outside text.
+    pub fn subject(&self) -> (&str, String) {
+        let Some(Header { opening, .. }) = &self.header else { return ("", String::new()) };
+        (opening.agent.as_deref().unwrap_or_default(), opening.command.join(" "))
+    }
+
+    /// How many lines the last good checkpoint covers.
+    pub fn signed_lines(&self) -> u64 {
+        self.signed.as_ref().map_or(0, |summary| summary.size)
+    }
+
+    /// The last line that may be shown: in an altered log, the one before the fault.
+    pub(super) fn last_good_line(&self) -> u64 {
+        self.fault.as_ref().map_or(self.lines, |fault| fault.line - 1)
+    }
+
+    /// How many lines a trusted key has signed, in a log with no fault.
+    pub(super) fn trusted_lines(&self) -> u64 {
+        if self.status <= Status::Unfinished { self.signed_lines() } else { 0 }
+    }
+
+    /// How many records come after the last good checkpoint.
+    pub fn unsigned_lines(&self) -> u64 {
+        self.lines.saturating_sub(self.signed.as_ref().map_or(0, |summary| summary.size + 1))
+    }
+}
+
+/// The verdict with its grounds, in one line that is safe to print.
+impl fmt::Display for Verification {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = self.header.as_ref().map(|header| header.signer.host_key.id()).unwrap_or_default();
+        let calls = crate::text::count(self.calls, "call");
+        match (&self.fault, self.status) {
+            (Some(Fault { line, problem }), _) => {
+                write!(formatter, "altered at line {line}: {}", crate::text::visible(problem))
+            }
+            (None, Status::Untrusted) => write!(
+                formatter,
+                "untrusted: signed by key {key}, which is not among the trusted keys; name its public key with --key"
+            ),
+            (None, Status::Complete) => write!(formatter, "complete: {calls}, signed by key {key}"),
+            (None, _) => write!(
+                formatter,
+                "unfinished: intact as far as it goes ({calls}, {}); the run is still going, was killed, or \
+                 its log was cut off",
+                crate::text::count(self.unsigned_lines(), "unsigned record")
+            ),
+        }
+    }
+}
