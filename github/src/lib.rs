@@ -13,6 +13,7 @@ pub mod effect;
 mod framing;
 pub mod git;
 pub mod graphql;
+mod head;
 pub mod history;
 mod hosts;
 mod reply;

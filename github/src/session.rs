@@ -6,7 +6,7 @@ use sandbox_policies::call::{Call, Fact, Facts, Need, Protocol, Reason, Refusal,
 use sandbox_policies::{InForce, Operation, Repository};
 
 use crate::secrets::Scanner;
-use crate::{Api, Framing, Hosts, Service, downloads, git, graphql, history, rest};
+use crate::{Api, Framing, Hosts, Service, downloads, git, graphql, head, history, rest};
 
 /// What one agent's run has learnt of GitHub.
 pub struct Session {
@@ -95,10 +95,27 @@ impl Session {
     }
 
     /// Reads a request, which has no credential any more. With a large body this takes a while.
-    pub fn read(&self, policy: &InForce, request: Request) -> Result<Call, Box<Unread>> {
+    pub fn read(&self, policy: &InForce, mut request: Request) -> Result<Call, Box<Unread>> {
         if self.signed.recognises(&request) {
-            return downloads::read_signed(self, policy, request);
+            let mut call = downloads::read_signed(self, policy, request)?;
+            head::scan_headers(&self.scanner, &call.request, &mut call.secrets);
+            return Ok(call);
         }
+        let checked = head::check(&mut request);
+        let mut findings = Vec::new();
+        head::scan_address(&self.scanner, &request, &mut findings);
+        head::scan_headers(&self.scanner, &request, &mut findings);
+        // GraphQL is refused as such, whatever else is wrong with the request.
+        let mut call = self.read_by_service(policy, request)?;
+        if let Err(refusal) = checked {
+            let (operation, repository) = (call.operation(), call.repository(&Facts::default()).cloned());
+            return Err(Box::new(Unread { refusal, framing: Framing::of(&call), operation, repository }));
+        }
+        call.secrets.append(&mut findings);
+        Ok(call)
+    }
+
+    fn read_by_service(&self, policy: &InForce, request: Request) -> Result<Call, Box<Unread>> {
         let target = request.path_and_query.clone();
         match self.hosts.locate(&request.host, target.path()) {
             Some((service, _)) if rest::is_graphql(service, target.path()) => graphql::read(self, policy, request),
@@ -134,7 +151,7 @@ impl Session {
         Ok(match need {
             Need::Repository(id) => Fact::Repository(rest::facts::repository(self, id, api).await?),
             Need::PullRequest(repository, number) => {
-                Fact::PullRequest(rest::facts::pull_request(repository, *number, api).await?)
+                Fact::PullRequest(rest::facts::pull_request(self, repository, *number, api).await?)
             }
             Need::Commit(repository, revision) => Fact::Commit(rest::facts::commit(repository, revision, api).await?),
             Need::History(ref_move) => {

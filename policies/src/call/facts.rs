@@ -108,6 +108,8 @@ pub struct PullRequest {
     pub head_repository: Option<Repository>,
     /// Whether it merges by itself once its checks pass.
     pub merges_automatically: bool,
+    /// Whether merging it also merges the pull requests below it in a stack.
+    pub is_stacked: bool,
 }
 
 /// A ref about to take in an object. The objects of a push are in the call's body.

@@ -80,6 +80,10 @@ impl Case<'_> {
                 let repository = repository()?;
                 let pull = self.facts.pull_request(repository, *pull)?;
                 self.require_branch(&pull.base)?;
+                if pull.is_stacked {
+                    self.guard_effect(action, &Effect::AnyBranch, terms)?;
+                    self.guard_effect(action, &Effect::AnyFile, terms)?;
+                }
                 terms.pin(pin, &pull.head_commit)?;
                 terms.serialised_on.push(repository.clone());
                 let base = RefName::branch(&pull.base)?;

@@ -49,6 +49,7 @@ fn verdict(policy: &InForce, call: Call) -> String {
                     head_commit: "abc".into(),
                     head_repository: None,
                     merges_automatically: false,
+is_stacked: false,
                 }),
                 _ => Fact::History(History::default()),
             };
