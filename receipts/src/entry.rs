@@ -121,6 +121,9 @@ impl fmt::Display for Decision {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Action {
     pub operation: String,
+    /// A broader operation that includes it, as `issues/update` includes `issues/close`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
     /// The refs that it writes, in full: `refs/heads/agent/fix`.
