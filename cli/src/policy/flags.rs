@@ -96,7 +96,7 @@ impl PolicyArgs {
         }
     }
 
-    fn additions(&self) -> Additions {
+    pub(super) fn additions(&self) -> Additions {
         let lists = [
             ("repo", "repos", &self.repo),
             ("preset", "presets", &self.preset),

@@ -11,7 +11,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-pub use logs::{Logs, Reader, exit_code};
+pub use logs::{Logs, exit_code, open_output};
 
 use crate::output;
 

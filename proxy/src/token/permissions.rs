@@ -1,6 +1,7 @@
 //! The permissions that a token needs for some operations.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use sandbox_policies::Operation;
 use serde::{Deserialize, Serialize};
@@ -54,13 +55,11 @@ impl Permissions {
     }
 }
 
-impl Access {
-    /// Its word in GitHub's API.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Admin => "admin",
-        }
+/// `contents: read, issues: write`.
+impl fmt::Display for Permissions {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each: Vec<_> =
+            self.0.iter().map(|(name, access)| format!("{name}: {access:?}").to_lowercase()).collect();
+        formatter.write_str(&each.join(", "))
     }
 }

@@ -1,0 +1,151 @@
+//! `sandbox policy check`.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use sandbox_github::Hosts;
+use sandbox_policies::call::Reason;
+use sandbox_policies::{Agent, InForce, Live};
+use sandbox_receipts::text::{count, grouped, shorten, visible};
+use sandbox_receipts::{Call, Decision, Status};
+use serde_json::json;
+
+use super::replay::{Asks, Replay};
+use super::{PolicyArgs, accept};
+use crate::output::{self, Listing};
+use crate::paths;
+use crate::receipts::{Logs, exit_code, open_output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy file [default: ~/.config/sandbox/policy.toml]
+    #[arg(value_name = "FILE", conflicts_with = "policy")]
+    file: Option<PathBuf>,
+    /// List the calls in these logs, folders or runs whose verdict would change
+    #[arg(long, value_name = "RECEIPTS")]
+    against: Vec<PathBuf>,
+    /// Trust the public keys in this file, in place of this host's; may be repeated
+    #[arg(long = "key", value_name = "FILE", requires = "against")]
+    keys: Vec<PathBuf>,
+    #[command(flatten)]
+    listing: Listing,
+    #[command(flatten)]
+    flags: PolicyArgs,
+}
+
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.flags.policy = args.file.take().or(args.flags.policy);
+    if args.flags.policy.is_none() && args.flags.additions().is_empty() {
+        args.flags.policy = Some(paths::default_policy()?);
+    }
+    let live = args.flags.read()?;
+    let mut agents: Vec<&Agent> = live.starting().agents.values().map(|agent| &**agent).collect();
+    if args.flags.agent.is_some() || agents.is_empty() {
+        let name = args.flags.choose_agent(&live)?;
+        agents.retain(|agent| agent.name == name);
+    }
+    let mut warnings = Vec::new();
+    for agent in &agents {
+        warnings.extend(agent.warnings().into_iter().map(|warning| format!("{}: {warning}", agent.name)));
+        warnings.extend(agent.dead_rules());
+    }
+    warnings.iter().for_each(|warning| output::say(format_args!("warning: {}", visible(warning))));
+    if let Err(unaccepted) = accept::require_accepted(&live) {
+        output::say(format_args!("warning: {unaccepted:#}"));
+    }
+
+    let mut out = open_output(&args.listing.destination)?;
+    let names: Vec<&str> = agents.iter().map(|agent| agent.name.as_str()).collect();
+    let file = live.path().map(|path| path.to_string_lossy());
+    let mut status = Status::Complete;
+    if !args.against.is_empty() {
+        status = compare(&args, &live, &names, &mut out)?;
+    } else if args.listing.json {
+        output::json_line(&mut out, &json!({ "file": file, "agents": names, "warnings": warnings }))?;
+    } else {
+        let (agents, warnings) =
+            (count(names.len() as u64, "agent"), count(warnings.len() as u64, "warning"));
+        let file = file.unwrap_or("The policy".into());
+        writeln!(out, "{} is valid: {agents} ({}), {warnings}.", visible(&file), names.join(", "))?;
+    }
+    out.flush()?;
+    Ok(exit_code(status))
+}
+
+/// Judges each past call again. With one agent in view, that agent stands in for whoever made the call.
+fn compare(args: &Args, live: &Live, names: &[&str], out: &mut impl Write) -> anyhow::Result<Status> {
+    let (policy, hosts) = (live.starting(), Hosts::new(live.starting().settings.host.as_deref()));
+    let reader = Logs { paths: args.against.clone(), last: false, keys: args.keys.clone() }.reader()?;
+    let (mut judged, mut changed, mut strangers) = (0, 0, 0);
+    let mut alike: BTreeMap<[String; 4], (u64, String)> = BTreeMap::new();
+    let status = reader.each_call(|log, call| {
+        let name = if let [only] = names { only } else { call.agent.as_str() };
+        let Some(agent) = policy.agents.get(name) else {
+            strangers += 1;
+            return Ok(());
+        };
+        let Some(replay) = Replay::of(&call, &hosts) else { return Ok(()) };
+        judged += 1;
+        let Some((was, now)) = change(&call, replay.judge(&InForce::only(agent.clone()))) else {
+            return Ok(());
+        };
+        changed += 1;
+        if args.listing.json {
+            let mut object = serde_json::to_value(&call)?;
+            (object["run"], object["was"], object["now"]) = (json!(log.run()), json!(was), json!(now));
+            return Ok(output::json_line(out, &object)?);
+        }
+        let what = call.operation.clone().unwrap_or_else(|| shorten(&call.request(), 60).into_owned());
+        let first = || (0, format!("{} ({}:{})", shorten(&call.request(), 80), log.run(), call.seq));
+        alike.entry([was, now, what, call.repository.clone().unwrap_or_default()]).or_insert_with(first).0 +=
+            1;
+        Ok(())
+    })?;
+    ensure!(
+        judged > 0 || strangers == 0,
+        "the policy has none of these runs' agents: choose one with --agent"
+    );
+    if strangers > 0 {
+        output::say(format_args!(
+            "left out {} by agents that the policy does not have",
+            count(strangers, "call")
+        ));
+    }
+    if !args.listing.json {
+        let row = |([was, now, what, repository], (calls, first)): ([String; 4], (u64, String))| {
+            [was, now, grouped(calls), what, repository, first].map(|cell| visible(&cell).into_owned())
+        };
+        if changed > 0 {
+            let rows: Vec<_> = alike.into_iter().map(row).collect();
+            output::table(out, ["WAS", "NOW", "CALLS", "OPERATION", "REPOSITORY", "THE FIRST"], &rows)?;
+        }
+        writeln!(out, "The verdict would change for {} of {}.", grouped(changed), count(judged, "call"))?;
+    }
+    Ok(status)
+}
+
+/// The old verdict and the new, if they differ in whether the call goes through.
+fn change(call: &Call, now: Result<Asks, Reason>) -> Option<(String, String)> {
+    let refusal = |reason| format!("refuse ({reason})");
+    if call.decision != Decision::Refuse {
+        return now.err().map(|reason| (call.decision.to_string(), refusal(reason)));
+    }
+    let was: Reason = call.reason.as_deref()?.parse().ok()?;
+    // The receipt must hold what the call was refused for. Of a secret or a cap, say, it does not.
+    let is_replayed = match was {
+        Reason::NoRule | Reason::Denied | Reason::Host | Reason::Graphql => true,
+        Reason::Repository => call.repository.is_some(),
+        Reason::Branch => call.actions.iter().any(|action| !action.refs.is_empty()),
+        Reason::ApprovalPending | Reason::ApprovalDenied => now == Ok(Asks::No),
+        _ => false,
+    };
+    let now = match now.ok().filter(|_| is_replayed)? {
+        _ if was == Reason::Graphql => "judged by its fields",
+        Asks::Yes => "ask",
+        Asks::No => "allow",
+    };
+    Some((refusal(was), now.into()))
+}

@@ -1,0 +1,218 @@
+//! `sandbox policy explain`: the proxy's own reader and judge, with no network.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, Method, Response, Uri, header};
+use sandbox_github::{Api, HostKind, Hosts, Lookup, Service, Session};
+use sandbox_policies::call::{Body, Call, Fact, Facts, Need, Reason, Refusal, RepositoryId, Request};
+use sandbox_policies::judge::{Approval, Stop, Verdict, judge, screen};
+use sandbox_policies::{Choice, Decision, InForce, Rule};
+use sandbox_receipts::text::visible;
+use serde::Serialize;
+
+use super::PolicyArgs;
+use crate::output::{self, Listing};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// GET, POST and so on
+    method: String,
+    /// A whole address, or a path of the REST API
+    url: String,
+    /// The request's JSON body, or @FILE. A verdict can depend on it
+    #[arg(long, short = 'd', visible_alias = "data", value_name = "JSON")]
+    body: Option<String>,
+    #[command(flatten)]
+    listing: Listing,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+#[derive(Default, Serialize)]
+struct Explanation {
+    /// `allow`, `ask`, `refuse`, or `depends`.
+    verdict: &'static str,
+    reason: Option<&'static str>,
+    operation: Option<String>,
+    repository: Option<String>,
+    rule: Option<String>,
+    /// Where the rule stands.
+    line: Option<String>,
+    approval: Option<&'static str>,
+    message: Option<String>,
+    /// The flag of `sandbox run` that would admit the call.
+    flag: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let live = args.policy.read()?;
+    let policy = InForce::only(live.starting().agents[&args.policy.choose_agent(&live)?].clone());
+    let session = Session::new(Hosts::new(live.starting().settings.host.as_deref()));
+    let (request, port) = args.request(session.hosts())?;
+    let explanation = match session.hosts().classify(&request.host) {
+        HostKind::Other => of_host(&policy, &request.host, port),
+        _ if port != 443 => {
+            refused(Refusal::new(Reason::Host, "GitHub is reached only over HTTPS, on port 443."))
+        }
+        _ => of_request(&session, &policy, request)?,
+    };
+
+    let mut out = args.listing.destination.open()?;
+    if args.listing.json {
+        output::json_line(&mut out, &explanation)?;
+    } else {
+        for (name, value) in serde_json::to_value(&explanation)?.as_object().into_iter().flatten() {
+            if let Some(value) = value.as_str() {
+                writeln!(out, "{name:10}  {}", visible(value))?;
+            }
+        }
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn request(&self, hosts: &Hosts) -> anyhow::Result<(Request, u16)> {
+        let mut method: Method = self.method.to_ascii_uppercase().parse().context("not an HTTP method")?;
+        let typed = self.url.trim();
+        let mut url = match typed.split('/').next().unwrap_or_default() {
+            _ if typed.contains("://") => typed.to_owned(),
+            first if first.contains('.') => format!("https://{typed}"),
+            _ => hosts.url(Service::Api, &format!("/{}", typed.trim_start_matches('/'))),
+        };
+        // Nobody can type a pack. The request that opens a push needs the same rule.
+        if let (Some(repository), None) = (url.strip_suffix("/git-receive-pack"), &self.body) {
+            (method, url) = (Method::GET, format!("{repository}/info/refs?service=git-receive-pack"));
+        }
+        let url: Uri =
+            url.replace(' ', "%20").parse().with_context(|| format!("{typed:?} is not an address"))?;
+        let body = match self.body.as_deref().map(|body| (body.strip_prefix('@'), body)) {
+            None => Body::Empty,
+            Some((None, text)) => Body::Bytes(text.to_owned().into()),
+            Some((Some(file), _)) => {
+                Body::Bytes(std::fs::read(file).with_context(|| format!("cannot read {file}"))?.into())
+            }
+        };
+        let json = (header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+        let request = Request {
+            method,
+            host: url.host().context("the address has no host")?.trim_end_matches('.').to_ascii_lowercase(),
+            path_and_query: url
+                .path_and_query()
+                .cloned()
+                .unwrap_or(http::uri::PathAndQuery::from_static("/")),
+            headers: HeaderMap::from_iter(self.body.is_some().then_some(json)),
+            body,
+        };
+        Ok((request, url.port_u16().unwrap_or(if url.scheme_str() == Some("http") { 80 } else { 443 })))
+    }
+}
+
+fn of_host(policy: &InForce, host: &str, port: u16) -> Explanation {
+    let Some(rule) = policy.host_rule(host, port) else {
+        let refusal = Refusal::new(Reason::Host, format!("{host}, port {port}, is not in `hosts`."));
+        return refused(refusal.with_flag("--host", super::replay::host_entry(host, port)));
+    };
+    Explanation { verdict: "allow", rule: Some(rule.text.to_string()), ..Explanation::default() }
+}
+
+fn of_request(session: &Session, policy: &InForce, request: Request) -> anyhow::Result<Explanation> {
+    let mut call = match session.read(policy, request) {
+        Ok(call) => call,
+        Err(unread) => {
+            let (operation, repository) =
+                (unread.operation.map(|it| it.to_string()), unread.repository.map(|it| it.to_string()));
+            return Ok(Explanation { operation, repository, ..refused(unread.refusal) });
+        }
+    };
+    let mut facts = Facts::default();
+    // Offline, a name is taken to be the repository's present one.
+    if let Err(Stop::Need(needs)) = screen(policy, &call, &facts) {
+        for need in needs {
+            if let Need::Repository(RepositoryId::Alias(name)) = &need {
+                facts.insert(need.clone(), Fact::Repository(name.clone()));
+            }
+        }
+    }
+    let api = Api { hosts: session.hosts(), lookup: &Offline };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let prepared = runtime.block_on(session.prepare(policy, &mut call, &mut facts, api));
+    let call = Arc::new(call);
+
+    let mut explanation = match (prepared, judge(policy, &call, &facts, None)) {
+        (Err(refusal), _) if refusal.reason != Reason::FactUnavailable => refused(refusal),
+        (Ok(()), Verdict::Refuse(refusal)) => refused(refusal),
+        (Err(_), Verdict::Refuse(refusal)) if !call.actions.is_empty() => refused(refusal),
+        (Err(_), _) => depends("the objects that the request refers to".into()),
+        (_, Verdict::Need(needs)) => depends(needs.iter().map(question).collect::<Vec<_>>().join(", and ")),
+        (_, Verdict::Ask(ask)) => {
+            Explanation { verdict: "ask", approval: Some(ask.mode.word()), ..Explanation::default() }
+        }
+        (_, Verdict::Permit(_)) => Explanation { verdict: "allow", ..Explanation::default() },
+    };
+    if explanation.reason.is_none() {
+        match judge(policy, &call, &facts, Some(&Approval::Shadow)) {
+            Verdict::Permit(permit) if permit.rule().is_none() => {
+                explanation.rule = Some(permit.admitted_by().into())
+            }
+            Verdict::Permit(permit) => explanation.cite(permit.rule()),
+            _ => explanation.cite(admitting_rule(policy, &call, &facts).as_ref()),
+        }
+    }
+    let operations: Vec<_> =
+        call.actions.iter().filter_map(|action| Some(action.operation?.name())).collect();
+    explanation.operation = Some(operations.join(", ")).filter(|names| !names.is_empty());
+    explanation.repository = call.repository(&facts).map(ToString::to_string);
+    Ok(explanation)
+}
+
+/// The rule for a call whose guardrails cannot be judged yet.
+fn admitting_rule(policy: &InForce, call: &Call, facts: &Facts) -> Option<Rule> {
+    let (method, path) = (&call.request.method, call.path.as_deref());
+    match policy.current.rules.decide(method, path, call.operation(), call.repository(facts)) {
+        Decision::Admit(rule) => Some(rule),
+        Decision::Deny(_) | Decision::NoRule => None,
+    }
+}
+
+impl Explanation {
+    fn cite(&mut self, rule: Option<&Rule>) {
+        (self.rule, self.line) = rule.map(|rule| (rule.text().to_owned(), rule.origin().to_string())).unzip();
+    }
+}
+
+fn refused(Refusal { reason, message, rule, flag }: Refusal) -> Explanation {
+    let (reason, message) = (Some(reason.as_str()), Some(message));
+    let mut explanation = Explanation { verdict: "refuse", reason, message, flag, ..Explanation::default() };
+    explanation.cite(rule.as_ref());
+    explanation
+}
+
+fn depends(questions: String) -> Explanation {
+    let message = Some(format!("Nothing refuses it so far. The sandbox would ask GitHub about {questions}."));
+    Explanation { verdict: "depends", message, ..Explanation::default() }
+}
+
+fn question(need: &Need) -> String {
+    match need {
+        Need::Repository(_) => "the repository behind the id".into(),
+        Need::PullRequest(_, number) => format!("the branches of pull request {number}"),
+        Need::Commit(_, revision) => format!("the commit that {revision} names"),
+        Need::History(_) => "the commits and files that the ref would gain".into(),
+    }
+}
+
+struct Offline;
+
+impl Lookup for Offline {
+    fn send(&self, _: Request) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
+        Box::pin(async {
+            Err(Refusal::new(Reason::FactUnavailable, "`policy explain` asks GitHub nothing."))
+        })
+    }
+}
