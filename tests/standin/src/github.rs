@@ -41,7 +41,8 @@ impl GitHub {
 
     /// Refuses a wrong credential, and a write to the API without one. Each part hides what is private.
     fn check_token(&self, request: &Request) -> Option<Response> {
-        if request.service == Service::Storage || self.is_authenticated(request) {
+        let is_signed = request.service == Service::Storage || request.host == "lfs.github.com";
+        if is_signed || self.is_authenticated(request) {
             return None;
         }
         if request.header("authorization").is_some() {
