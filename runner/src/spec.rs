@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// A command and the world around it.
 ///
-/// The runner itself supplies [`SYSTEM_FOLDERS`], private `/tmp`, `/var/tmp`, `/run`, `/dev` and `/proc`,
-/// and `/etc/{hosts,resolv.conf,nsswitch.conf,passwd,group}`.
+/// The runner itself supplies [`PRIVATE_FOLDERS`] and `/etc/{hosts,resolv.conf,nsswitch.conf}`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Spec {
     /// The program and its arguments. The program is looked up inside, on the `PATH` of `environment`.
@@ -27,59 +26,58 @@ pub struct Spec {
     pub direct_ports: Vec<u16>,
 }
 
-/// One part of the file system inside. Paths are absolute.
+/// One part of the file system inside.
 ///
-/// A missing target is created, on the host too if it lies in a writable bind. The agent can rename neither a
-/// target nor a folder that leads to one.
+/// A missing target is created, on the host too if it lies in a writable bind. The command can rename neither
+/// a target nor a folder that leads to one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Mount {
-    /// A file or folder of the host, which must exist.
-    Bind {
-        #[serde(with = "path_bytes")]
-        source: PathBuf,
-        #[serde(with = "path_bytes")]
-        target: PathBuf,
-        writable: bool,
-    },
-    /// A read-only file with these contents.
-    File {
-        #[serde(with = "path_bytes")]
-        target: PathBuf,
-        #[serde(with = "serde_bytes")]
-        contents: Vec<u8>,
-    },
+pub struct Mount {
+    /// An absolute path that leads through no symbolic link.
+    #[serde(with = "path_bytes")]
+    pub target: PathBuf,
+    pub kind: MountKind,
+}
+
+/// What a [`Mount`] puts at its target.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum MountKind {
+    /// A file or folder of the host, named by a path with no symbolic link in it.
+    Bind(#[serde(with = "path_bytes")] PathBuf, Access),
+    /// A file with these contents.
+    File(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// A symbolic link to this place.
+    Link(#[serde(with = "path_bytes")] PathBuf),
     /// An empty, writable folder in memory.
-    Scratch {
-        #[serde(with = "path_bytes")]
-        target: PathBuf,
-    },
-    /// A path of the *host*, which need not exist yet. Wherever a bind would show it, it is absent, or empty
-    /// and read-only. A bind whose source lies strictly inside it is still shown.
-    Hidden {
-        #[serde(with = "path_bytes")]
-        path: PathBuf,
-    },
+    Scratch,
+    /// An empty, read-only folder, but for the mounts in it.
+    Empty,
+    /// Nothing: what is there stays, and can be neither renamed nor removed.
+    Pin,
+}
+
+/// What the command may do in a bind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    Write,
+    /// Write, in a folder that only sandboxes use. Whatever is in the way of a mount there is moved aside.
+    Own,
 }
 
 impl Mount {
-    /// A host path, read-only, at the same place inside.
-    pub fn read_only(path: impl AsRef<Path>) -> Self {
-        Self::Bind { source: path.as_ref().into(), target: path.as_ref().into(), writable: false }
+    /// `kind` at `target`.
+    pub fn new(target: impl Into<PathBuf>, kind: MountKind) -> Self {
+        Self { target: target.into(), kind }
     }
 
-    /// A host path, writable, at the same place inside.
-    pub fn writable(path: impl AsRef<Path>) -> Self {
-        Self::Bind { source: path.as_ref().into(), target: path.as_ref().into(), writable: true }
+    /// A host path at the same place inside.
+    pub fn shared(path: impl AsRef<Path>, access: Access) -> Self {
+        Self::new(path.as_ref(), MountKind::Bind(path.as_ref().into(), access))
     }
 
-    /// A read-only file with these contents.
+    /// A file with these contents.
     pub fn file(target: impl Into<PathBuf>, contents: impl Into<Vec<u8>>) -> Self {
-        Self::File { target: target.into(), contents: contents.into() }
-    }
-
-    /// A host path that no bind may show.
-    pub fn hidden(path: impl Into<PathBuf>) -> Self {
-        Self::Hidden { path: path.into() }
+        Self::new(target, MountKind::File(contents.into()))
     }
 }
 
@@ -111,23 +109,8 @@ impl fmt::Display for Enforcer {
     }
 }
 
-/// The host's folders that every sandbox shows read-only, where they exist.
-pub const SYSTEM_FOLDERS: &[&str] = &[
-    "/usr",
-    "/etc",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/nix/store",
-    "/gnu/store",
-    "/var/cache/fontconfig",
-    "/var/lib/ca-certificates",
-    "/sys/devices/system/cpu",
-    "/sys/kernel/mm/transparent_hugepage",
-];
+/// The folders of which every sandbox has its own.
+pub const PRIVATE_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/run", "/dev", "/dev/shm", "/proc"];
 
 /// serde's own form of a path fails on names that are not UTF-8.
 mod path_bytes {

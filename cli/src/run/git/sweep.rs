@@ -239,5 +239,5 @@ fn is_dot_git(name: &OsStr) -> bool {
 }
 
 const GIT_SUBFOLDERS: &[&str] = &["objects", "refs", "logs", "info", "hooks", "lfs", "modules", "worktrees"];
-const SUFFIX: &str = ".untrusted";
+pub const SUFFIX: &str = ".untrusted";
 const MOST_REPORTED: usize = 10;

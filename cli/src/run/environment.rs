@@ -1,0 +1,188 @@
+//! The agent's variables: the user's, without credentials and without what leads to the host.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use sandbox_github::secrets::Scanner;
+use sandbox_policies::{Policy, SecretSource};
+use sandbox_receipts::SIGNING_KEY_VARIABLE;
+use secrecy::ExposeSecret;
+
+/// What the command gets, and the names of what it does not.
+pub struct Environment {
+    variables: BTreeMap<OsString, OsString>,
+    withheld: Vec<String>,
+}
+
+impl Environment {
+    /// Filters this process's variables. Those in `passed` go in whatever they hold.
+    pub fn inherit(passed: &[String], secrets: &Secrets) -> Self {
+        let mut environment = Self { variables: BTreeMap::new(), withheld: Vec::new() };
+        for (name, value) in env::vars_os() {
+            let text = name.to_string_lossy().into_owned();
+            let is_passed = passed.contains(&text) && text != SIGNING_KEY_VARIABLE;
+            if !is_passed && is_about_the_host(&text) {
+                continue;
+            }
+            if !is_passed && secrets.include(&text, &value.to_string_lossy()) {
+                environment.withheld.push(text);
+            } else {
+                environment.variables.insert(name, value);
+            }
+        }
+        environment.withheld.sort();
+        environment
+    }
+
+    /// Sets a variable, in place of whatever the user had.
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.withheld.retain(|withheld| withheld != name);
+        self.variables.insert(name.into(), value.as_ref().into());
+    }
+
+    /// Sets a variable that the agent would otherwise lack.
+    pub fn set_default(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.variables.entry(name.into()).or_insert_with(|| value.as_ref().into());
+    }
+
+    /// The variables, and the names of those that were withheld as credentials.
+    pub fn into_parts(self) -> (Vec<(OsString, OsString)>, Vec<String>) {
+        (self.variables.into_iter().collect(), self.withheld)
+    }
+}
+
+/// Recognises credentials: those that this run knows, and whatever looks like one.
+pub struct Secrets {
+    names: Vec<String>,
+    scanner: Scanner,
+}
+
+impl Secrets {
+    pub fn of(policy: &Policy) -> Self {
+        let mut names: Vec<String> = ALWAYS_SECRET.iter().map(|&name| name.into()).collect();
+        names.extend(policy.credentials.iter().map(|credential| credential.env.clone()));
+        let scanner = Scanner::default();
+        for source in policy.settings.secret_sources() {
+            match source {
+                SecretSource::Env(name) => names.push(name.clone()),
+                // A pipe can be read only once, and that is the proxy's to do.
+                SecretSource::File(file) if sandbox_proxy::token::secret_path(file).is_file() => {
+                    let secret = sandbox_proxy::token::read_secret(source);
+                    secret.iter().for_each(|secret| scanner.add_credential(secret.expose_secret()));
+                }
+                SecretSource::File(_) | SecretSource::Command(_) => {}
+            }
+        }
+        for value in names.iter().filter_map(|name| env::var(name).ok()) {
+            scanner.add_credential(value.trim());
+        }
+        Self { names, scanner }
+    }
+
+    /// `text` with each credential blanked out.
+    pub fn redact(&self, text: &str) -> String {
+        self.scanner.redact(text).into_owned()
+    }
+
+    fn include(&self, name: &str, value: &str) -> bool {
+        self.names.iter().any(|known| known == name)
+            || is_named_like_a_credential(name) && !is_plain_setting(value)
+            || has_password(value)
+            || self.scanner.redact(value) != value
+    }
+}
+
+fn is_named_like_a_credential(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let is_secret = |word: &str| {
+        SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
+    };
+    ["ACTIONS_", "INPUT_", "OP_SESSION"].iter().any(|prefix| name.starts_with(prefix))
+        || name.split(|character: char| !character.is_ascii_alphabetic()).any(is_secret)
+}
+
+/// `USE_AUTH=true` gives nothing away.
+fn is_plain_setting(value: &str) -> bool {
+    ["", "0", "1", "true", "false"].contains(&value)
+}
+
+fn has_password(value: &str) -> bool {
+    let in_url = |word| url::Url::parse(word).is_ok_and(|url| url.password().is_some());
+    value.split_whitespace().filter(|word| word.contains('@')).any(|word| in_url(word.trim_start_matches("jdbc:")))
+        || value.to_ascii_lowercase().contains("password=")
+}
+
+/// Whether the variable names a proxy, a socket, a folder or a git setting that does not exist inside.
+fn is_about_the_host(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let is_git = name.starts_with("GIT_") && !GIT_KEPT.iter().any(|kept| name.starts_with(kept));
+    is_git
+        || name.ends_with("_PROXY")
+        || name.starts_with("XDG_") && (name.ends_with("_HOME") || name == "XDG_RUNTIME_DIR")
+        || ["SUDO_", "SSH_", "DBUS_", "TMUX", "VSCODE_"].iter().any(|prefix| name.starts_with(prefix))
+        || HOST_ONLY.contains(&name.as_str())
+        || super::actions::COMMAND_FILES.contains(&name.as_str())
+}
+
+const ALWAYS_SECRET: &[&str] =
+    &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", SIGNING_KEY_VARIABLE];
+const SECRET_WORDS: &[&str] =
+    &["KEY", "KEYS", "PAT", "PASS", "PW", "AUTH", "AUTHORIZATION", "JWT", "DSN", "COOKIE", "WEBHOOK", "BEARER"];
+const SECRET_ENDINGS: &[&str] = &[
+    "TOKEN",
+    "SECRET",
+    "SECRETS",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "CREDS",
+    "APIKEY",
+    "ACCESSKEY",
+    "PRIVATEKEY",
+];
+const GIT_KEPT: &[&str] = &["GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_TERMINAL_PROMPT", "GIT_PAGER", "GIT_EDITOR", "GIT_TRACE", "GIT_LFS_"];
+const HOST_ONLY: &[&str] = &[
+    "TMPDIR",
+    "TMP",
+    "TEMP",
+    "OLDPWD",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "DOCKER_HOST",
+    "GPG_AGENT_INFO",
+    "GPG_TTY",
+    "NOTIFY_SOCKET",
+    "SSL_CERT_DIR",
+    "CARGO_HOME",
+    "GH_CONFIG_DIR",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_told_from_settings() {
+        let secrets = Secrets::of(&Policy::default());
+        for (name, value, is_secret) in [
+            ("AWS_SECRET_ACCESS_KEY", "abc", true),
+            ("npm_config__authToken", "abc", true),
+            ("PGPASSWORD", "abc", true),
+            ("ACTIONS_ID_TOKEN_REQUEST_URL", "https://example.com", true),
+            ("DATABASE_URL", "postgres://app:abc@db/app", true),
+            ("DATABASE_URL", "postgres://db/app", false),
+            ("MAX_TOKENS", "4096", false),
+            ("TOKENIZERS_PARALLELISM", "no", false),
+            ("GIT_AUTHOR_NAME", "A", false),
+            ("PATH", "/bin", false),
+        ] {
+            assert_eq!(secrets.include(name, value), is_secret, "{name}={value}");
+        }
+    }
+}

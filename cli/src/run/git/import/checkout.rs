@@ -1,0 +1,116 @@
+//! One working tree's `HEAD`, index and unfinished merge.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use super::references::{Keeper, whole_histories};
+use crate::run::git::discover::is_shared_index;
+use crate::run::git::disk::{self, Stamp};
+use crate::run::git::host::Host;
+use crate::run::git::refs::{is_id, symbolic};
+use crate::run::git::sweep::SUFFIX;
+use crate::run::git::view::{CheckoutView, View};
+use crate::run::remark;
+
+pub fn import(view: &View, position: usize, start: &CheckoutView, keeper: &mut Keeper) -> anyhow::Result<()> {
+    let (folder, host) = (view.path().join(&start.subfolder), Host(view.host.join(&start.subfolder)));
+    import_head(&disk::read_text(&folder.join("HEAD"))?, start, &host, keeper)?;
+    if Stamp::of(&folder.join("index")).is_some_and(|now| Some(now) != start.index) {
+        import_index(&folder, &view.starting_index(position), &host)?;
+    }
+    import_unfinished(&folder, start, &host)
+}
+
+fn import_head(now: &str, start: &CheckoutView, host: &Host, keeper: &mut Keeper) -> anyhow::Result<()> {
+    if now == start.head {
+        return Ok(());
+    }
+    let on_host = host.head()?;
+    let is_commit = is_id(now) && !whole_histories(host, [now].into()).is_empty();
+    match symbolic(now) {
+        _ if on_host == now => return Ok(()),
+        None if is_commit && on_host != start.head => return keeper.keep("HEAD", now, "changed on the host too"),
+        None if is_commit => host.git(&["update-ref", "-m", "sandbox", "--no-deref", "HEAD", now]).text("")?,
+        Some(branch) if branch.starts_with("refs/heads/") && on_host == start.head => {
+            host.git(&["symbolic-ref", "-m", "sandbox", "HEAD", branch]).text("")?
+        }
+        _ => {
+            remark(format_args!("HEAD of {} stays as the host has it; the agent's was {now:?}", start.tree.display()));
+            return Ok(());
+        }
+    };
+    if is_id(&start.head) {
+        keeper.leave_behind("HEAD", &start.head);
+    }
+    Ok(())
+}
+
+/// Stages what the agent staged, path by path, unless the host staged something else there meanwhile. The
+/// agent's file is never taken as it is: its times could make a changed file look unchanged.
+fn import_index(folder: &Path, starting: &Path, host: &Host) -> anyhow::Result<()> {
+    for name in disk::names(folder)?.into_iter().filter(|name| is_shared_index(name)) {
+        if !disk::exists(&host.0.join(&name)) {
+            disk::copy_with_time(&folder.join(&name), &host.0.join(&name))?;
+        }
+    }
+    let list = |index: &Path| host.git(&["ls-files", "--stage", "-z"]).with("GIT_INDEX_FILE", index).bytes("");
+    let (before, after) = (list(starting)?, list(&folder.join("index"))?);
+    if before == after {
+        return Ok(());
+    }
+    let on_host = list(&host.0.join("index"))?;
+    let (before, after, on_host) = (by_path(&before), by_path(&after), by_path(&on_host));
+
+    let (mut removals, mut additions) = (Vec::new(), Vec::new());
+    for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        if before.get(path) == after.get(path) || on_host.get(path) != before.get(path) {
+            continue;
+        }
+        if let Some(entry) = before.get(path).and_then(|entries| entries.first()) {
+            // Mode 0 removes a path in all its stages.
+            removals.extend([b"0", &entry[MODE_LENGTH..], b"\0"].concat());
+        }
+        additions.extend(after.get(path).into_iter().flatten().flat_map(|entry| entry.iter().chain(b"\0")));
+    }
+    host.git(&["update-index", "--add", "--replace", "-z", "--index-info"]).bytes([removals, additions].concat())?;
+    Ok(())
+}
+
+/// The entries of a listing, each `MODE ID STAGE<tab>PATH`. A path in conflict has several.
+fn by_path(listing: &[u8]) -> BTreeMap<&[u8], Vec<&[u8]>> {
+    let mut paths = BTreeMap::<_, Vec<_>>::new();
+    for entry in listing.split(|&byte| byte == 0) {
+        if let Some(tab) = entry.iter().position(|&byte| byte == b'\t') {
+            paths.entry(&entry[tab + 1..]).or_default().push(entry);
+        }
+    }
+    paths
+}
+
+/// A merge goes on where the agent left it. A rebase does not: its list of steps can hold commands.
+fn import_unfinished(folder: &Path, start: &CheckoutView, host: &Host) -> anyhow::Result<()> {
+    let was_set_aside = |name: &str| disk::exists(&folder.join(format!("{name}{SUFFIX}")));
+    for name in &start.under_way {
+        if !disk::exists(&folder.join(name)) && !was_set_aside(name) {
+            disk::remove(&host.0.join(name))?;
+        }
+    }
+    let is_new = |name: &str| !start.under_way.iter().any(|known| known == name);
+    for name in ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"].into_iter().filter(|name| is_new(name)) {
+        let commits = disk::read_text(&folder.join(name))?;
+        if !commits.is_empty() && commits.lines().all(is_id) && !disk::exists(&host.0.join(name)) {
+            fs::write(host.0.join(name), commits + "\n")?;
+            disk::copy(&folder.join("MERGE_MSG"), &host.0.join("MERGE_MSG"))?;
+        }
+    }
+    if ["rebase-merge", "rebase-apply"].into_iter().any(|name| is_new(name) && was_set_aside(name)) {
+        remark(format_args!(
+            "the agent left a rebase unfinished in {}: HEAD is where it stopped, and its branch is as before",
+            start.tree.display()
+        ));
+    }
+    Ok(())
+}
+
+const MODE_LENGTH: usize = "100644".len();

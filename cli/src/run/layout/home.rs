@@ -1,0 +1,72 @@
+//! Each agent's own home, which stands where the user's is on the host.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Context;
+use sandbox_runner::{Access, Identity, Mount, MountKind};
+use sha2::{Digest, Sha256};
+
+use super::{Layout, Route, Zone};
+use crate::paths;
+use crate::run::create_private_folder;
+
+/// Which home a run gets.
+pub enum Home<'a> {
+    /// That of an agent in a policy file.
+    Named(&'a str),
+    /// That of an agent made of flags. Folders that merely have the same name do not share one.
+    OfFolder(&'a str, &'a Path),
+    /// An empty one, in memory.
+    Fresh,
+}
+
+impl Layout {
+    /// Call this before anything in the user's home is shared.
+    pub fn add_home(&mut self, home: Home) -> anyhow::Result<()> {
+        let name = match home {
+            Home::Named(agent) => Some(agent.to_owned()),
+            Home::OfFolder(agent, folder) => {
+                let digest = Sha256::digest(folder.as_os_str().as_encoded_bytes());
+                Some(format!("{agent}@{}", hex::encode(&digest[..4])))
+            }
+            Home::Fresh => None,
+        };
+        let kind = match name.map(|name| self.homes.join(name)) {
+            Some(folder) => {
+                create_private_folder(&folder).with_context(|| {
+                    format!("cannot make the agent's home {} (--fresh-home needs none)", folder.display())
+                })?;
+                MountKind::Bind(folder, Access::Own)
+            }
+            None => MountKind::Scratch,
+        };
+        self.add(Mount::new(self.home_inside(), kind), Zone::Private);
+        self.add_links(Route::of(&paths::home()?)?);
+        self.add_user();
+        Ok(())
+    }
+
+    /// The agent's `$HOME`.
+    pub fn home_inside(&self) -> PathBuf {
+        if self.home.parent().is_some() { self.home.clone() } else { "/home/agent".into() }
+    }
+
+    /// The daemon that knows a user from a directory service cannot be asked inside.
+    fn add_user(&mut self) {
+        let Identity { uid, gid } = Identity::current();
+        let Ok(users) = fs::read_to_string(USERS) else { return };
+        if !users.lines().any(|line| line.split(':').nth(2) == Some(&uid.to_string())) {
+            let name = env::var("USER").unwrap_or_else(|_| "agent".into());
+            let line = format!("{name}:x:{uid}:{gid}::{}:/bin/sh", self.home_inside().display());
+            self.replace(Path::new(USERS), format!("{}\n{line}\n", users.trim_end()));
+        }
+    }
+}
+
+/// The folder of all agents' homes.
+pub fn folder() -> anyhow::Result<PathBuf> {
+    Ok(paths::data()?.join("homes"))
+}
+
+const USERS: &str = "/etc/passwd";

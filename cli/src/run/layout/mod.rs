@@ -1,0 +1,213 @@
+//! What the agent sees of the host's files: nothing, but for what is added here.
+
+mod home;
+mod route;
+mod secrets;
+mod shares;
+mod toolchains;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use sandbox_runner::{Access, Mount, MountKind, PRIVATE_FOLDERS};
+
+pub use self::home::Home;
+use self::route::Route;
+pub use self::route::real_path;
+
+/// The file system inside, while it is being planned. Its paths are real: they hold no symbolic link.
+pub struct Layout {
+    home: PathBuf,
+    homes: PathBuf,
+    workspace: Option<PathBuf>,
+    writable: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
+    /// The deepest entry above a path says what the agent can do with it.
+    zones: BTreeMap<PathBuf, Zone>,
+    mounts: Vec<Mount>,
+    pinned_links: RefCell<Vec<PathBuf>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Zone {
+    /// What is there inside is not the host's.
+    Private,
+    Readable,
+    Writable,
+    /// In a writable folder, but read-only or covered by a private copy.
+    Guarded,
+}
+
+impl Layout {
+    /// The system's folders, read-only.
+    pub fn system() -> anyhow::Result<Self> {
+        let mut layout = Self {
+            home: real_path(&crate::paths::home()?),
+            homes: real_path(&home::folder()?),
+            workspace: None,
+            writable: Vec::new(),
+            readable: Vec::new(),
+            zones: PRIVATE_FOLDERS.iter().map(|folder| (folder.into(), Zone::Private)).collect(),
+            mounts: Vec::new(),
+            pinned_links: RefCell::default(),
+        };
+        for folder in SYSTEM_FOLDERS {
+            layout.show_if_present(Path::new(folder));
+        }
+        Ok(layout)
+    }
+
+    /// The user's home on the host.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// The folder of all agents' homes.
+    pub fn homes(&self) -> &Path {
+        &self.homes
+    }
+
+    /// The working directory, if the agent may write it.
+    pub fn workspace(&self) -> Option<&Path> {
+        self.workspace.as_deref()
+    }
+
+    /// The workspace and the paths of `write`.
+    pub fn writable(&self) -> &[PathBuf] {
+        &self.writable
+    }
+
+    /// The paths of `read`.
+    pub fn readable(&self) -> &[PathBuf] {
+        &self.readable
+    }
+
+    /// Whether the agent finds something of the host's at `path`.
+    pub fn is_visible(&self, path: &Path) -> bool {
+        self.zone(path) != Zone::Private
+    }
+
+    /// Whether `path` is in a writable share, guarded or not.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        matches!(self.zone(path), Zone::Writable | Zone::Guarded)
+    }
+
+    /// Whether the agent can change what the host has at `path`.
+    pub fn is_exposed(&self, path: &Path) -> bool {
+        self.zone(path) == Zone::Writable
+    }
+
+    /// Where `path` leads. It will go on leading there: the agent cannot replace a link on the way.
+    pub fn resolve(&self, path: &Path) -> anyhow::Result<PathBuf> {
+        let route = Route::of(path).with_context(|| format!("cannot follow {}", path.display()))?;
+        let exposed = route.links.into_iter().map(|(link, _)| link).filter(|link| self.is_exposed(link));
+        self.pinned_links.borrow_mut().extend(exposed);
+        Ok(route.end)
+    }
+
+    /// Shows the private `folder`, writable, in the place of `host`.
+    pub fn cover(&mut self, host: &Path, folder: &Path) {
+        self.add(Mount::new(host, MountKind::Bind(folder.into(), Access::Write)), Zone::Guarded);
+    }
+
+    /// Makes `path` read-only, if it exists and the agent could write it.
+    pub fn freeze(&mut self, path: &Path) {
+        if self.is_exposed(path) && path.exists() {
+            self.add(Mount::shared(path, Access::Read), Zone::Guarded);
+        }
+    }
+
+    /// Shows other contents, read-only, if the agent can see this file.
+    pub fn replace(&mut self, file: &Path, contents: impl Into<Vec<u8>>) {
+        if self.is_visible(file) && fs::symlink_metadata(file).is_ok_and(|found| !found.is_dir()) {
+            self.add(Mount::file(file, contents), Zone::Private);
+        }
+    }
+
+    /// Shows an empty folder, if the agent can see this one. Files may be added to it.
+    pub fn empty(&mut self, folder: &Path) {
+        if self.is_visible(folder) && folder.is_dir() {
+            self.add(Mount::new(folder, MountKind::Empty), Zone::Private);
+        }
+    }
+
+    /// Adds a file that exists only inside.
+    pub fn add_file(&mut self, target: impl Into<PathBuf>, contents: impl Into<Vec<u8>>) {
+        self.mounts.push(Mount::file(target, contents));
+    }
+
+    /// Shows `source`, read-only, at another path.
+    pub fn lend(&mut self, target: &Path, source: &Path) {
+        self.mounts.push(Mount::new(target, MountKind::Bind(source.into(), Access::Read)));
+    }
+
+    /// The plan, for the runner.
+    pub fn into_mounts(self) -> Vec<Mount> {
+        let pins = self.pinned_links.take().into_iter().filter(|link| self.is_exposed(link));
+        let pins: Vec<_> = pins.map(|link| Mount::new(link, MountKind::Pin)).collect();
+        self.mounts.into_iter().chain(pins).collect()
+    }
+
+    /// Shows `path` read-only, unless it is missing, or an agent may have chosen where it leads.
+    pub fn show_if_present(&mut self, path: &Path) {
+        let Ok(route) = Route::of(path) else { return };
+        let is_planted = route.links.iter().any(|(link, _)| self.is_writable(link));
+        if is_planted || !route.exists || self.is_too_wide(&route.end) && !is_system(path) {
+            return;
+        }
+        if !self.is_visible(&route.end) {
+            self.add(Mount::shared(&route.end, Access::Read), Zone::Readable);
+        }
+        self.add_links(route);
+    }
+
+    /// Whether sharing `folder` would share most of what the user or the system has.
+    fn is_too_wide(&self, folder: &Path) -> bool {
+        folder == self.home
+            || self.home.starts_with(folder) && folder.components().count() <= 2
+            || PRIVATE_FOLDERS.iter().chain(SYSTEM_FOLDERS).any(|own| Path::new(own).starts_with(folder))
+            || ["/proc", "/sys", "/dev/pts"].iter().any(|kernels| folder.starts_with(kernels))
+    }
+
+    /// Makes a path lead inside where it leads on the host.
+    fn add_links(&mut self, route: Route) {
+        for (link, place) in route.links {
+            if !self.is_visible(&link) {
+                self.mounts.push(Mount::new(link, MountKind::Link(place)));
+            }
+        }
+    }
+
+    fn add(&mut self, mount: Mount, zone: Zone) {
+        self.zones.insert(mount.target.clone(), zone);
+        self.mounts.push(mount);
+    }
+
+    fn zone(&self, path: &Path) -> Zone {
+        path.ancestors().find_map(|above| self.zones.get(above).copied()).unwrap_or(Zone::Private)
+    }
+}
+
+fn is_system(path: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path == Path::new(folder))
+}
+
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/usr",
+    "/etc",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/gnu/store",
+    "/var/cache/fontconfig",
+    "/var/lib/ca-certificates",
+    "/sys/devices/system/cpu",
+    "/sys/kernel/mm/transparent_hugepage",
+];

@@ -1,0 +1,124 @@
+//! Makes every common client inside trust the run's authority, beside those that it trusts outside.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::environment::Environment;
+use super::layout::{Layout, real_path};
+
+/// `authority` is the run's certificate, in DER.
+pub fn install(authority: &[u8], layout: &mut Layout, environment: &mut Environment) {
+    let mut system_bundles: Vec<_> = SYSTEM_BUNDLES.iter().filter_map(|file| fs::canonicalize(file).ok()).collect();
+    system_bundles.dedup();
+    let system = system_bundles.first().and_then(|file| fs::read(file).ok()).unwrap_or_default();
+    let added: Vec<_> = [authority.to_vec()].into_iter().chain(users_own(&system_bundles, layout)).collect();
+    let added_text: String = added.iter().map(|certificate| pem(certificate)).collect();
+    let bundle = [added_text.as_bytes(), &system].concat();
+
+    BUNDLE_VARIABLES.iter().for_each(|name| environment.set(name, BUNDLE));
+    ADDITION_VARIABLES.iter().for_each(|name| environment.set(name, ADDITIONS));
+    system_bundles.iter().for_each(|file| layout.replace(file, bundle.clone()));
+    let java_stores = java_stores(layout);
+    if !java_stores.is_empty() {
+        let store = java_store(&certificates(&bundle));
+        java_stores.iter().for_each(|file| layout.replace(file, store.clone()));
+    }
+    instruct_browsers(&added, layout);
+    layout.add_file(BUNDLE, bundle);
+    layout.add_file(ADDITIONS, added_text);
+}
+
+/// The authorities that the user added, such as a company's. Tunnelled hosts may need them.
+fn users_own(system_bundles: &[PathBuf], layout: &Layout) -> Vec<Vec<u8>> {
+    let named = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+    let mut files: Vec<_> = named.iter().filter_map(|name| layout.resolve(env::var_os(name)?.as_ref()).ok()).collect();
+    files.retain(|file| !system_bundles.contains(file) && file.is_file());
+    files.sort();
+    files.dedup();
+    // Only the certificates: such a file may hold a private key too.
+    files.iter().filter_map(|file| fs::read(file).ok()).flat_map(|text| certificates(&text)).collect()
+}
+
+fn certificates(text: &[u8]) -> Vec<Vec<u8>> {
+    CertificateDer::pem_slice_iter(text).flatten().map(|certificate| certificate.to_vec()).collect()
+}
+
+fn pem(certificate: &[u8]) -> String {
+    pem::encode(&pem::Pem::new("CERTIFICATE", certificate))
+}
+
+/// Java reads no variable without announcing it on stderr, so its own files are replaced.
+fn java_stores(layout: &Layout) -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let on_path = env::split_paths(&path).map(|folder| folder.join("java")).find(|java| java.is_file());
+    let on_path = on_path.and_then(|java| Some(real_path(&java).parent()?.parent()?.to_owned()));
+    let homes = on_path.into_iter().chain(env::var_os("JAVA_HOME").map(PathBuf::from));
+    let mut stores: Vec<_> = homes.filter_map(|home| home.join("lib/security/cacerts").canonicalize().ok()).collect();
+    stores.retain(|store| layout.is_visible(store));
+    stores.dedup();
+    stores
+}
+
+/// A keystore in the JKS format, which every Java reads, under the customary password.
+fn java_store(certificates: &[Vec<u8>]) -> Vec<u8> {
+    const MAGIC: u32 = 0xfeed_feed;
+    const VERSION: u32 = 2;
+    const TRUSTED_CERTIFICATE: u32 = 2;
+    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+    let mut store = [MAGIC, VERSION, certificates.len() as u32].map(u32::to_be_bytes).concat();
+    for (number, certificate) in certificates.iter().enumerate() {
+        let (alias, date, length) = (text(&number.to_string()), [0; 8], (certificate.len() as u32).to_be_bytes());
+        for field in [&TRUSTED_CERTIFICATE.to_be_bytes()[..], &alias, &date, &text("X.509"), &length, certificate] {
+            store.extend_from_slice(field);
+        }
+    }
+    let mut checksum = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+    "changeit".encode_utf16().for_each(|unit| checksum.update(&unit.to_be_bytes()));
+    checksum.update(b"Mighty Aphrodite");
+    checksum.update(&store);
+    store.extend(checksum.finish().as_ref());
+    store
+}
+
+/// Chromium has its own store, and takes additions from a managed policy.
+fn instruct_browsers(authorities: &[Vec<u8>], layout: &mut Layout) {
+    let encoded: Vec<_> = authorities.iter().map(|certificate| BASE64_STANDARD.encode(certificate)).collect();
+    let policy = serde_json::json!({ "CACertificates": encoded }).to_string();
+    for (folder, browsers) in [("/etc/chromium", &[""][..]), ("/etc/opt", &["chrome", "chrome_for_testing"])] {
+        let folder = Path::new(folder);
+        if fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir()) {
+            layout.empty(folder);
+            for browser in browsers {
+                layout.add_file(folder.join(browser).join("policies/managed/sandbox.json"), policy.clone());
+            }
+        }
+    }
+}
+
+const BUNDLE: &str = "/run/sandbox/ca-bundle.pem";
+const ADDITIONS: &str = "/run/sandbox/ca.pem";
+const SYSTEM_BUNDLES: &[&str] = &[
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+/// These replace a client's roots.
+const BUNDLE_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "AWS_CA_BUNDLE",
+    "NIX_SSL_CERT_FILE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+];
+/// These add to them.
+const ADDITION_VARIABLES: &[&str] = &["NODE_EXTRA_CA_CERTS", "DENO_CERT"];

@@ -1,0 +1,93 @@
+//! Plans the world inside from the policy: files, variables and trust.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use sandbox_github::{Hosts, Service};
+use sandbox_policies::{Agent, Live, SecretSource, Settings};
+use sandbox_proxy::token::secret_path;
+use sandbox_proxy::{AttachedKey, new_credential};
+
+use super::environment::Environment;
+use super::layout::{Home, Layout, real_path};
+use super::{Args, actions, create_private_folder, git, remark};
+use crate::paths;
+
+/// The files that the agent sees, and where it starts.
+pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layout, PathBuf)> {
+    let directory = std::env::current_dir().context("the working directory is gone")?;
+    let mut layout = Layout::system()?;
+    layout.add_home(match live.path() {
+        _ if args.fresh_home => Home::Fresh,
+        Some(_) => Home::Named(&agent.name),
+        None => Home::OfFolder(&agent.name, &directory),
+    })?;
+    let start = layout.share(&directory, agent)?;
+    layout.add_toolchains(&args.command[0]);
+    layout.hide_credentials();
+    actions::guard_files(&mut layout)?;
+
+    for (folder, what) in [
+        (paths::state()?, "receipts, keys and approvals"),
+        (paths::config()?, "the default policy"),
+        (layout.homes().to_owned(), "the homes of other agents"),
+    ] {
+        // If it were missing, the agent could make it.
+        if layout.is_exposed(&real_path(&folder)) {
+            create_private_folder(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        }
+        layout.forbid(&folder, what)?;
+    }
+    for source in live.starting().settings.secret_sources() {
+        if let SecretSource::File(file) = source {
+            layout.forbid(&secret_path(file), "a file that holds a credential")?;
+        }
+    }
+    for file in args.receipts.iter().chain(&args.oversight.defer) {
+        layout.check_output(file)?;
+    }
+    Ok((layout, start))
+}
+
+/// Keeps the agent from a file that the run writes. It must exist for that, and is made empty if need be.
+pub fn reserve(file: &Path, layout: &mut Layout) -> anyhow::Result<()> {
+    if layout.is_visible(&real_path(file)) {
+        let opened = File::options().append(true).create(true).open(file);
+        opened.with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    layout.forbid(file, "the record of its own run")
+}
+
+/// Tells clients where they are, and gives them the run's own credential for GitHub.
+pub fn introduce(environment: &mut Environment, credential: &str, settings: &Settings, layout: &Layout) {
+    environment.set("HOME", layout.home_inside());
+    environment.set("GIT_CONFIG_SYSTEM", git::SYSTEM_CONFIG);
+    environment.set("GITHUB_TOKEN", credential);
+    environment.set("GH_TOKEN", credential);
+    if let Some(host) = &settings.host {
+        environment.set("GH_ENTERPRISE_TOKEN", credential);
+        environment.set("GITHUB_ENTERPRISE_TOKEN", credential);
+        environment.set("GH_HOST", host);
+        environment.set("GITHUB_API_URL", Hosts::new(Some(host)).url(Service::Api, ""));
+    }
+    // Its look for a new release would be the first refusal of every run.
+    environment.set_default("GH_NO_UPDATE_NOTIFIER", "1");
+}
+
+/// Reads the keys that the agent may use, and gives it a placeholder for each.
+pub fn attach_keys(agent: &Agent, environment: &mut Environment) -> anyhow::Result<Vec<AttachedKey>> {
+    let mut keys = Vec::new();
+    for credential in &agent.credentials {
+        let value = sandbox_proxy::token::read_secret(&SecretSource::Env(credential.env.clone()))
+            .map_err(|cause| anyhow::anyhow!("[credentials.{}]: {cause}", credential.name))?;
+        let placeholder = new_credential();
+        environment.set(&credential.env, &placeholder);
+        keys.push(AttachedKey { credential: credential.clone(), placeholder, value });
+    }
+    let replaced = ["GITHUB_TOKEN", "GH_TOKEN"].into_iter().chain(agent.credentials.iter().map(|it| &*it.env));
+    for name in replaced.filter(|name| agent.env.iter().any(|passed| passed == name)) {
+        remark(format_args!("{name} needs no `env`: inside it holds a stand-in, and the proxy adds the real value"));
+    }
+    Ok(keys)
+}

@@ -1,0 +1,108 @@
+//! Process 1 of a sandbox. It holds no secret, and the command can neither signal nor inspect it.
+
+mod command;
+mod filter;
+mod mounts;
+mod plan;
+mod root;
+mod ruleset;
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::{env, process};
+
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::setsid;
+
+use self::command::{Child, Launch};
+pub use crate::sys::landlock_version;
+use crate::channel::{Channel, Order, Report};
+use crate::error::{During, Error, Result, no_namespaces};
+use crate::network::{self, inside, netfilter};
+use crate::supervise::wait_readable;
+use crate::sys;
+
+/// Call this first in `main`. In a process that was started as a sandbox's init, it never returns.
+pub fn become_init_if_asked() {
+    if process::id() != 1 || env::args_os().next().is_none_or(|name| name.as_bytes() != NAME.to_bytes()) {
+        return;
+    }
+    if let Ok(runner) = sys::inherited_channel().map(Channel::from)
+        && let Err(error) = serve(&runner)
+    {
+        let _ = runner.send(&Report::Failed(error), &[]);
+    }
+    process::exit(0);
+}
+
+/// Carries out orders until the command has ended. If the runner dies, its channel closes and this fails.
+fn serve(runner: &Channel) -> Result<()> {
+    let report = |report: Report, descriptors: &[BorrowedFd]| runner.send(&report, descriptors).during("report");
+    // Out of the user's session, so that their terminal sends us no signal and is not the command's /dev/tty.
+    setsid().during("start a session")?;
+    unshare(NAMESPACES).during("create the namespaces").map_err(no_namespaces)?;
+    let deaths = watch_children()?;
+    let (dialer, their_dialer) = Channel::pair()?;
+    let (mut launch, mut child, mut _rules) = (None, None::<Child>, None);
+
+    loop {
+        let [has_order, has_dial, has_death] = wait_readable([runner.as_fd(), dialer.as_fd(), deaths.as_fd()])?;
+        if has_dial {
+            network::hand_out_socket(&dialer).during("hand out a socket")?;
+        }
+        if has_death {
+            deaths.read_signal().during("learn of a child's end")?;
+            match child.as_ref().and_then(Child::reap) {
+                Some(ended @ Report::Ended(_)) => return report(ended, &[]),
+                Some(stopped) => report(stopped, &[])?,
+                None => {}
+            }
+        }
+        if !has_order {
+            continue;
+        }
+        match runner.receive().during("hear from the runner")?.0 {
+            Order::Open(identity) => {
+                identity.assume()?;
+                prctl::set_dumpable(false).during("close init to debuggers")?;
+                let [listener, dns, namespace] = inside::open()?;
+                report(Report::Done, &[listener.as_fd(), dns.as_fd(), namespace.as_fd(), their_dialer.as_fd()])?;
+            }
+            Order::Netfilter => match netfilter::install() {
+                Ok(socket) => {
+                    _rules = Some(socket);
+                    report(Report::Done, &[])?;
+                }
+                Err(error) => report(Report::Unavailable(error), &[])?,
+            },
+            Order::Listen(address) => report(Report::Done, &[inside::listen_on(address)?.as_fd()])?,
+            Order::Build(spec) => launch = Some(Launch::prepare(spec)?),
+            Order::Start => {
+                let launch = launch.take().ok_or_else(|| Error::new("start", "no file system was built"))?;
+                report(Report::Done, launch.master().as_slice())?;
+                child = Some(launch.start(runner)?);
+            }
+            Order::Signal { number, to_job } => child.iter().for_each(|child| child.signal(number, to_job)),
+        }
+    }
+}
+
+fn watch_children() -> Result<SignalFd> {
+    let step = "watch for the command's end";
+    // The command inherits the second, and so may take over its terminal while still in the background.
+    (Signal::SIGCHLD | Signal::SIGTTOU).thread_block().during(step)?;
+    SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC).during(step)
+}
+
+/// What init is called, and so how it knows itself.
+pub const NAME: &CStr = c"sandbox-init";
+
+const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWNET
+    .union(CloneFlags::CLONE_NEWNS)
+    .union(CloneFlags::CLONE_NEWIPC)
+    .union(CloneFlags::CLONE_NEWUTS)
+    .union(CloneFlags::CLONE_NEWCGROUP);

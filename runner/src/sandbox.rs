@@ -1,0 +1,120 @@
+//! A sandbox as the runner sees it, from its creation to the start of its command.
+
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::os::fd::AsFd;
+
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
+
+use crate::channel::{Channel, Order};
+use crate::error::{During, Result, no_namespaces};
+use crate::network::{Fence, Steering};
+use crate::{Enforcer, Identity, Network, Running, Spec, Terminal, init, supervise, sys};
+
+/// Empty namespaces, whose network is being set up in the background.
+pub struct Sandbox {
+    init: Init,
+    stage: Stage,
+}
+
+enum Stage {
+    Steering(Steering),
+    Fenced(Fence),
+}
+
+impl Sandbox {
+    /// Call this on the main thread before any other starts. `None` picks the best enforcer that works.
+    ///
+    /// Under `sudo`, this process is the calling user by the time it returns.
+    pub fn create(enforcer: Option<Enforcer>) -> Result<Self> {
+        let caller = Identity::adopt_sudo_caller()?;
+        let init = Init::spawn(caller.unwrap_or_else(Identity::current))?;
+        let steering = Steering::begin(enforcer, &init.channel)?;
+        let Some(caller) = caller else { return Ok(Self { init, stage: Stage::Steering(steering) }) };
+        let fence = steering.finish(&init.channel)?;
+        caller.assume()?;
+        Ok(Self { init, stage: Stage::Fenced(fence) })
+    }
+
+    /// Yields the listeners, while the file system is built in the background.
+    pub fn prepare(self, spec: Spec) -> Result<(Prepared, Network)> {
+        let Self { init, stage } = self;
+        let (host_ports, mut direct_ports) = (spec.host_ports.clone(), spec.direct_ports.clone());
+        init.channel.order(&Order::Build(spec));
+        let Fence { enforcer, listener, dns, dialer, program } = match stage {
+            Stage::Steering(steering) => steering.finish(&init.channel)?,
+            Stage::Fenced(fence) => fence,
+        };
+
+        let local = |port| Ok((port, init.listen(Ipv4Addr::LOCALHOST, port)?));
+        let host_ports = host_ports.into_iter().map(local).collect::<Result<_>>()?;
+        let listeners = if enforcer == Enforcer::Direct {
+            drop(listener);
+            direct_ports.sort_unstable();
+            direct_ports.dedup();
+            direct_ports.into_iter().map(|port| init.listen(Ipv4Addr::UNSPECIFIED, port)).collect::<Result<_>>()?
+        } else {
+            vec![listener]
+        };
+        let prepared = Prepared { init, enforcer, terminal: Terminal::find()?, _program: program };
+        Ok((prepared, Network { listeners, dns, host_ports, dialer }))
+    }
+}
+
+/// A sandbox whose command has not started. Dropping it ends everything inside.
+pub struct Prepared {
+    pub(crate) init: Init,
+    enforcer: Enforcer,
+    pub(crate) terminal: Option<Terminal>,
+    /// The eBPF program stays attached for as long as this lives.
+    _program: Option<aya::Ebpf>,
+}
+
+impl Prepared {
+    /// The enforcer in use.
+    pub fn enforcer(&self) -> Enforcer {
+        self.enforcer
+    }
+
+    /// The user's terminal, if a standard stream is one.
+    pub fn terminal(&self) -> Option<Terminal> {
+        self.terminal.clone()
+    }
+
+    /// Starts the command. From here on, signals to this process are the command's.
+    pub fn start(self) -> Result<Running> {
+        supervise::start(self)
+    }
+}
+
+/// Process 1 of the sandbox. When it dies, the kernel kills all others there.
+pub(crate) struct Init {
+    pid: Pid,
+    pub channel: Channel,
+}
+
+impl Init {
+    fn spawn(identity: Identity) -> Result<Self> {
+        let (channel, theirs) = Channel::pair()?;
+        let pid = sys::spawn_init(init::NAME, theirs.as_fd()).during("create a user namespace");
+        let init = Self { pid: pid.map_err(no_namespaces)?, channel };
+        identity.map_into(init.pid).during("map the user into the namespace").map_err(no_namespaces)?;
+        init.channel.order(&Order::Open(identity));
+        Ok(init)
+    }
+
+    fn listen(&self, address: Ipv4Addr, port: u16) -> Result<TcpListener> {
+        self.channel.order(&Order::Listen(SocketAddrV4::new(address, port)));
+        let [listener] = self.channel.descriptors()?;
+        Ok(listener.into())
+    }
+}
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        // It is our child and not yet reaped, so the id is still its own.
+        let _ = kill(self.pid, Signal::SIGKILL);
+        let _ = waitpid(self.pid, None);
+    }
+}

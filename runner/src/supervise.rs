@@ -1,0 +1,103 @@
+//! Stands in for the running command: passes signals on, stops when it stops, and reports its end.
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::Pid;
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
+
+use crate::channel::{Order, Report};
+use crate::error::{During, Result};
+use crate::terminal::Relay;
+use crate::{Prepared, sys};
+
+/// A running command. Dropping it ends everything inside.
+pub struct Running {
+    sandbox: Prepared,
+    signals: SignalDelivery<UnixStream, SignalOnly>,
+    relay: Option<Relay>,
+}
+
+pub fn start(sandbox: Prepared) -> Result<Running> {
+    let step = "listen for signals";
+    let (read, write) = UnixStream::pair().during(step)?;
+    let signals = SignalDelivery::with_pipe(read, write, SignalOnly, HANDLED).during(step)?;
+    sandbox.init.channel.order(&Order::Start);
+    let master = sandbox.init.channel.report()?.1.pop();
+    let relay = sandbox.terminal.clone().zip(master).map(|(terminal, master)| Relay::start(terminal, master));
+    Ok(Running { sandbox, signals, relay: relay.transpose()? })
+}
+
+impl Running {
+    /// Relays signals and the terminal until the command and all that it started are gone. Returns its status
+    /// as a shell would. Call it on the main thread.
+    pub fn wait(&mut self) -> Result<u8> {
+        let outcome = self.supervise();
+        self.relay = None;
+        outcome
+    }
+
+    fn supervise(&mut self) -> Result<u8> {
+        loop {
+            let [has_report, has_signal] =
+                wait_readable([self.sandbox.init.channel.as_fd(), self.signals.get_read().as_fd()])?;
+            if has_signal {
+                self.signals.pending().try_for_each(|signal| self.pass_on(signal))?;
+            }
+            if has_report {
+                match (self.sandbox.init.channel.report()?.0, &self.relay) {
+                    (Report::Ended(status), _) => return Ok(status),
+                    // Ctrl-Z went to the command's own terminal. The user's shell waits for our whole job.
+                    (Report::Stopped, Some(relay)) if relay.is_interactive() => self.suspend(Pid::from_raw(0))?,
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn pass_on(&self, signal: i32) -> Result<()> {
+        match (signal, &self.relay) {
+            (SIGWINCH, Some(relay)) => relay.resize(),
+            (SIGCONT, Some(relay)) => relay.resume(),
+            (SIGTSTP, relay) => {
+                self.send(SIGTSTP);
+                if !relay.as_ref().is_some_and(Relay::is_interactive) {
+                    self.suspend(Pid::this())?;
+                }
+            }
+            _ => self.send(signal),
+        }
+        Ok(())
+    }
+
+    fn suspend(&self, whom: Pid) -> Result<()> {
+        self.relay.iter().for_each(Relay::pause);
+        sys::suspend(whom).during("suspend")?;
+        self.relay.iter().for_each(Relay::resume);
+        self.send(SIGCONT);
+        Ok(())
+    }
+
+    fn send(&self, number: i32) {
+        let to_job = FROM_A_TERMINAL.contains(&number);
+        self.sandbox.init.channel.order(&Order::Signal { number, to_job });
+    }
+}
+
+/// Blocks until one of `sources` can be read or has ended, and says which.
+pub fn wait_readable<const N: usize>(sources: [std::os::fd::BorrowedFd; N]) -> Result<[bool; N]> {
+    let mut polled = sources.map(|source| PollFd::new(source, PollFlags::POLLIN));
+    match poll(&mut polled, PollTimeout::NONE) {
+        Err(Errno::EINTR) => Ok([false; N]),
+        outcome => outcome.map(|_| polled.map(|source| source.any() == Some(true))).during("wait for events"),
+    }
+}
+
+const HANDLED: [i32; 10] =
+    [SIGINT, SIGQUIT, SIGHUP, SIGTSTP, SIGCONT, SIGWINCH, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+/// A terminal sends these to a whole job, so we do too.
+const FROM_A_TERMINAL: [i32; 6] = [SIGINT, SIGQUIT, SIGHUP, SIGTSTP, SIGCONT, SIGWINCH];
