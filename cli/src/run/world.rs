@@ -41,7 +41,11 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
     }
     for source in live.starting().settings.secret_sources() {
         if let SecretSource::File(file) = source {
-            layout.forbid(&secret_path(file), "a file that holds a credential")?;
+            let file = secret_path(file);
+if layout.is_visible(&real_path(&file)) {
+    remark(format_args!("{} is hidden, but a new version of it would show for a moment: keep it outside the shared folders", file.display()));
+}
+layout.forbid(&file, "a file that holds a credential")?;
         }
     }
     for file in args.receipts.iter().chain(&args.oversight.defer) {

@@ -13,6 +13,7 @@ use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::unistd::{Pid, chdir, dup2_stderr, dup2_stdin, dup2_stdout, setpgid};
 use rustix::thread::{CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities};
 
+use super::upkeep::Upkeep;
 use super::{filter, plan, root, ruleset};
 use crate::channel::{Channel, Report};
 use crate::error::{During, Error, Result};
@@ -28,9 +29,10 @@ pub struct Launch {
 
 impl Launch {
     /// Builds the file system and moves into it.
-    pub fn prepare(spec: Spec) -> Result<Self> {
+    pub fn prepare(spec: Spec, upkeep: &mut Upkeep) -> Result<Self> {
         let mounts = plan::complete(spec.mounts);
         root::build(&mounts)?;
+upkeep.watch(root::covers(&mounts))?;
         chdir(&spec.directory).during(format_args!("enter {}", spec.directory.display()))?;
         let pty = Pty::replace_terminals().during("give the command a terminal")?;
         let ruleset = ruleset::create(&mounts)?;

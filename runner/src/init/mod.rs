@@ -6,6 +6,7 @@ mod mounts;
 mod plan;
 mod root;
 mod ruleset;
+mod upkeep;
 
 use std::ffi::CStr;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -19,6 +20,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::setsid;
 
 use self::command::{Child, Launch};
+use self::upkeep::Upkeep;
 pub use crate::sys::landlock_version;
 use crate::channel::{Channel, Order, Report};
 use crate::error::{During, Error, Result, no_namespaces};
@@ -46,11 +48,13 @@ fn serve(runner: &Channel) -> Result<()> {
     setsid().during("start a session")?;
     unshare(NAMESPACES).during("create the namespaces").map_err(no_namespaces)?;
     let deaths = watch_children()?;
-    let (dialer, their_dialer) = Channel::pair()?;
+    let mut upkeep = Upkeep::new()?;
+ let (dialer, their_dialer) = Channel::pair()?;
     let (mut launch, mut child, mut _rules) = (None, None::<Child>, None);
 
     loop {
-        let [has_order, has_dial, has_death] = wait_readable([runner.as_fd(), dialer.as_fd(), deaths.as_fd()])?;
+        let [has_order, has_dial, has_death, has_new_mounts] = wait_readable([runner.as_fd(), dialer.as_fd(), deaths.as_fd(), upkeep.as_fd()])?;
+if has_new_mounts { upkeep.restore()?; }
         if has_dial {
             network::hand_out_socket(&dialer).during("hand out a socket")?;
         }
@@ -80,7 +84,7 @@ fn serve(runner: &Channel) -> Result<()> {
                 Err(error) => report(Report::Unavailable(error), &[])?,
             },
             Order::Listen(address) => report(Report::Done, &[inside::listen_on(address)?.as_fd()])?,
-            Order::Build(spec) => launch = Some(Launch::prepare(spec)?),
+            Order::Build(spec) => launch = Some(Launch::prepare(spec, &mut upkeep)?),
             Order::Start => {
                 let launch = launch.take().ok_or_else(|| Error::new("start", "no file system was built"))?;
                 report(Report::Done, launch.master().as_slice())?;

@@ -13,6 +13,7 @@ use rustix::mount::MountAttrFlags;
 
 use super::mounts::{Tree, is_folder, open, open_or_make, open_parent};
 use super::plan;
+use super::upkeep::Cover;
 use crate::error::{During, Result, no_namespaces};
 use crate::{Access, Mount, MountKind, sys};
 
@@ -31,6 +32,20 @@ pub fn build(mounts: &[Mount]) -> Result<()> {
         read_only.extend(placed?);
     }
     read_only.iter().try_for_each(|tree| sys::restrict_mount(&tree.0, READ_ONLY, false)).during("seal the root")
+}
+
+/// The mounts that [`build`] made over something of the host's, to hide it or to make it read-only.
+pub fn covers(mounts: &[Mount]) -> Vec<Cover> {
+    let cover = |(index, Mount { target, kind }): (usize, &Mount)| {
+        let source = match (kind, &plan::enclosing(mounts, index)?.kind) {
+            (MountKind::File(_), MountKind::Bind(..)) => stored(index),
+            (MountKind::Empty, MountKind::Bind(..)) => filler(true),
+            (MountKind::Bind(source, Access::Read), MountKind::Bind(_, Access::Write)) if source == target => target.clone(),
+            _ => return None,
+        };
+        Some(Cover { target: target.clone(), source })
+    };
+    mounts.iter().enumerate().filter_map(cover).collect()
 }
 
 fn take_source(mount: &Mount) -> Result<Option<Tree>> {
@@ -58,8 +73,8 @@ fn enter_empty_root(processes: &Tree) -> io::Result<Tree> {
     processes.attach(open_or_make(Path::new("/proc"), true)?)?;
     let terminals = Tree::create("devpts", &[("ptmxmode", "666"), ("mode", "620")], MountAttrFlags::MOUNT_ATTR_NOEXEC)?;
     terminals.attach(open_or_make(Path::new("/dev/pts"), true)?)?;
-    open_or_make(&Path::new(STORE).join("folder"), true)?;
-    open_or_make(&Path::new(STORE).join("file"), false)?;
+    open_or_make(&filler(true), true)?;
+    open_or_make(&filler(false), false)?;
     Ok(root)
 }
 
@@ -82,10 +97,8 @@ fn place(mounts: &[Mount], index: usize, source: Option<Tree>) -> io::Result<Opt
                 pin(target, &plan::pins(mounts, index), *access)?;
             }
         }
-        (MountKind::File(contents), _) if in_bind || target.starts_with("/proc") => {
-            let stored = Path::new(STORE).join(index.to_string());
-            write(&stored, contents)?;
-            attach(&Tree::copy(&stored, READ_ONLY)?)?;
+        (MountKind::File(contents), _) if in_bind => {
+            write(&stored(index), contents)?; attach(&Tree::copy(&stored(index), READ_ONLY)?)?;
         }
         (MountKind::File(contents), _) => {
             open_parent(target)?;
@@ -118,8 +131,7 @@ fn pin(bind: &Path, paths: &[&Path], access: Access) -> io::Result<()> {
     let clean = Tree::copy(bind, MountAttrFlags::empty())?;
     for path in paths {
         let place = open_or_make(path, true)?;
-        let filler = Path::new(STORE).join(if is_folder(&place)? { "folder" } else { "file" });
-        Tree::copy(&filler, READ_ONLY)?.attach(place)?;
+        Tree::copy(&filler(is_folder(&place)?), READ_ONLY)?.attach(place)?;
     }
     Ok(clean.attach(open(bind)?)?)
 }
@@ -139,6 +151,15 @@ fn clear_way(target: &Path, wants_folder: bool) -> io::Result<()> {
 
 fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     File::options().write(true).create_new(true).mode(0o444).open(path)?.write_all(contents)
+}
+
+fn stored(index: usize) -> PathBuf {
+    Path::new(STORE).join(index.to_string())
+}
+
+/// An empty folder or file.
+fn filler(is_folder: bool) -> PathBuf {
+    Path::new(STORE).join(if is_folder { "folder" } else { "file" })
 }
 
 /// Where the files are kept that are mounted over others.

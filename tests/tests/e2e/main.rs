@@ -1,3 +1,11 @@
 //! End-to-end tests. They are one binary, which links once.
 
 mod world;
+mod clients;
+mod containment;
+mod crashes;
+mod files;
+mod first_use;
+mod running;
+mod terminal;
+mod workspace_git;
