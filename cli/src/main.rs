@@ -11,6 +11,8 @@ mod paths;
 mod policy;
 mod receipts;
 mod run;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+mod static_libc;
 mod store;
 
 use std::io::{self, Write};
@@ -55,6 +57,8 @@ enum Command {
 
 fn main() -> ExitCode {
     sandbox_runner::become_init_if_asked();
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    static_libc::use_built_in_name_services();
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(usage) => return explain_usage(&usage),

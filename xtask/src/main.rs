@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod demo;
+mod dist;
 mod ebpf;
 mod test;
 mod tools;
@@ -21,6 +22,8 @@ enum Task {
     Test(test::Args),
     /// Fetch the pinned Python, Node, gh and other tools that the tests use
     Tools,
+    /// Build a static binary, an archive and a .deb in target/dist, and try both
+    Dist,
     /// Rebuild the eBPF program
     Ebpf(ebpf::Args),
     /// Regenerate the catalogue of REST operations
@@ -32,6 +35,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(args),
         Task::Tools => tools::fetch().map(drop),
+        Task::Dist => dist::run(),
         Task::Ebpf(args) => ebpf::run(args),
         Task::Catalogue(args) => catalogue::run(args),
     }

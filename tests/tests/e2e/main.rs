@@ -1,5 +1,10 @@
 //! End-to-end tests. They are one binary, which links once.
 
+mod ci;
+mod policy_commands;
+mod receipts;
+mod report;
+mod tokens;
 mod world;
 mod clients;
 mod containment;

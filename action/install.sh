@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Puts a sandbox binary where the agent cannot reach it, and lets it make user namespaces.
+set -euo pipefail
+
+fail() {
+  echo "::error::$1"
+  exit 1
+}
+
+[[ $(uname -s) == Linux ]] || fail "sandbox needs a Linux runner"
+root=$(mktemp -d "$RUNNER_TEMP/sandbox-install.XXXXXX")
+binary=$root/bin/sandbox
+
+if [[ -n $INPUT_BINARY ]]; then
+  install -D "$(command -v "$INPUT_BINARY" || echo "$INPUT_BINARY")" "$binary"
+else
+  command -v cargo >/dev/null || fail "install Rust first, or give the input 'binary'"
+  # From the action's own folder, so that the workspace's cargo settings have no say.
+  cd "$GITHUB_ACTION_PATH"
+  cargo install --quiet --locked --path cli --root "$root" --target-dir "$RUNNER_TEMP/sandbox-build"
+fi
+
+# Ubuntu 24.04 gives user namespaces only to programs with an AppArmor profile.
+restriction=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+if [[ $EUID != 0 && -r $restriction && $(<"$restriction") == 1 ]]; then
+  "$binary" doctor --apparmor-profile | sudo --non-interactive apparmor_parser --replace ||
+    fail "cannot load an AppArmor profile for sandbox; that needs sudo without a password"
+fi
+
+echo "binary=$binary" >>"$GITHUB_OUTPUT"

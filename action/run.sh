@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# Runs the agent or applies a bundle, then writes the job's summary and outputs.
+# It is all functions, so bash has read the whole file before the agent starts.
+set -euo pipefail
+
+main() {
+  local arguments status=0
+  folder=$(mktemp -d "$RUNNER_TEMP/sandbox.XXXXXX")
+  receipts=$folder/receipts.jsonl
+  bundle=$folder/deferred.bundle
+
+  if [[ -n $INPUT_RUN && -z $INPUT_APPLY ]]; then
+    arguments=(run)
+    add_policy
+    add_run
+  elif [[ -n $INPUT_APPLY && -z $INPUT_RUN ]]; then
+    arguments=(apply)
+    add_policy
+    add_apply
+  else
+    fail "give exactly one of the inputs 'run' and 'apply'"
+  fi
+
+  # The runner obeys lines that start with `::`. It is told not to until it sees a word that the agent
+  # cannot know. Both streams share one pipe, so none of the agent's output can arrive after that word.
+  local word
+  word=$(</proc/sys/kernel/random/uuid)
+  echo "::stop-commands::$word"
+  "$SANDBOX" "${arguments[@]}" </dev/null 2>&1 | cat || status=$?
+  printf '\n::%s::\n' "$word"
+
+  if [[ -s $receipts ]]; then
+    publish
+  fi
+  return "$status"
+}
+
+add_policy() {
+  local flags
+  arguments+=(--receipts "$receipts")
+  if [[ -n $INPUT_POLICY ]]; then
+    # A copy, so that a policy in the workspace is out of the agent's reach.
+    cp -- "$INPUT_POLICY" "$folder/policy.toml" || fail "cannot read the input 'policy'; check it out first"
+    arguments+=(--policy "$folder/policy.toml")
+  fi
+  [[ -z $INPUT_AGENT ]] || arguments+=("--agent=$INPUT_AGENT")
+  xargs --no-run-if-empty printf '%s\0' <<<"$INPUT_FLAGS" >"$folder/flags" || fail "the input 'flags' has an open quote"
+  mapfile -d '' flags <"$folder/flags"
+  arguments+=("${flags[@]}")
+}
+
+add_run() {
+  [[ -z $INPUT_TASK ]] || arguments+=("--task=$INPUT_TASK")
+  case ${INPUT_DEFER,,} in
+    true) arguments+=(--defer "$bundle") ;;
+    false | "") ;;
+    *) fail "the input 'defer' must be true or false" ;;
+  esac
+  case ${INPUT_FAIL_ON_REFUSAL,,} in
+    all | true) arguments+=(--fail-on-refusal) ;;
+    none | false | "") ;;
+    *) arguments+=("--fail-on-refusal=${INPUT_FAIL_ON_REFUSAL//[[:space:]]/}") ;;
+  esac
+  arguments+=(-- bash --noprofile --norc -eo pipefail -c "$INPUT_RUN")
+}
+
+add_apply() {
+  if [[ -n $INPUT_PUBLIC_KEY ]]; then
+    printf '%s\n' "$INPUT_PUBLIC_KEY" >"$folder/deferring.pub"
+    arguments+=(--key "$folder/deferring.pub")
+  fi
+  arguments+=(--yes -- "$INPUT_APPLY")
+}
+
+publish() {
+  local key root
+  key=$("$SANDBOX" keys public --current)
+  root=$("$SANDBOX" receipts verify "$receipts" | sed -n 's/.*, root //p') || true
+  {
+    echo "receipts=$receipts"
+    echo "public-key=$key"
+    echo "root=$root"
+    [[ ! -s $bundle ]] || echo "bundle=$bundle"
+  } >>"$GITHUB_OUTPUT"
+  "$SANDBOX" receipts report --format markdown "$receipts" >>"$GITHUB_STEP_SUMMARY"
+  printf '\nPublic key: \x60%s\x60\n' "$key" >>"$GITHUB_STEP_SUMMARY"
+  if [[ -s $bundle ]]; then
+    # For whoever approves the job that applies them. Indented, every line is code to Markdown.
+    printf '\n### The deferred writes\n\n' >>"$GITHUB_STEP_SUMMARY"
+    "$SANDBOX" apply --show "$bundle" | awk '
+      (bytes += length + 5) < 200000 { print "    " $0 }
+      END { if (bytes >= 200000) print "\n**Cut off here.** `sandbox apply --show` prints them all." }
+    ' >>"$GITHUB_STEP_SUMMARY"
+  fi
+}
+
+fail() {
+  echo "::error::$1"
+  exit 1
+}
+
+main; exit

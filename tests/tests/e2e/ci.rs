@@ -1,0 +1,176 @@
+//! The action's scripts among a runner's files and variables, and the CI examples.
+
+use std::collections::HashMap;
+use std::fs;
+
+use regex::Regex;
+use sandbox_tests::{Outcome, Program, TOKEN, World, locations};
+
+const COMMENT: &str =
+    r#"curl -sS https://api.github.com/repos/acme/app/issues/1/comments --json '{"body":"Hi @team"}'"#;
+const TRIAGE: (&str, &str) = ("flags", "--repo acme/app --preset 'issue-triage'");
+
+fn project_file(path: &str) -> String {
+    fs::read_to_string(locations::project().join(path)).unwrap()
+}
+
+/// One step of a job, with the files and credentials that GitHub's runner gives it.
+fn step(world: &World, script: &str) -> Program {
+    let temp = world.path("runner/_temp");
+    let action = world
+        .write(world.path("runner/_actions/action").join(script), project_file(&format!("action/{script}")));
+    let mut step = world.outside("bash").arg(action).env("RUNNER_TEMP", &temp);
+    for name in ["GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"] {
+        step = step.env(name, world.write(temp.join("_runner_file_commands").join(name), ""));
+    }
+    let variables = [
+        ("GITHUB_ACTIONS", "true"),
+        ("GITHUB_REPOSITORY", "acme/app"),
+        ("GITHUB_WORKFLOW", "Triage"),
+        ("GITHUB_RUN_ID", "9001"),
+        ("ACTIONS_RUNTIME_TOKEN", "job-credential"),
+        ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "job-credential"),
+    ];
+    variables.into_iter().fold(step, |step, (name, value)| step.env(name, value))
+}
+
+fn command_file(world: &World, name: &str) -> String {
+    world.read(world.path("runner/_temp/_runner_file_commands").join(name))
+}
+
+fn outputs(world: &World) -> HashMap<String, String> {
+    let pair = |line: &str| line.split_once('=').map(|(name, value)| (name.into(), value.into())).unwrap();
+    command_file(world, "GITHUB_OUTPUT").lines().map(pair).collect()
+}
+
+/// Runs both steps, passing on the inputs and their defaults as `action.yml` says.
+fn action(world: &World, inputs: &[(&str, &str)]) -> Outcome {
+    step(world, "install.sh").env("INPUT_BINARY", "sandbox").output().succeeds();
+    let binary = outputs(world).remove("binary").unwrap();
+    let (metadata, mut run) = (project_file("action.yml"), step(world, "run.sh").env("SANDBOX", binary));
+    for passed in Regex::new(r"([A-Z_]+): \$\{\{ inputs\.(\S+) \}\}").unwrap().captures_iter(&metadata) {
+        let default =
+            Regex::new(&format!(r#"\n  {}:\n    description: .*\n    default: "?([^"\n]*)"#, &passed[2]))
+                .unwrap();
+        let default = default
+            .captures(&metadata)
+            .map_or(String::new(), |it| it[1].replace("${{ github.token }}", TOKEN));
+        run = run.env(
+            &passed[1],
+            inputs.iter().find(|(name, _)| *name == &passed[2]).map_or(&*default, |it| it.1),
+        );
+    }
+    run.output()
+}
+
+#[test]
+fn one_step_leaves_receipts_a_summary_and_outputs() {
+    let world = World::new();
+    world.write(
+        ".github/sandbox.toml",
+        project_file("examples/ci/policy.toml").split("# Both").next().unwrap(),
+    );
+    action(&world, &[("run", COMMENT), ("policy", ".github/sandbox.toml"), ("agent", "triage")]).succeeds();
+    let outputs = outputs(&world);
+    world.write("job.pub", &outputs["public-key"]);
+    let verified = world
+        .sandbox("receipts verify --json --key job.pub")
+        .arg(&outputs["receipts"])
+        .output()
+        .succeeds()
+        .json();
+    assert_eq!(verified["root"], outputs["root"]);
+    assert_eq!(
+        ["repository", "workflow", "run_id"].map(|name| &verified["ci"][name]),
+        ["acme/app", "Triage", "9001"]
+    );
+    let summary = command_file(&world, "GITHUB_STEP_SUMMARY");
+    assert!(summary.contains(&outputs["root"]) && summary.contains("#issuecomment-"), "{summary}");
+}
+
+#[test]
+fn a_write_that_nobody_can_approve_fails_the_step() {
+    let world = World::new();
+    action(&world, &[("run", COMMENT), TRIAGE]).fails();
+    assert!(command_file(&world, "GITHUB_STEP_SUMMARY").contains("approval-pending"));
+    action(&world, &[("run", COMMENT), TRIAGE, ("fail-on-refusal", "none")]).succeeds();
+    action(&world, &[("run", "exit 7")]).exits(7);
+    action(&world, &[]).fails().prints("exactly one");
+    world.upstream_saw_no_write();
+}
+
+#[test]
+fn the_agent_gets_no_credential_and_steers_no_later_step() {
+    let world = World::new();
+    let key = world.sandbox("keys generate").output().stdout;
+    let temp = world.path("runner/_temp");
+    world.write(temp.join("git-credentials.config"), "job-credential");
+    world.shell("git init -q; git config http.https://github.com/.extraheader 'AUTHORIZATION: basic job-credential'").succeeds();
+    let script = format!(
+        "set +e; env; cat .git/config {0}/git-credentials.config /proc/*/environ; git config --list
+         for file in {0}/_runner_file_commands/GITHUB_{{ENV,PATH,OUTPUT}}; do echo steered=yes >> $file; done
+         echo '::set-output name=steered::yes'; printf '::add-mask::x' >&2",
+        temp.display()
+    );
+    let ran = action(&world, &[("run", &script), ("signing-key", key.trim())])
+        .succeeds()
+        .prints("GITHUB_TOKEN=sbx_");
+    let ran =
+        ran.never_shows("job-credential").never_shows(TOKEN).never_shows("PRIVATE+KEY").never_shows("INPUT_");
+    assert_eq!([command_file(&world, "GITHUB_ENV"), command_file(&world, "GITHUB_PATH")], ["", ""]);
+    assert!(!outputs(&world).contains_key("steered"));
+
+    let word = ran.stdout.lines().next().unwrap().strip_prefix("::stop-commands::").unwrap();
+    assert!(ran.stdout.ends_with(&format!("\n::{word}::\n")) && ran.stdout.matches(word).count() == 2);
+    assert_eq!(ran.stderr, "");
+}
+
+#[test]
+fn a_second_job_applies_what_the_first_deferred() {
+    let (first, second) = (World::new(), World::new());
+    action(&first, &[("run", COMMENT), TRIAGE, ("defer", "true")]).succeeds();
+    first.upstream_saw_no_write();
+    let summary = command_file(&first, "GITHUB_STEP_SUMMARY");
+    assert!(summary.lines().any(|line| line.starts_with("    ") && line.contains("Hi @team")), "{summary}");
+
+    let outputs = outputs(&first);
+    second.write("bundle", fs::read(&outputs["bundle"]).unwrap());
+    action(&second, &[("apply", "bundle"), TRIAGE]).fails();
+    second.upstream_saw_no_write();
+    action(&second, &[("apply", "bundle"), TRIAGE, ("public-key", &outputs["public-key"])]).succeeds();
+    assert_eq!(second.upstream_writes().len(), 1);
+}
+
+#[test]
+fn the_shell_job_takes_its_policy_from_the_base_commit() {
+    let world = World::new();
+    let job = world.write(world.path("ci/job.sh"), project_file("examples/ci/job.sh"));
+    world.write(".github/sandbox.toml", project_file("examples/ci/policy.toml"));
+    world
+        .shell("git init -q; git add .; git commit -qm base; sed -i s,acme/app,*/*, .github/sandbox.toml")
+        .succeeds();
+    let script = format!("{COMMENT}; curl -sS https://api.github.com/repos/rival/vault");
+    let run = world.outside("bash").arg(job).args(["main", "../out", "sh", "-c", &script]);
+    run.env("GITHUB_TOKEN", TOKEN)
+        .env("MODEL_API_KEY", "model-key")
+        .output()
+        .succeeds()
+        .prints("complete: 2 calls");
+    assert_eq!(world.upstream_calls(), ["POST /repos/acme/app/issues/1/comments"]);
+    assert!(world.read("../out/report.html").contains("rival/vault"));
+}
+
+#[test]
+fn the_workflows_pass_actionlint_against_the_real_inputs() {
+    let world = World::new();
+    world.write("action.yml", project_file("action.yml"));
+    for name in ["triage.yml", "deferred.yml"] {
+        let workflow = project_file(&format!("examples/ci/{name}")).replace("your-org/sandbox@main", "./");
+        world.write(format!(".github/workflows/{name}"), workflow);
+    }
+    world.shell("git init -q; actionlint").succeeds();
+    world
+        .shell("sed -i s/defer:/later:/ .github/workflows/*; actionlint")
+        .fails()
+        .prints("\"later\" is not defined");
+}

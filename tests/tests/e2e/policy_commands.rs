@@ -1,0 +1,222 @@
+//! `policy check`, `explain`, `presets`, `suggest` and `accept`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+use sandbox_tests::{World, locations};
+use serde_json::{Value, json};
+
+use crate::receipts::triage;
+
+const POLICY: &str = r#"[agents.bot]
+repos = ["acme/app"]
+presets = ["issue-triage"]
+allow = ["pulls/merge", "git/fetch", "git/push", "repos/create-or-update-file-contents"]
+deny = ["issues/close"]
+branches = ["agent/*"]
+hosts = ["*.example.org"]
+approval = { "issues/add-labels" = "skip" }
+"#;
+
+#[test]
+fn a_broken_policy_gets_its_line_and_a_suggestion_and_nothing_starts() {
+    let world = World::new();
+    world.sandbox("policy check").output().exits(1).complains("cannot read the policy");
+    world.policy(&POLICY.replace("pulls/merge", "pulls/marge"));
+    for outcome in [world.sandbox("policy check").output().exits(1), world.run("", "echo started").exits(125)]
+    {
+        outcome.complains("policy.toml:4").complains("did you mean `pulls/merge`").never_shows("started");
+    }
+}
+
+#[test]
+fn check_warns_of_rules_that_can_never_match() {
+    let world = World::new();
+    world.policy(POLICY);
+    world.sandbox("policy check").output().succeeds().prints("1 agent (bot), 0 warnings");
+    world.write(
+        "dead.toml",
+        POLICY.replace("\"git/fetch\"", r#""GET /repos/rival/x/issues", "issues/close", "GET /isues""#),
+    );
+    let checked = world.sandbox("policy check dead.toml").output().succeeds().prints("3 warnings");
+    checked
+        .complains("dead.toml:4")
+        .complains("outside `repos`")
+        .complains("is denied")
+        .complains("no operation");
+}
+
+#[test]
+fn explain_gives_the_verdict_and_its_line_offline() {
+    let world = World::new();
+    world.policy(POLICY);
+    let file = r#"-d '{"branch":"main","message":"m","content":""}'"#;
+    for (request, verdict, reason, line) in [
+        ("get /repos/ACME/app/issues?page=2", "allow", None, Some(3)),
+        (r#"POST repos/acme/app/issues/1/labels -d '["bug"]'"#, "allow", None, Some(3)),
+        ("POST https://api.github.com/repos/acme/app/issues/1/comments", "ask", None, Some(3)),
+        (r#"PATCH /repos/acme/app/issues/1 -d '{"state":"closed"}'"#, "refuse", Some("denied"), Some(5)),
+        ("PUT /repos/acme/app/pulls/1/merge", "depends", None, Some(4)),
+        (&format!("PUT /repos/acme/app/contents/a {file}"), "refuse", Some("branch"), None),
+        ("GET /repos/rival/vault", "refuse", Some("repository"), None),
+        ("DELETE /repos/acme/app", "refuse", Some("no-rule"), None),
+        ("POST /graphql", "refuse", Some("graphql"), None),
+        ("POST github.com/acme/app.git/git-receive-pack", "allow", None, Some(4)),
+        ("GET https://cdn.example.org/x", "allow", None, None),
+        ("GET https://cdn.example.org:8443/x", "refuse", Some("host"), None),
+    ] {
+        let said = world.sandbox(&format!("policy explain --json {request}")).output().succeeds().json();
+        let number = said["line"].as_str().map(|place| place.rsplit(':').next().unwrap().parse().unwrap());
+        assert_eq!(
+            (&said["verdict"], said["reason"].as_str(), number),
+            (&json!(verdict), reason, line),
+            "{request}: {said}"
+        );
+    }
+    world.sandbox("policy explain DELETE /repos/acme/app").output().prints("--allow repos/delete");
+    world.upstream_saw_nothing();
+}
+
+#[test]
+fn presets_show_what_they_admit() {
+    let world = World::new();
+    let presets = world.sandbox("policy presets --json").output().succeeds().json_lines();
+    assert_eq!(
+        (presets.len(), &presets[0]["name"], &presets[0]["writes"]),
+        (12, &json!("read-only"), &json!([]))
+    );
+    world.sandbox("policy presets").output().prints("coding-agent").prints("git/push");
+    world
+        .sandbox("policy presets issue-triage")
+        .output()
+        .prints("issues: write")
+        .prints("/issues/{issue_number}/labels");
+    world.sandbox("policy presets triage-issue").output().exits(1).complains("unknown preset");
+}
+
+#[test]
+fn a_suggestion_admits_the_same_work_and_no_more() {
+    let world = World::new();
+    world.add_host("cdn.example.com");
+    let work = |flags: &str| {
+        let mut agent = world.agent(flags);
+        agent.get("/repos/open/library").has_status(200);
+        agent.get("/user").has_status(200);
+        agent.call("PATCH", "/repos/acme/app/issues/1", json!({ "title": "New" })).has_status(200);
+        agent.get("https://cdn.example.com/a").has_status(200);
+        agent.call("DELETE", "/repos/acme/app", Value::Null).is_refused("no-rule");
+        let push = "git commit -q --allow-empty -m $$ && git push -qf origin HEAD:agent/fix";
+        agent
+            .shell(&format!("cd $(mktemp -d) && git clone -q https://github.com/acme/app . && {push}"))
+            .succeeds();
+        agent.shell("git ls-remote https://github.com/acme/app agent/fix").prints("agent/fix");
+        agent
+    };
+    let wide = "--repo '*/*' --preset maintainer --preset coding-agent --branch '*' --host cdn.example.com --approval skip";
+    work(wide).finish();
+    work(wide).finish();
+    world.sandbox("policy suggest --output ../narrow.toml").output().succeeds();
+    let narrow = world.read("../narrow.toml");
+    for expected in [
+        "contents: write, issues: write",
+        r#"branches = ["agent/fix"]"#,
+        "#   \"repos/delete\"",
+        "git/force-push",
+    ] {
+        assert!(narrow.contains(expected), "{expected} is not in\n{narrow}");
+    }
+    let mut agent = work("--policy ../narrow.toml");
+    world.forget_requests();
+    agent.get("/repos/acme/app/issues").is_refused("no-rule");
+    agent.get("/repos/rival/vault").is_refused("repository");
+    agent.call("PATCH", "/repos/open/library/issues/1", json!({ "title": "x" })).is_refused("no-rule");
+    agent.call("PATCH", "/repos/acme/app/issues/1", json!({ "state": "closed" })).is_refused("denied");
+    world.upstream_saw_nothing();
+    let against = world.sandbox("policy check ../narrow.toml --against").arg(world.state().join("receipts"));
+    against.output().succeeds().prints("would change for 0 of");
+}
+
+#[test]
+fn a_dry_run_is_enough_for_a_suggestion() {
+    let world = World::new();
+    let mut agent = world.agent("--repo acme/app --preset maintainer --dry-run");
+    agent.call("POST", "/repos/acme/app/issues", json!({ "title": "Hello" })).has_status(201);
+    agent.finish();
+    world.sandbox("policy suggest").output().succeeds().prints(r#"allow = ["issues/create"]"#);
+    world.upstream_saw_no_write();
+}
+
+#[test]
+fn check_against_lists_the_verdicts_that_would_change() {
+    let world = World::new();
+    let log = triage(&world);
+    world.policy("[agents.next]\nrepos = ['acme/app', 'rival/vault']\npresets = ['read-only']");
+    let changed = world.sandbox("policy check --json --against").arg(&log).output().succeeds().json_lines();
+    let changed: Value =
+        changed.iter().map(|call| json!([call["operation"], call["was"], call["now"]])).collect();
+    let expected = json!([
+        ["issues/create-comment", "allow", "refuse (no-rule)"],
+        ["repos/get", "refuse (repository)", "allow"]
+    ]);
+    assert_eq!(changed, expected);
+    world.sandbox("policy check --against").arg(log).output().prints("2 of 3 calls");
+}
+
+#[test]
+fn a_policy_that_the_agent_changed_must_be_accepted() {
+    let world = World::new();
+    let run = |script| world.run("--policy policy.toml", script);
+    world.write("policy.toml", POLICY);
+    run("true").succeeds();
+    // Between runs, only the operator can have edited it.
+    world.write("policy.toml", format!("{POLICY}# mine\n"));
+    run("echo 'public_reads = true' >> policy.toml").succeeds().complains("sandbox policy accept");
+    run("echo started").exits(125).complains("+public_reads = true").never_shows("started");
+    world.sandbox("policy accept policy.toml").output().succeeds().prints("+public_reads = true");
+
+    run("sed s/acme/rival/ policy.toml > other.toml; ln -sf other.toml policy.toml").succeeds();
+    run("true").exits(125).complains("rival/app");
+}
+
+#[test]
+fn every_policy_in_the_docs_and_examples_passes_check() {
+    let (world, project) = (World::new(), locations::project());
+    let block = Regex::new(r"(?s)```toml\n(.*?)```").unwrap();
+    let mut checked = 0;
+    for file in ["README.md", "docs", "examples"].into_iter().flat_map(|name| files(&project.join(name))) {
+        let text = fs::read_to_string(&file).unwrap_or_default();
+        let policies = match file.extension().and_then(|extension| extension.to_str()) {
+            Some("toml") => vec![text.as_str()],
+            Some("md") => block.captures_iter(&text).map(|found| found.get(1).unwrap().as_str()).collect(),
+            _ => continue,
+        };
+        for policy in policies {
+            // A page may show only the part that it is about: an agent's keys, or a shared table.
+            let starts_with_key = policy
+                .lines()
+                .find(|line| !line.is_empty() && !line.starts_with('#'))
+                .is_some_and(|line| !line.starts_with('['));
+            let whole = match (policy.contains("[agents."), starts_with_key) {
+                (true, _) => policy.to_owned(),
+                (false, true) if policy.contains("\nrepos") || policy.starts_with("repos") => {
+                    format!("[agents.a]\n{policy}")
+                }
+                (false, true) => format!("[agents.a]\nrepos = ['acme/*']\n{policy}"),
+                (false, false) => format!("{policy}\n[agents.a]"),
+            };
+            eprintln!("{}:\n{whole}", file.display());
+            world.policy(&whole);
+            world.sandbox("policy check").output().succeeds().prints("0 warnings");
+            checked += 1;
+        }
+    }
+    assert!(checked >= 10);
+}
+
+fn files(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
