@@ -25,6 +25,11 @@ pub enum Framing {
 }
 
 impl Framing {
+    /// Whether the client is git.
+    pub fn is_git(&self) -> bool {
+        !matches!(self, Self::Json)
+    }
+
     /// The framing for a call that has been read.
     pub fn of(call: &Call) -> Self {
         if call.protocol == Protocol::Git { git::framing(call) } else { Self::Json }

@@ -17,7 +17,7 @@ use crate::{Session, downloads, git, graphql, rest};
 impl Session {
     /// Learns from the head of a reply. With a [`Filter`], the body must go through it whole; without
     /// one, it streams untouched.
-    pub fn reply<'a>(&'a self, policy: &'a InForce, permit: &'a Permit, head: &mut Parts) -> Option<Filter<'a>> {
+    pub fn reply(&self, permit: &Permit, head: &mut Parts) -> Option<Filter> {
         downloads::notice(self, permit, head);
         let is_filtered = match permit.call().protocol {
             Protocol::Rest => rest::reply::notice(self, permit, head),
@@ -27,24 +27,24 @@ impl Session {
         };
         let has_body = permit.request().method != Method::HEAD
             && !matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-        (is_filtered && has_body).then_some(Filter { session: self, policy, permit })
+        (is_filtered && has_body).then_some(Filter(()))
     }
 }
 
 /// Rewrites the body of one reply.
-pub struct Filter<'a> {
-    session: &'a Session,
-    policy: &'a InForce,
-    permit: &'a Permit,
-}
+pub struct Filter(());
 
-impl Filter<'_> {
+impl Filter {
     /// The most bytes that a filtered reply may have, compressed or not.
     pub const LIMIT: usize = 32 << 20;
 
+    /// The refusal for a reply past [`Self::LIMIT`].
+    pub fn too_large() -> Refusal {
+        Refusal::new(Reason::TooLarge, format!("GitHub's reply is over {} MiB. Ask for a smaller page.", Self::LIMIT >> 20))
+    }
+
     /// The body for the agent. The head is made to match it.
-    pub fn apply(self, head: &mut Parts, body: Bytes) -> Result<Bytes, Refusal> {
-        let Self { session, policy, permit } = self;
+    pub fn apply(self, session: &Session, policy: &InForce, permit: &Permit, head: &mut Parts, body: Bytes) -> Result<Bytes, Refusal> {
         let body = decode(&mut head.headers, body)?;
         let body = match permit.call().protocol {
             Protocol::Git => git::filter(session, permit, head, body)?,
@@ -86,8 +86,7 @@ fn decode(headers: &mut HeaderMap, body: Bytes) -> Result<Bytes, Refusal> {
         return Err(unreadable());
     }
     if plain.len() > Filter::LIMIT {
-        let message = format!("GitHub's reply is over {} MiB. Ask for a smaller page.", Filter::LIMIT >> 20);
-        return Err(Refusal::new(Reason::TooLarge, message));
+        return Err(Filter::too_large());
     }
     Ok(plain.into())
 }

@@ -127,6 +127,12 @@ impl Live {
         }
     }
 
+    /// Why the file cannot be used just now, if it cannot.
+    pub fn problem(&self) -> Option<Arc<str>> {
+        self.current("");
+        self.state.lock().agents.as_ref().err().cloned()
+    }
+
     fn adopt(&self, state: &mut State, read: Option<Result<Policy, Problem>>, path: &Path) {
         state.changed = None;
         state.agents = match read {

@@ -8,10 +8,24 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use hyper::body::{Frame, Incoming, SizeHint};
 use sandbox_policies::call::{self, Spool};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 
 /// Bytes that are held, passed on as they arrive, or read from a spool.
-pub struct Body(Source);
+pub struct Body(Source, Option<OwnedSemaphorePermit>);
+
+impl Body {
+    /// The bytes, if they are all here.
+    pub(crate) fn whole(&self) -> Option<&Bytes> {
+        if let Source::Whole(bytes) = &self.0 { Some(bytes) } else { None }
+    }
+
+    /// Keeps `permit` until the last byte is on its way.
+    pub(crate) fn holding(mut self, permit: OwnedSemaphorePermit) -> Self {
+        self.1 = Some(permit);
+        self
+    }
+}
 
 enum Source {
     Whole(Bytes),
@@ -21,13 +35,13 @@ enum Source {
 
 impl From<Bytes> for Body {
     fn from(bytes: Bytes) -> Self {
-        Self(Source::Whole(bytes))
+        Self(Source::Whole(bytes), None)
     }
 }
 
 impl From<Incoming> for Body {
     fn from(incoming: Incoming) -> Self {
-        Self(Source::Streamed(incoming))
+        Self(Source::Streamed(incoming), None)
     }
 }
 
@@ -37,7 +51,7 @@ impl From<&call::Body> for Body {
             call::Body::Empty => Bytes::new().into(),
             call::Body::Bytes(bytes) => bytes.clone().into(),
             call::Body::Spool(spool) => {
-                Self(Source::Spooled { spool: spool.clone(), sent: 0, reading: None })
+                Self(Source::Spooled { spool: spool.clone(), sent: 0, reading: None }, None)
             }
         }
     }

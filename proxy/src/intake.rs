@@ -18,8 +18,8 @@ use crate::body::SPOOL_CHUNK;
 use crate::budget::{Budget, Charge};
 
 /// A body on its way in.
-pub(crate) struct Intake {
-    body: Incoming,
+pub(crate) struct Intake<'a> {
+    body: &'a mut Incoming,
     limit: u64,
     received: u64,
 }
@@ -31,8 +31,8 @@ pub(crate) enum IntakeError {
     NoRoom(Refusal),
 }
 
-impl Intake {
-    pub fn new(body: Incoming, limit: u64) -> Result<Self, IntakeError> {
+impl<'a> Intake<'a> {
+    pub fn new(body: &'a mut Incoming, limit: u64) -> Result<Self, IntakeError> {
         if body.size_hint().lower() > limit {
             return Err(IntakeError::TooLarge { limit });
         }
@@ -79,7 +79,8 @@ impl Intake {
             );
             IntakeError::NoRoom(Refusal::new(Reason::Busy, message))
         };
-        let mut sink = (tempfile::tempfile_in(folder).map_err(failed)?, Sha256::new());
+        let file = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+        let mut sink = (file.map_err(failed)?, Sha256::new());
         loop {
             // The next chunk arrives while this one is hashed and written.
             let writing = write(sink, buffer);
@@ -122,6 +123,13 @@ impl Intake {
     }
 }
 
+/// Discards the rest of a refused request for a while: a client that is cut off while it sends reads no reply.
+pub(crate) fn linger(mut body: Incoming) {
+    if !body.is_end_stream() {
+        tokio::spawn(timeout(LINGER_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+}
+
 fn write((mut file, mut digest): (File, Sha256), chunk: Vec<u8>) -> JoinHandle<io::Result<(File, Sha256)>> {
     spawn_blocking(move || {
         digest.update(&chunk);
@@ -149,5 +157,6 @@ impl From<Refusal> for IntakeError {
     }
 }
 
+const LINGER_TIME: Duration = Duration::from_secs(5);
 /// git is silent while it compresses a large pack.
 const STALL_TIME: Duration = Duration::from_secs(120);

@@ -85,6 +85,8 @@ pub enum Table {
     Watchers,
     /// Gateway credentials, by their hashes.
     Credentials,
+    /// Who is merging or retargeting in a repository just now.
+    Leases,
 }
 
 impl Table {
@@ -95,6 +97,7 @@ impl Table {
             Self::Spent => "spent",
             Self::Watchers => "watchers",
             Self::Credentials => "credentials",
+            Self::Leases => "leases",
         }
     }
 }

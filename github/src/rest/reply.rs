@@ -19,7 +19,7 @@ use crate::{Service, Session};
 pub(super) fn is_verbatim(operation: Option<Operation>, request: &HeaderMap) -> bool {
     let accepts = |word: &[u8]| request.get(ACCEPT).is_some_and(|value| memmem::find(value.as_bytes(), word).is_some());
     match operation.map(Operation::name).unwrap_or_default() {
-        "git/get-blob" | "git/get-tree" | "repos/get-release-asset" | "code-scanning/get-analysis" => true,
+        "git/get-blob" | "repos/get-release-asset" | "code-scanning/get-analysis" => true,
         "repos/get-content" | "repos/get-readme" | "repos/get-readme-in-directory" | "licenses/get-for-repo" => {
             // A folder comes as JSON whatever is asked for, so the reply's type decides too.
             accepts(b".raw") || accepts(b".html")

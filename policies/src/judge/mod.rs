@@ -97,6 +97,7 @@ fn decide(
         repository: call.repository(facts).cloned(),
         approval: approval.filter(|_| must_ask).cloned(),
         serialised_on: terms.serialised_on,
+        implied: terms.implied,
     }))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::rules::Grounds;
-use crate::call::{Call, Need, Refusal, Request};
+use crate::call::{Action, Call, Need, Refusal, Request};
 use crate::{ApprovalMode, Operation, Repository, Rule};
 
 /// The judge's answer.
@@ -60,6 +60,7 @@ pub struct Permit {
     pub(super) carries_token: bool,
     pub(super) approval: Option<Approval>,
     pub(super) serialised_on: Vec<Repository>,
+    pub(super) implied: Vec<Action>,
 }
 
 impl Permit {
@@ -71,6 +72,11 @@ impl Permit {
     /// The call that was judged.
     pub fn call(&self) -> &Arc<Call> {
         &self.call
+    }
+
+    /// What the call does beyond its own actions, such as a force push.
+    pub fn implied(&self) -> &[Action] {
+        &self.implied
     }
 
     /// The rule that admitted the call, unless `public_reads` did.

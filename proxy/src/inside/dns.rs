@@ -42,9 +42,9 @@ impl Names {
     }
 
     /// Keeps an address that is really in use through any flood of new names, since clients cache it.
-    pub fn keep(&self, address: Ipv4Addr) {
+    pub fn keep(&self, name: &str) {
         let mut table = self.0.lock();
-        if table.kept.len() < KEPT_NAMES {
+        if let Some(&address) = table.addresses.get(name).filter(|_| table.kept.len() < KEPT_NAMES) {
             table.kept.insert(address);
         }
     }
@@ -160,7 +160,7 @@ mod tests {
     fn a_flood_forgets_only_unused_names() {
         let names = Names::default();
         let used = names.0.lock().address_of("api.github.com".into());
-        names.keep(used);
+        names.keep("api.github.com");
         for number in 0..2 * ADDRESSES {
             let address = names.0.lock().address_of(format!("{number}.example.com"));
             assert!(matches!(address.octets(), [198, 18 | 19, ..]) && address != used);

@@ -1,15 +1,10 @@
 //! Reads the host that a tunnel's first bytes name. A server that hosts many names would obey that one.
 
 use std::io;
+use std::time::Duration;
 
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
-
-/// The first bytes of a connection, still to be passed on.
-pub(super) struct Greeting {
-    pub bytes: Vec<u8>,
-    pub claim: Claim,
-}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Claim {
@@ -21,22 +16,20 @@ pub(super) enum Claim {
     Unreadable,
 }
 
-impl Greeting {
-    pub async fn read(client: &TcpStream) -> io::Result<Self> {
-        let mut bytes = Vec::new();
-        loop {
-            bytes.reserve(4096);
-            let read = || client.try_read_buf(&mut bytes);
-            let ended = client.async_io(tokio::io::Interest::READABLE, read).await? == 0;
-            let claim = match claim(&bytes) {
-                Some(claim) => claim,
-                None if bytes.is_empty() => Claim::Nothing,
-                None if ended || bytes.len() > LONGEST_GREETING => Claim::Unreadable,
-                None => continue,
-            };
-            return Ok(Self { bytes, claim });
+/// Waits for the client's first bytes, and leaves them unread.
+pub(super) async fn peek(client: &TcpStream) -> io::Result<Claim> {
+    let mut bytes = vec![0; LONGEST_GREETING];
+    for _ in 0..ATTEMPTS {
+        let length = client.peek(&mut bytes).await?;
+        match claim(&bytes[..length]) {
+            Some(claim) => return Ok(claim),
+            None if length == 0 => return Ok(Claim::Nothing),
+            None if length == bytes.len() => break,
+            // A socket with unread bytes is always ready, so there is no event to wait for.
+            None => tokio::time::sleep(Duration::from_millis(5)).await,
         }
     }
+    Ok(Claim::Unreadable)
 }
 
 /// `None` while more bytes are needed.
@@ -93,6 +86,7 @@ fn host_header(bytes: &[u8]) -> Option<Claim> {
 
 pub(super) const TLS_HANDSHAKE: u8 = 22;
 const LONGEST_GREETING: usize = 32 << 10;
+const ATTEMPTS: usize = 1000;
 
 #[cfg(test)]
 mod tests {

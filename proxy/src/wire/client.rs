@@ -41,6 +41,11 @@ impl Client {
         self.abandoned.is_cancelled() || self.connection.hung_up.is_cancelled()
     }
 
+    /// Has the connection take no further request.
+    pub(crate) fn close_after_reply(&self) {
+        self.connection.winding_down.cancel();
+    }
+
     /// Tells the connection that it carries another protocol from now on.
     pub(crate) fn upgrade(&self) {
         self.connection.upgraded.store(true, Release);
@@ -54,12 +59,18 @@ pub(super) struct Presence {
     ended: AtomicU64,
     pub upgraded: std::sync::atomic::AtomicBool,
     pub hung_up: CancellationToken,
+    pub winding_down: CancellationToken,
 }
 
 /// A call whose reply is not yet complete.
 pub(super) struct Answering(Arc<Presence>);
 
 impl Presence {
+    /// A child token, so that busy connections do not contend for one lock.
+    pub fn new(draining: &CancellationToken) -> Arc<Self> {
+        Arc::new(Self { winding_down: draining.child_token(), ..Self::default() })
+    }
+
     pub fn begin(self: &Arc<Self>) -> Answering {
         self.begun.fetch_add(1, Release);
         Answering(self.clone())

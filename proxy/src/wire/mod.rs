@@ -83,7 +83,7 @@ impl Wire {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         handler: Arc<impl Handler>,
     ) {
-        let presence = Arc::new(Presence::default());
+        let presence = Presence::new(&self.draining);
         let stream = http1::Watched::new(stream, presence.clone(), handler.clone());
         let connection = conn::http1::Builder::new()
             .timer(TokioTimer::new())
@@ -94,7 +94,7 @@ impl Wire {
                 service_fn(|request| self.call(&handler, &presence, request)),
             )
             .with_upgrades();
-        self.drive(connection, |connection| connection.graceful_shutdown()).await;
+        drive(&presence, connection, |connection| connection.graceful_shutdown()).await;
     }
 
     async fn serve_http2(&self, stream: TlsStream<TcpStream>, handler: Arc<impl Handler>) {
@@ -102,7 +102,7 @@ impl Wire {
             Ok(charge) => charge,
             Err(busy) => return drop(handler.turn_away(busy)),
         };
-        let presence = Arc::new(Presence::default());
+        let presence = Presence::new(&self.draining);
         let connection = conn::http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .initial_connection_window_size(HTTP2_WINDOW)
@@ -116,17 +116,8 @@ impl Wire {
             );
         tokio::select! {
             biased;
-            () = self.drive(connection, |connection| connection.graceful_shutdown()) => {}
+            () = drive(&presence, connection, |connection| connection.graceful_shutdown()) => {}
             () = presence.idle_for(HEADER_TIME) => {}
-        }
-    }
-
-    async fn drive<C: Future>(&self, connection: C, wind_down: impl FnOnce(Pin<&mut C>)) {
-        let mut connection = std::pin::pin!(connection);
-        // A child token, so that busy connections do not contend for one lock.
-        if self.draining.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
-            wind_down(connection.as_mut());
-            connection.await;
         }
     }
 
@@ -148,6 +139,21 @@ impl Wire {
         });
         FinishAnyway::new(work, waiting, self.tasks.clone())
     }
+}
+
+async fn drive<C: Future>(presence: &Presence, connection: C, wind_down: impl FnOnce(Pin<&mut C>)) {
+    let mut connection = std::pin::pin!(connection);
+    if presence.winding_down.run_until_cancelled(connection.as_mut()).await.is_none() {
+        wind_down(connection.as_mut());
+        connection.await;
+    }
+}
+
+/// The usual soft limit of 1,024 descriptors is less than the connections that we allow take.
+pub(crate) fn allow_many_descriptors() {
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+    // With a lower limit, connections past it wait or get a 502.
+    let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
 }
 
 /// The next connection. Running out of descriptors passes, so an error only causes a pause.

@@ -1,0 +1,92 @@
+//! Health and Prometheus metrics, on a listener of their own.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use sandbox_policies::call::{Reason, Refusal};
+use sandbox_state::Table;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use super::Door;
+use crate::body::Body;
+use crate::wire::{self, Client, Handler, Wire};
+
+/// It has its own wire, so it still answers while the gateway is full or draining.
+pub(super) async fn serve(listener: TcpListener, door: Arc<Door>) {
+    let (wire, admin, places) = (Wire::new(), Arc::new(Admin(door)), Arc::new(Semaphore::new(CONNECTIONS)));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let (stream, wire, admin) = (wire::accept(&listener).await, wire.clone(), admin.clone());
+        tokio::spawn(async move {
+            wire.serve_http1(stream, admin).await;
+            drop(place);
+        });
+    }
+}
+
+struct Admin(Arc<Door>);
+
+impl Handler for Admin {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>, _: Client) -> Response<Body> {
+        let (status, text) = match request.uri().path() {
+            "/metrics" => (StatusCode::OK, self.metrics().await),
+            "/healthz" => match self.health().await {
+                Ok(()) => (StatusCode::OK, "ok\n".into()),
+                Err(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+            },
+            _ => (StatusCode::NOT_FOUND, "There are /healthz and /metrics.\n".into()),
+        };
+        plain(status, text).map(Body::from)
+    }
+
+    fn turn_away(&self, refusal: Refusal) -> Response<Bytes> {
+        plain(StatusCode::BAD_REQUEST, refusal.message)
+    }
+}
+
+impl Admin {
+    /// Whether a call that the rules admit would pass just now.
+    async fn health(&self) -> Result<(), String> {
+        let config = &self.0.shared.config;
+        if self.0.shared.wire.draining.is_cancelled() {
+            return Err("shutting down".into());
+        }
+        if let Some(problem) = config.live.problem() {
+            return Err(problem.to_string());
+        }
+        config.log.ready().map_err(|error| error.to_string())?;
+        config.store.get(Table::Credentials, "health").await.map(drop).map_err(|error| error.to_string())
+    }
+
+    async fn metrics(&self) -> String {
+        let (tally, is_healthy) = (self.0.shared.counter.tally(), self.health().await.is_ok());
+        let mut text = String::new();
+        let mut family = |name: &str, kind: &str, help: &str, samples: &[(String, u64)]| {
+            let _ = writeln!(text, "# HELP sandbox_{name} {help}\n# TYPE sandbox_{name} {kind}");
+            for (labels, value) in samples {
+                let _ = writeln!(text, "sandbox_{name}{labels} {value}");
+            }
+        };
+        let one = |value| [(String::new(), value)];
+        let refused = |reason: &Reason| (format!("{{reason=\"{reason}\"}}"), tally.refused.get(reason).copied().unwrap_or_default());
+        family("calls_admitted_total", "counter", "Calls that were admitted.", &one(tally.admitted));
+        family("calls_refused_total", "counter", "Calls that were refused.", &Reason::ALL.iter().map(refused).collect::<Vec<_>>());
+        family("connections", "gauge", "Open connections.", &one(self.0.connections.lock().values().sum::<usize>() as u64));
+        family("receipts_bytes", "gauge", "The size of the current log.", &one(self.0.shared.config.log.size()));
+        family("healthy", "gauge", "1 if /healthz answers 200.", &one(is_healthy.into()));
+        text
+    }
+}
+
+fn plain(status: StatusCode, text: String) -> Response<Bytes> {
+    let mut reply = Response::new(text.into());
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
+    reply
+}
+
+const CONNECTIONS: usize = 64;

@@ -1,0 +1,93 @@
+//! Connections to other hosts, which pass undecrypted.
+
+use std::time::Duration;
+
+use sandbox_policies::HostRule;
+use sandbox_policies::call::{Reason, Refusal};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use super::greeting::{self, Claim};
+use super::{Destination, HTTP, HTTPS, Network, splice};
+use crate::forward::bad_gateway;
+use crate::upstream::{DialError, Reach, Route, Traffic};
+use crate::wire::HANDSHAKE_TIME;
+
+impl Network {
+    pub(super) async fn tunnel(&self, client: TcpStream, to: Destination, rule: HostRule) {
+        self.names.keep(&to.name);
+        // In some protocols the server speaks first. The client's first words are then checked when they come.
+        let patience = if matches!(to.port, HTTPS | HTTP) { HANDSHAKE_TIME } else { SERVER_FIRST };
+        let has_spoken = timeout(patience, client.peek(&mut [0])).await.is_ok();
+        let opening = async {
+            if has_spoken {
+                check_greeting(&client, &to).await?;
+            }
+            self.caller.require_room()?;
+            let reach = if rule.is_exact { Reach::Named } else { Reach::Public };
+            let dialled = async { Route::to(to.name.clone(), to.port, reach, Traffic::Tunnelled).await?.dial().await }.await;
+            if let Err(forbidden @ DialError::Forbidden { .. }) = &dialled {
+                return Err(Refusal::new(Reason::Host, format!("{forbidden}.")));
+            }
+            let dialled = dialled.map_err(|error| error.to_string());
+            self.caller.record(&self.receipt(&to), Some(&rule.text), None, dialled.as_ref().err().map(String::as_str))?;
+            Ok(dialled)
+        };
+        let server = match opening.await {
+            Ok(Ok(server)) => server,
+            Ok(Err(why)) => return self.reply_with(client, &to, bad_gateway(&why)).await,
+            Err(refusal) => return self.turn_away(client, &to, refusal).await,
+        };
+        let outwards = async {
+            if !has_spoken && let Err(refusal) = check_greeting(&client, &to).await {
+                self.caller.refuse(&self.receipt(&to), refusal);
+                return Err(std::io::ErrorKind::PermissionDenied.into());
+            }
+            splice::one_way(&client, &server).await
+        };
+        self.while_admitted(&to, async { tokio::try_join!(outwards, splice::one_way(&server, &client)) }).await;
+    }
+
+    /// The entry that admits a connection just now.
+    pub(super) async fn admit_host(&self, to: &Destination) -> Result<HostRule, Refusal> {
+        let Destination { name, port } = to;
+        let Some(rule) = self.caller.policy().await?.host_rule(name, *port).cloned() else {
+            let host = if matches!(*port, HTTPS | HTTP) { name.to_string() } else { format!("{name}:{port}") };
+            return Err(Refusal::new(Reason::Host, format!("{host} is not among this agent's hosts.")).with_flag("--host", host));
+        };
+        self.caller.admit(None).await.map(|()| rule)
+    }
+
+    /// Runs `work` until it ends, the host is removed or the agent is suspended.
+    pub(super) async fn while_admitted(&self, to: &Destination, work: impl Future) {
+        self.while_allowed(work, || async { self.admit_host(to).await.is_ok() }).await;
+    }
+
+    pub(super) async fn while_allowed<F: Future<Output = bool>>(&self, work: impl Future, is_allowed: impl Fn() -> F) {
+        let withdrawn = async {
+            loop {
+                sleep(RECHECK).await;
+                if !is_allowed().await {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = work => {}
+            () = withdrawn => {}
+        }
+    }
+}
+
+async fn check_greeting(client: &TcpStream, to: &Destination) -> Result<(), Refusal> {
+    match greeting::peek(client).await {
+        Ok(Claim::Host(claimed)) => to.require_same(&claimed),
+        // A client that has gone sends nothing more.
+        Ok(Claim::Nothing) | Err(_) => Ok(()),
+        Ok(Claim::Unreadable) => Err(Refusal::malformed("The connection starts as TLS or HTTP, but the host that it asks for cannot be read.")),
+    }
+}
+
+const SERVER_FIRST: Duration = Duration::from_millis(30);
+const RECHECK: Duration = Duration::from_millis(100);

@@ -1,0 +1,176 @@
+//! What the log is told about a call, with no secret in it.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use governor::DefaultDirectRateLimiter;
+use http::{Method, Response};
+use sandbox_github::Framing;
+use sandbox_github::secrets::Scanner;
+use sandbox_policies::call::{self, Call, Effect, Facts, Protocol, Reason, Refusal};
+use sandbox_policies::judge::Permit;
+use sandbox_policies::{Operation, Repository};
+use sandbox_receipts::text::shorten;
+use sandbox_receipts::{Action, Decision, Entry, Kind, ReceiptId};
+
+use crate::Shared;
+use crate::caller::Caller;
+
+/// What is known of a call so far.
+#[derive(Clone, Default)]
+pub(crate) struct Receipt {
+    pub kind: Kind,
+    pub method: Method,
+    pub host: String,
+    pub port: Option<u16>,
+    pub path: String,
+    pub operation: Option<Operation>,
+    pub repository: Option<Repository>,
+    pub is_write: bool,
+    pub actions: Vec<Action>,
+    pub body_sha256: Option<[u8; 32]>,
+    /// How its client expects to be refused.
+    pub framing: Framing,
+}
+
+impl Receipt {
+    pub fn of_request(scanner: &Scanner, method: &Method, host: &str, target: &str) -> Self {
+        let is_known = matches!(*method, Method::GET | Method::POST) || matches!(scanner.redact(method.as_str()), Cow::Borrowed(_));
+        Self {
+            method: if is_known { method.clone() } else { Method::from_bytes(b"REDACTED").unwrap_or_default() },
+            host: scanner.redact(host).into_owned(),
+            path: without_secrets(scanner, target),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_connection(scanner: &Scanner, host: &str, port: u16) -> Self {
+        Self { kind: Kind::Tunnel, port: Some(port), ..Self::of_request(scanner, &Method::CONNECT, host, "") }
+    }
+
+    /// Takes in what reading and judging the call have found.
+    pub fn describe(&mut self, scanner: &Scanner, call: &Call, facts: &Facts) {
+        (self.operation, self.is_write) = (call.operation(), call.is_write());
+        self.repository = call.repository(facts).cloned();
+        if call.protocol == Protocol::Signed {
+            self.path.truncate(self.path.find('?').unwrap_or(self.path.len()));
+        }
+        if call.actions.len() > 1 || call.actions.iter().any(|action| !action.effects.is_empty()) {
+            let actions = call.actions.iter().filter_map(|action| describe_action(scanner, action, facts));
+            self.actions = actions.collect();
+        }
+    }
+
+    /// Takes in the operations that the judge found the call to imply, such as a force push.
+    pub fn add_implied(&mut self, scanner: &Scanner, permit: &Permit, facts: &Facts) {
+        self.actions.extend(permit.implied().iter().filter_map(|action| describe_action(scanner, action, facts)));
+    }
+
+    /// The record of a call that `rule` admitted.
+    pub fn entry<'a>(&'a self, agent: &'a str, rule: Option<&'a str>) -> Entry<'a> {
+        Entry {
+            kind: self.kind,
+            agent,
+            method: self.method.as_str(),
+            host: &self.host,
+            port: self.port,
+            path: &self.path,
+            operation: self.operation.map(Operation::name),
+            repository: self.repository.as_ref().map(Repository::as_str),
+            write: self.is_write,
+            actions: &self.actions,
+            decision: Decision::Allow,
+            rule,
+            body_sha256: self.body_sha256,
+            ..Entry::default()
+        }
+    }
+
+    fn headline(&self) -> String {
+        match (self.kind, self.port) {
+            (Kind::Tunnel, Some(port)) => format!("{}:{port}", self.host),
+            _ => format!("{} {}{}", self.method, self.host, shorten(self.path.split('?').next().unwrap_or_default(), 200)),
+        }
+    }
+}
+
+impl Caller {
+    /// Records a refusal, and words it for the agent.
+    pub fn refuse(&self, receipt: &Receipt, refusal: Refusal) -> Response<Bytes> {
+        self.shared.refuse(&self.name, self.session.scanner(), &self.refusals, receipt, refusal)
+    }
+
+    /// Records a call that was admitted, with the reply's status or what went wrong.
+    pub fn record(&self, receipt: &Receipt, rule: Option<&str>, status: Option<u16>, message: Option<&str>) -> Result<ReceiptId, Refusal> {
+        let id = self.shared.config.log.record(&Entry { status, message, ..receipt.entry(&self.name, rule) }).map_err(unwritable)?;
+        if receipt.kind != Kind::Lookup {
+            self.shared.counter.admit();
+        }
+        Ok(id)
+    }
+
+    /// Checks, before a read is sent, that there will be room for its record.
+    pub fn require_room(&self) -> Result<(), Refusal> {
+        self.shared.config.log.ready().map_err(unwritable)
+    }
+}
+
+impl Shared {
+    /// Past the rate of `limiter`, a refusal is only counted.
+    pub fn refuse(&self, agent: &str, scanner: &Scanner, limiter: &DefaultDirectRateLimiter, receipt: &Receipt, mut refusal: Refusal) -> Response<Bytes> {
+        refusal.message = shorten(&scanner.redact(&refusal.message), LONGEST_MESSAGE).into_owned();
+        refusal.flag = refusal.flag.filter(|flag| flag.len() < LONGEST_MESSAGE && matches!(scanner.redact(flag), Cow::Borrowed(_)));
+        self.counter.refuse(&refusal, receipt.headline());
+        let reason = refusal.reason.as_str();
+        let id = if limiter.check().is_ok() {
+            let rule = refusal.rule.as_ref().map(|rule| rule.text());
+            let status = (receipt.kind != Kind::Tunnel).then_some(403);
+            let message = Some(refusal.message.as_str());
+            let entry = Entry { decision: Decision::Refuse, reason: Some(reason), status, message, ..receipt.entry(agent, rule) };
+            // The log counts a refusal that it has no room for.
+            self.config.log.record(&entry).ok()
+        } else {
+            self.config.log.refusal_counted(reason);
+            None
+        };
+        sandbox_github::refuse(&receipt.framing, &refusal, id)
+    }
+}
+
+pub(crate) fn unwritable(error: sandbox_receipts::Error) -> Refusal {
+    Refusal::new(Reason::ReceiptsUnwritable, format!("No call passes without its receipt, and the operator must mend this: {error}."))
+}
+
+fn describe_action(scanner: &Scanner, action: &call::Action, facts: &Facts) -> Option<Action> {
+    let pull = |number| facts.pull_request(facts.locate(&action.place).ok()??, number).ok();
+    let written = |effect: &Effect| match effect {
+        Effect::Point { name, .. } | Effect::Delete(name) | Effect::Commit { branch: name, .. } | Effect::Bring { name, .. } => Some(name.to_string()),
+        Effect::Merge { pull: number, .. } => Some(format!("refs/heads/{}", pull(*number)?.base)),
+        Effect::UpdateBranch { pull: number, .. } => Some(format!("refs/heads/{}", pull(*number)?.head)),
+        _ => None,
+    };
+    Some(Action {
+        operation: action.operation?.to_string(),
+        repository: facts.locate(&action.place).ok().flatten().map(Repository::to_string),
+        refs: action.effects.iter().filter_map(written).map(|name| scanner.redact(&name).into_owned()).collect(),
+    })
+}
+
+/// A path and query without keys of a known shape, and without the values of parameters that hold others.
+fn without_secrets(scanner: &Scanner, target: &str) -> String {
+    let decoded = percent_encoding::percent_decode_str(target).decode_utf8_lossy();
+    let target = match scanner.redact(&decoded) {
+        Cow::Owned(redacted) => redacted,
+        Cow::Borrowed(_) => target.to_owned(),
+    };
+    let Some((path, query)) = target.split_once('?') else { return target };
+    let is_secret = |key: &str| SECRET_ENDINGS.iter().any(|ending| key.to_ascii_lowercase().ends_with(ending));
+    let pairs = query.split('&').map(|pair| match pair.split_once('=') {
+        Some((key, _)) if is_secret(key) => format!("{key}=[redacted]").into(),
+        _ => Cow::Borrowed(pair),
+    });
+    format!("{path}?{}", pairs.collect::<Vec<_>>().join("&"))
+}
+
+const SECRET_ENDINGS: [&str; 8] = ["token", "secret", "key", "sig", "signature", "jwt", "password", "credential"];
+const LONGEST_MESSAGE: usize = 1500;
