@@ -81,7 +81,8 @@ struct Callers(Mutex<HashMap<String, Arc<Caller>>>);
 impl Proxy {
     /// A proxy that serves nothing yet.
     pub fn new(config: Config) -> Self {
-        let shared = Shared { config, wire: Wire::new(), upstream: Upstream::new(), counter: Counter::default() };
+        let shared =
+            Shared { config, wire: Wire::new(), upstream: Upstream::new(), counter: Counter::default() };
         Self { shared: Arc::new(shared), callers: Arc::default() }
     }
 
@@ -122,7 +123,10 @@ impl Callers {
         if let Some(caller) = callers.get(agent) {
             return caller.clone();
         }
-        callers.entry(agent.to_owned()).or_insert(Arc::new(Caller::new(shared.clone(), agent, memory()))).clone()
+        callers
+            .entry(agent.to_owned())
+            .or_insert(Arc::new(Caller::new(shared.clone(), agent, memory())))
+            .clone()
     }
 }
 
@@ -131,9 +135,18 @@ pub fn new_credential() -> String {
     format!("sbx_{}", hex::encode(random::<24>()))
 }
 
+#[expect(
+    deprecated,
+    reason = "the alternative, aws-lc-rs, spends 30 ms or more of every run on seeding itself"
+)]
+fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes).expect("the kernel gives random bytes");
+    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
+        .expect("the kernel gives random bytes");
     bytes
 }
 

@@ -35,9 +35,14 @@ pub(crate) struct Receipt {
 
 impl Receipt {
     pub fn of_request(scanner: &Scanner, method: &Method, host: &str, target: &str) -> Self {
-        let is_known = matches!(*method, Method::GET | Method::POST) || matches!(scanner.redact(method.as_str()), Cow::Borrowed(_));
+        let is_known = matches!(*method, Method::GET | Method::POST)
+            || matches!(scanner.redact(method.as_str()), Cow::Borrowed(_));
         Self {
-            method: if is_known { method.clone() } else { Method::from_bytes(b"REDACTED").unwrap_or_default() },
+            method: if is_known {
+                method.clone()
+            } else {
+                Method::from_bytes(b"REDACTED").unwrap_or_default()
+            },
             host: scanner.redact(host).into_owned(),
             path: without_secrets(scanner, target),
             ..Self::default()
@@ -55,7 +60,9 @@ impl Receipt {
         if call.protocol == Protocol::Signed {
             self.path.truncate(self.path.find('?').unwrap_or(self.path.len()));
         }
-        if call.actions.len() > 1 || call.actions.iter().any(|action| !action.effects.is_empty()) {
+        if call.actions.len() > 1
+            || call.actions.iter().any(|action| !action.effects.is_empty() || action.part_of.is_some())
+        {
             let actions = call.actions.iter().filter_map(|action| describe_action(scanner, action, facts));
             self.actions = actions.collect();
         }
@@ -63,7 +70,8 @@ impl Receipt {
 
     /// Takes in the operations that the judge found the call to imply, such as a force push.
     pub fn add_implied(&mut self, scanner: &Scanner, permit: &Permit, facts: &Facts) {
-        self.actions.extend(permit.implied().iter().filter_map(|action| describe_action(scanner, action, facts)));
+        self.actions
+            .extend(permit.implied().iter().filter_map(|action| describe_action(scanner, action, facts)));
     }
 
     /// The record of a call that `rule` admitted.
@@ -89,7 +97,12 @@ impl Receipt {
     fn headline(&self) -> String {
         match (self.kind, self.port) {
             (Kind::Tunnel, Some(port)) => format!("{}:{port}", self.host),
-            _ => format!("{} {}{}", self.method, self.host, shorten(self.path.split('?').next().unwrap_or_default(), 200)),
+            _ => format!(
+                "{} {}{}",
+                self.method,
+                self.host,
+                shorten(self.path.split('?').next().unwrap_or_default(), 200)
+            ),
         }
     }
 }
@@ -101,8 +114,19 @@ impl Caller {
     }
 
     /// Records a call that was admitted, with the reply's status or what went wrong.
-    pub fn record(&self, receipt: &Receipt, rule: Option<&str>, status: Option<u16>, message: Option<&str>) -> Result<ReceiptId, Refusal> {
-        let id = self.shared.config.log.record(&Entry { status, message, ..receipt.entry(&self.name, rule) }).map_err(unwritable)?;
+    pub fn record(
+        &self,
+        receipt: &Receipt,
+        rule: Option<&str>,
+        status: Option<u16>,
+        message: Option<&str>,
+    ) -> Result<ReceiptId, Refusal> {
+        let id = self
+            .shared
+            .config
+            .log
+            .record(&Entry { status, message, ..receipt.entry(&self.name, rule) })
+            .map_err(unwritable)?;
         if receipt.kind != Kind::Lookup {
             self.shared.counter.admit();
         }
@@ -117,16 +141,31 @@ impl Caller {
 
 impl Shared {
     /// Past the rate of `limiter`, a refusal is only counted.
-    pub fn refuse(&self, agent: &str, scanner: &Scanner, limiter: &DefaultDirectRateLimiter, receipt: &Receipt, mut refusal: Refusal) -> Response<Bytes> {
+    pub fn refuse(
+        &self,
+        agent: &str,
+        scanner: &Scanner,
+        limiter: &DefaultDirectRateLimiter,
+        receipt: &Receipt,
+        mut refusal: Refusal,
+    ) -> Response<Bytes> {
         refusal.message = shorten(&scanner.redact(&refusal.message), LONGEST_MESSAGE).into_owned();
-        refusal.flag = refusal.flag.filter(|flag| flag.len() < LONGEST_MESSAGE && matches!(scanner.redact(flag), Cow::Borrowed(_)));
+        refusal.flag = refusal
+            .flag
+            .filter(|flag| flag.len() < LONGEST_MESSAGE && matches!(scanner.redact(flag), Cow::Borrowed(_)));
         self.counter.refuse(&refusal, receipt.headline());
         let reason = refusal.reason.as_str();
         let id = if limiter.check().is_ok() {
             let rule = refusal.rule.as_ref().map(|rule| rule.text());
             let status = (receipt.kind != Kind::Tunnel).then_some(403);
             let message = Some(refusal.message.as_str());
-            let entry = Entry { decision: Decision::Refuse, reason: Some(reason), status, message, ..receipt.entry(agent, rule) };
+            let entry = Entry {
+                decision: Decision::Refuse,
+                reason: Some(reason),
+                status,
+                message,
+                ..receipt.entry(agent, rule)
+            };
             // The log counts a refusal that it has no room for.
             self.config.log.record(&entry).ok()
         } else {
@@ -138,21 +177,33 @@ impl Shared {
 }
 
 pub(crate) fn unwritable(error: sandbox_receipts::Error) -> Refusal {
-    Refusal::new(Reason::ReceiptsUnwritable, format!("No call passes without its receipt, and the operator must mend this: {error}."))
+    Refusal::new(
+        Reason::ReceiptsUnwritable,
+        format!("No call passes without its receipt, and the operator must mend this: {error}."),
+    )
 }
 
 fn describe_action(scanner: &Scanner, action: &call::Action, facts: &Facts) -> Option<Action> {
     let pull = |number| facts.pull_request(facts.locate(&action.place).ok()??, number).ok();
     let written = |effect: &Effect| match effect {
-        Effect::Point { name, .. } | Effect::Delete(name) | Effect::Commit { branch: name, .. } | Effect::Bring { name, .. } => Some(name.to_string()),
+        Effect::Point { name, .. }
+        | Effect::Delete(name)
+        | Effect::Commit { branch: name, .. }
+        | Effect::Bring { name, .. } => Some(name.to_string()),
         Effect::Merge { pull: number, .. } => Some(format!("refs/heads/{}", pull(*number)?.base)),
         Effect::UpdateBranch { pull: number, .. } => Some(format!("refs/heads/{}", pull(*number)?.head)),
         _ => None,
     };
     Some(Action {
         operation: action.operation?.to_string(),
+        part_of: action.part_of.map(|whole| whole.to_string()),
         repository: facts.locate(&action.place).ok().flatten().map(Repository::to_string),
-        refs: action.effects.iter().filter_map(written).map(|name| scanner.redact(&name).into_owned()).collect(),
+        refs: action
+            .effects
+            .iter()
+            .filter_map(written)
+            .map(|name| scanner.redact(&name).into_owned())
+            .collect(),
     })
 }
 
@@ -164,7 +215,8 @@ fn without_secrets(scanner: &Scanner, target: &str) -> String {
         Cow::Borrowed(_) => target.to_owned(),
     };
     let Some((path, query)) = target.split_once('?') else { return target };
-    let is_secret = |key: &str| SECRET_ENDINGS.iter().any(|ending| key.to_ascii_lowercase().ends_with(ending));
+    let is_secret =
+        |key: &str| SECRET_ENDINGS.iter().any(|ending| key.to_ascii_lowercase().ends_with(ending));
     let pairs = query.split('&').map(|pair| match pair.split_once('=') {
         Some((key, _)) if is_secret(key) => format!("{key}=[redacted]").into(),
         _ => Cow::Borrowed(pair),
@@ -172,5 +224,6 @@ fn without_secrets(scanner: &Scanner, target: &str) -> String {
     format!("{path}?{}", pairs.collect::<Vec<_>>().join("&"))
 }
 
-const SECRET_ENDINGS: [&str; 8] = ["token", "secret", "key", "sig", "signature", "jwt", "password", "credential"];
+const SECRET_ENDINGS: [&str; 8] =
+    ["token", "secret", "key", "sig", "signature", "jwt", "password", "credential"];
 const LONGEST_MESSAGE: usize = 1500;

@@ -20,7 +20,7 @@ impl Report {
     }
 }
 
-pub(crate) fn recognises(path: &str) -> bool {
+pub fn recognises(path: &str) -> bool {
     path.ends_with("/info/refs")
 }
 

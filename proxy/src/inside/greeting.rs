@@ -90,15 +90,11 @@ const ATTEMPTS: usize = 1000;
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
 
     #[test]
     fn a_server_name_is_read_once_the_hello_is_whole() {
-        let roots = rustls::RootCertStore::empty();
-        let config =
-            Arc::new(rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth());
+        let config = crate::upstream::connector::client_config(rustls::RootCertStore::empty()).unwrap();
         let mut hello = Vec::new();
         rustls::ClientConnection::new(config, "cdn.example.com".try_into().unwrap())
             .unwrap()

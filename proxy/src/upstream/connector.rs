@@ -83,7 +83,13 @@ async fn load_roots() -> io::Result<Arc<ClientConfig>> {
             "no trusted roots were found: install ca-certificates or correct SSL_CERT_FILE",
         ));
     }
-    Ok(Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()))
+    client_config(roots).map_err(io::Error::other)
+}
+
+pub(crate) fn client_config(roots: RootCertStore) -> Result<Arc<ClientConfig>, rustls::Error> {
+    let builder =
+        ClientConfig::builder_with_provider(crate::cryptography()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
 }
 
 fn explain_tls(error: &io::Error) -> String {

@@ -39,9 +39,16 @@ pub(crate) enum DialError {
 impl Route {
     /// Resolves `name`. One forbidden address among its answers forbids the name.
     pub async fn to(name: Arc<str>, port: u16, reach: Reach, traffic: Traffic) -> Result<Self, DialError> {
-        let proxy = authority(&name, port).ok().and_then(|target| PROXIES.intercept(&target));
-        let addresses = match lookup_host((name.trim_matches(['[', ']']), port)).await {
-            Ok(addresses) => addresses.collect(),
+        let Some(proxies) = &*PROXIES else {
+            return Err(DialError::Unreachable {
+                name,
+                cause: "HTTPS_PROXY is not a proxy's address, such as http://HOST:PORT".into(),
+            });
+        };
+        let proxy = authority(&name, port).ok().and_then(|target| proxies.intercept(&target));
+        let found = lookup_host((name.trim_matches(['[', ']']), port)).await.map(Vec::from_iter);
+        let addresses = match found {
+            Ok(addresses) => addresses,
             // Behind a corporate proxy, often only the proxy can resolve outside names.
             Err(_) if proxy.is_some() && reach == Reach::Named => Vec::new(),
             Err(error) => return Err(DialError::Unreachable { name, cause: error.to_string() }),
@@ -108,10 +115,10 @@ fn authority(name: &str, port: u16) -> io::Result<Uri> {
 }
 
 /// `HTTPS_PROXY` and `NO_PROXY`. A service on this machine, such as a local model, is never proxied.
-static PROXIES: LazyLock<Matcher> = LazyLock::new(|| {
+static PROXIES: LazyLock<Option<Matcher>> = LazyLock::new(|| {
     let first = |names: &[&str]| names.iter().find_map(|name| env::var(name).ok()).unwrap_or_default();
     let exempt = format!("localhost,127.0.0.0/8,::1,{}", first(&["NO_PROXY", "no_proxy"]));
-    Matcher::builder().https(first(&["HTTPS_PROXY", "https_proxy"])).no(exempt).build()
+    Matcher::builder().https(first(&["HTTPS_PROXY", "https_proxy"])).no(exempt).build_strict().ok()
 });
 
 pub(super) const CONNECT_TIME: Duration = Duration::from_secs(20);

@@ -1,7 +1,7 @@
 //! Connections to the world outside: checked addresses, verified TLS and a pool.
 
 mod address;
-mod connector;
+pub(crate) mod connector;
 mod dial;
 
 use std::error::Error;

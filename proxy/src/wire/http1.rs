@@ -137,7 +137,7 @@ fn on_the_wire(reply: &Response<Bytes>) -> Bytes {
     )
     .into_bytes();
     for (name, value) in reply.headers() {
-        bytes.extend([name.as_ref(), b": ", value.as_bytes(), b"\r\n"].concat());
+        bytes.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
     }
     bytes.extend([b"\r\n", &reply.body()[..]].concat());
     bytes.into()
