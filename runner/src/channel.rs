@@ -8,8 +8,8 @@ use std::os::unix::net::UnixStream;
 
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-    recvmsg, sendmsg,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -68,7 +68,8 @@ impl Channel {
         if !descriptors.is_empty() {
             control.push(SendAncillaryMessage::ScmRights(descriptors));
         }
-        let sent = retry_on_intr(|| sendmsg(&self.0, &[IoSlice::new(&frame)], &mut control, SendFlags::NOSIGNAL))?;
+        let sent =
+            retry_on_intr(|| sendmsg(&self.0, &[IoSlice::new(&frame)], &mut control, SendFlags::NOSIGNAL))?;
         (&self.0).write_all(&frame[sent..])
     }
 
@@ -101,7 +102,9 @@ impl Channel {
         match self.receive() {
             Ok((Report::Failed(error), _)) => Err(error),
             Ok(report) => Ok(report),
-            Err(cause) => Err(Error::new("hear from the sandbox's first process, which may have been killed", cause)),
+            Err(cause) => {
+                Err(Error::new("hear from the sandbox's first process, which may have been killed", cause))
+            }
         }
     }
 

@@ -54,6 +54,8 @@ impl Identity {
     /// Takes on these ids for good.
     pub(crate) fn assume(self) -> Result<()> {
         let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
-        setresgid(gid, gid, gid).and_then(|()| setresuid(uid, uid, uid)).during(format_args!("become user {uid}"))
+        setresgid(gid, gid, gid)
+            .and_then(|()| setresuid(uid, uid, uid))
+            .during(format_args!("become user {uid}"))
     }
 }

@@ -53,7 +53,10 @@ impl Sandbox {
             drop(listener);
             direct_ports.sort_unstable();
             direct_ports.dedup();
-            direct_ports.into_iter().map(|port| init.listen(Ipv4Addr::UNSPECIFIED, port)).collect::<Result<_>>()?
+            direct_ports
+                .into_iter()
+                .map(|port| init.listen(Ipv4Addr::UNSPECIFIED, port))
+                .collect::<Result<_>>()?
         } else {
             vec![listener]
         };

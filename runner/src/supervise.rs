@@ -52,7 +52,9 @@ impl Running {
                 match (self.sandbox.init.channel.report()?.0, &self.relay) {
                     (Report::Ended(status), _) => return Ok(status),
                     // Ctrl-Z went to the command's own terminal. The user's shell waits for our whole job.
-                    (Report::Stopped, Some(relay)) if relay.is_interactive() => self.suspend(Pid::from_raw(0))?,
+                    (Report::Stopped, Some(relay)) if relay.is_interactive() => {
+                        self.suspend(Pid::from_raw(0))?
+                    }
                     _ => {}
                 }
             }

@@ -88,12 +88,20 @@ pub fn wait_for_any(flags: libc::c_int) -> nix::Result<Option<(Pid, libc::c_int)
 
 /// Adds `attributes` to a mount, and with `recursive` to all beneath it.
 pub fn restrict_mount(mount: impl AsFd, attributes: MountAttrFlags, recursive: bool) -> nix::Result<()> {
-    let change = libc::mount_attr { attr_set: attributes.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let change =
+        libc::mount_attr { attr_set: attributes.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     let mount = mount.as_fd().as_raw_fd();
     // SAFETY: the path is a C string, and the size is that of the structure passed.
     let outcome = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, mount, c"".as_ptr(), flags, &raw const change, size_of_val(&change))
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount,
+            c"".as_ptr(),
+            flags,
+            &raw const change,
+            size_of_val(&change),
+        )
     };
     Errno::result(outcome).map(drop)
 }
@@ -102,7 +110,8 @@ pub fn restrict_mount(mount: impl AsFd, attributes: MountAttrFlags, recursive: b
 pub fn landlock_version() -> u32 {
     const ASK_FOR_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no memory.
-    let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, ptr::null::<u8>(), 0, ASK_FOR_VERSION) };
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, ptr::null::<u8>(), 0, ASK_FOR_VERSION) };
     version.try_into().unwrap_or(0)
 }
 

@@ -77,12 +77,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 writeln!(io::stdout(), "{secret}")?;
                 say(format_args!("this credential of {name} is shown only once"));
                 if !policy.agents.is_empty() && !policy.agents.contains_key(&name) {
-                    say(format_args!("the policy has no agent called {name}; its calls are refused until it does"));
+                    say(format_args!(
+                        "the policy has no agent called {name}; its calls are refused until it does"
+                    ));
                 }
             }
             Command::Revoke(Named { name }) => {
                 let revoked = credentials.revoke(&name).await?;
-                anyhow::ensure!(revoked > 0, "{name} has no credential in this store; check the name and --policy");
+                anyhow::ensure!(
+                    revoked > 0,
+                    "{name} has no credential in this store; check the name and --policy"
+                );
                 say(format_args!("revoked {} of {name}", count(revoked as u64, "credential")));
             }
         }
@@ -146,7 +151,10 @@ fn list(listing: &Listing, rows: &BTreeMap<String, Row>) -> anyhow::Result<()> {
 fn warn_if_unknown(name: &str, known: &BTreeMap<String, Row>) {
     if !known.contains_key(name) {
         let hint = nearest(name, known.keys().map(String::as_str));
-        say(format_args!("warning: no agent called {name} is in the policy or has made a call{}", visible(&hint)));
+        say(format_args!(
+            "warning: no agent called {name} is in the policy or has made a call{}",
+            visible(&hint)
+        ));
     }
 }
 

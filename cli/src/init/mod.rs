@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut out = io::stdout().lock();
     if let Some(agent) = policy.agents.get(&name) {
-        if !agent.repos.contains(&repository.to_lowercase()) {
+        if !agent.repos.patterns().iter().any(|known| known.eq_ignore_ascii_case(&repository)) {
             bail!(
                 "{} has an agent {name} for other repositories: choose a name with --agent",
                 file.display()

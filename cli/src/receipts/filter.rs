@@ -1,7 +1,7 @@
 //! The flags that choose some of the calls.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jiff::{Span, Timestamp, Zoned, civil, tz::TimeZone};
+use jiff::{Span, Timestamp, ZonedDateTime, civil, tz::TimeZone};
 use sandbox_policies::call::Reason;
 use sandbox_policies::{Repository, wildcards};
 use sandbox_receipts::{Call, Decision};
@@ -63,9 +63,11 @@ fn decision() -> impl TypedValueParser<Value = Decision> {
 }
 
 fn time(typed: &str) -> Result<Timestamp, &'static str> {
-    let in_utc =
-        |_| Ok::<_, jiff::Error>(typed.parse::<civil::DateTime>()?.to_zoned(TimeZone::UTC)?.timestamp());
-    let ago = |_| Ok::<_, jiff::Error>(Zoned::now().checked_sub(typed.parse::<Span>()?.abs())?.timestamp());
+    let in_utc = |_| {
+        Ok::<_, jiff::Error>(typed.parse::<civil::DateTime>()?.to_zoned_datetime(TimeZone::UTC)?.timestamp())
+    };
+    let ago =
+        |_| Ok::<_, jiff::Error>(ZonedDateTime::now().checked_sub(typed.parse::<Span>()?.abs())?.timestamp());
     typed
         .parse()
         .or_else(in_utc)

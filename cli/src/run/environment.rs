@@ -109,7 +109,10 @@ fn is_plain_setting(value: &str) -> bool {
 
 fn has_password(value: &str) -> bool {
     let in_url = |word| url::Url::parse(word).is_ok_and(|url| url.password().is_some());
-    value.split_whitespace().filter(|word| word.contains('@')).any(|word| in_url(word.trim_start_matches("jdbc:")))
+    value
+        .split_whitespace()
+        .filter(|word| word.contains('@'))
+        .any(|word| in_url(word.trim_start_matches("jdbc:")))
         || value.to_ascii_lowercase().contains("password=")
 }
 
@@ -127,8 +130,20 @@ fn is_about_the_host(name: &str) -> bool {
 
 const ALWAYS_SECRET: &[&str] =
     &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", SIGNING_KEY_VARIABLE];
-const SECRET_WORDS: &[&str] =
-    &["KEY", "KEYS", "PAT", "PASS", "PW", "AUTH", "AUTHORIZATION", "JWT", "DSN", "COOKIE", "WEBHOOK", "BEARER"];
+const SECRET_WORDS: &[&str] = &[
+    "KEY",
+    "KEYS",
+    "PAT",
+    "PASS",
+    "PW",
+    "AUTH",
+    "AUTHORIZATION",
+    "JWT",
+    "DSN",
+    "COOKIE",
+    "WEBHOOK",
+    "BEARER",
+];
 const SECRET_ENDINGS: &[&str] = &[
     "TOKEN",
     "SECRET",
@@ -143,7 +158,15 @@ const SECRET_ENDINGS: &[&str] = &[
     "ACCESSKEY",
     "PRIVATEKEY",
 ];
-const GIT_KEPT: &[&str] = &["GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_TERMINAL_PROMPT", "GIT_PAGER", "GIT_EDITOR", "GIT_TRACE", "GIT_LFS_"];
+const GIT_KEPT: &[&str] = &[
+    "GIT_AUTHOR_",
+    "GIT_COMMITTER_",
+    "GIT_TERMINAL_PROMPT",
+    "GIT_PAGER",
+    "GIT_EDITOR",
+    "GIT_TRACE",
+    "GIT_LFS_",
+];
 const HOST_ONLY: &[&str] = &[
     "TMPDIR",
     "TMP",

@@ -97,7 +97,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         world::reserve(file, &mut layout)?;
     }
 
-    let (authority, credential, secrets) = (Authority::generate()?, new_credential(), Secrets::of(live.starting()));
+    let (authority, credential, secrets) =
+        (Authority::generate()?, new_credential(), Secrets::of(live.starting()));
     let mut environment = Environment::inherit(&agent.env, &secrets);
     environment.set("PWD", &directory);
     world::introduce(&mut environment, &credential, &settings, &layout);
@@ -130,12 +131,27 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let (live, runtime) = (Arc::new(live), Serving::runtime()?);
     let in_runtime = runtime.enter();
-    let config =
-        Config { live: live.clone(), log: log.clone(), store, oversight: oversight.clone(), spool_folder: state };
+    let config = Config {
+        live: live.clone(),
+        log: log.clone(),
+        store,
+        oversight: oversight.clone(),
+        spool_folder: state,
+    };
     let proxy = Proxy::new(config);
     let dialer = Arc::new(move |port| dialer.connect(port));
     let (agent, keys) = (name.clone(), attached);
-    proxy.serve(Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer })?;
+    proxy.serve(Inside {
+        agent,
+        authority,
+        credential,
+        keys,
+        listeners,
+        dns,
+        host_ports,
+        published,
+        dialer,
+    })?;
     if let Some(terminal) = prepared.terminal() {
         approvals::attach_terminal(&oversight, terminal);
     }

@@ -29,7 +29,11 @@ impl Summary<'_> {
 
         let examples = &tally.examples[..tally.examples.len().min(MOST_EXAMPLES)];
         for example in examples {
-            let times = if example.count > 1 { format!(" ({} times)", grouped(example.count)) } else { String::new() };
+            let times = if example.count > 1 {
+                format!(" ({} times)", grouped(example.count))
+            } else {
+                String::new()
+            };
             let flag = example.flag.as_ref().map(|flag| format!(", to admit it: {}", shorten(flag, LONGEST)));
             let (reason, call) = (example.reason, shorten(&example.call, LONGEST));
             remark(format_args!("  {reason}: {call}{times}{}", flag.unwrap_or_default()));

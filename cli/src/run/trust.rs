@@ -13,7 +13,8 @@ use super::layout::{Layout, real_path};
 
 /// `authority` is the run's certificate, in DER.
 pub fn install(authority: &[u8], layout: &mut Layout, environment: &mut Environment) {
-    let mut system_bundles: Vec<_> = SYSTEM_BUNDLES.iter().filter_map(|file| fs::canonicalize(file).ok()).collect();
+    let mut system_bundles: Vec<_> =
+        SYSTEM_BUNDLES.iter().filter_map(|file| fs::canonicalize(file).ok()).collect();
     system_bundles.dedup();
     let system = system_bundles.first().and_then(|file| fs::read(file).ok()).unwrap_or_default();
     let added: Vec<_> = [authority.to_vec()].into_iter().chain(users_own(&system_bundles, layout)).collect();
@@ -36,7 +37,8 @@ pub fn install(authority: &[u8], layout: &mut Layout, environment: &mut Environm
 /// The authorities that the user added, such as a company's. Tunnelled hosts may need them.
 fn users_own(system_bundles: &[PathBuf], layout: &Layout) -> Vec<Vec<u8>> {
     let named = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
-    let mut files: Vec<_> = named.iter().filter_map(|name| layout.resolve(env::var_os(name)?.as_ref()).ok()).collect();
+    let mut files: Vec<_> =
+        named.iter().filter_map(|name| layout.resolve(env::var_os(name)?.as_ref()).ok()).collect();
     files.retain(|file| !system_bundles.contains(file) && file.is_file());
     files.sort();
     files.dedup();
@@ -58,7 +60,8 @@ fn java_stores(layout: &Layout) -> Vec<PathBuf> {
     let on_path = env::split_paths(&path).map(|folder| folder.join("java")).find(|java| java.is_file());
     let on_path = on_path.and_then(|java| Some(real_path(&java).parent()?.parent()?.to_owned()));
     let homes = on_path.into_iter().chain(env::var_os("JAVA_HOME").map(PathBuf::from));
-    let mut stores: Vec<_> = homes.filter_map(|home| home.join("lib/security/cacerts").canonicalize().ok()).collect();
+    let mut stores: Vec<_> =
+        homes.filter_map(|home| home.join("lib/security/cacerts").canonicalize().ok()).collect();
     stores.retain(|store| layout.is_visible(store));
     stores.dedup();
     stores
@@ -72,8 +75,11 @@ fn java_store(certificates: &[Vec<u8>]) -> Vec<u8> {
     let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
     let mut store = [MAGIC, VERSION, certificates.len() as u32].map(u32::to_be_bytes).concat();
     for (number, certificate) in certificates.iter().enumerate() {
-        let (alias, date, length) = (text(&number.to_string()), [0; 8], (certificate.len() as u32).to_be_bytes());
-        for field in [&TRUSTED_CERTIFICATE.to_be_bytes()[..], &alias, &date, &text("X.509"), &length, certificate] {
+        let (alias, date, length) =
+            (text(&number.to_string()), [0; 8], (certificate.len() as u32).to_be_bytes());
+        for field in
+            [&TRUSTED_CERTIFICATE.to_be_bytes()[..], &alias, &date, &text("X.509"), &length, certificate]
+        {
             store.extend_from_slice(field);
         }
     }
@@ -89,7 +95,8 @@ fn java_store(certificates: &[Vec<u8>]) -> Vec<u8> {
 fn instruct_browsers(authorities: &[Vec<u8>], layout: &mut Layout) {
     let encoded: Vec<_> = authorities.iter().map(|certificate| BASE64_STANDARD.encode(certificate)).collect();
     let policy = serde_json::json!({ "CACertificates": encoded }).to_string();
-    for (folder, browsers) in [("/etc/chromium", &[""][..]), ("/etc/opt", &["chrome", "chrome_for_testing"])] {
+    for (folder, browsers) in [("/etc/chromium", &[""][..]), ("/etc/opt", &["chrome", "chrome_for_testing"])]
+    {
         let folder = Path::new(folder);
         if fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir()) {
             layout.empty(folder);

@@ -42,10 +42,13 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
     for source in live.starting().settings.secret_sources() {
         if let SecretSource::File(file) = source {
             let file = secret_path(file);
-if layout.is_visible(&real_path(&file)) {
-    remark(format_args!("{} is hidden, but a new version of it would show for a moment: keep it outside the shared folders", file.display()));
-}
-layout.forbid(&file, "a file that holds a credential")?;
+            if layout.is_visible(&real_path(&file)) {
+                remark(format_args!(
+                    "{} is hidden, but a new version of it would show for a moment: keep it outside the shared folders",
+                    file.display()
+                ));
+            }
+            layout.forbid(&file, "a file that holds a credential")?;
         }
     }
     for file in args.receipts.iter().chain(&args.oversight.defer) {
@@ -89,9 +92,12 @@ pub fn attach_keys(agent: &Agent, environment: &mut Environment) -> anyhow::Resu
         environment.set(&credential.env, &placeholder);
         keys.push(AttachedKey { credential: credential.clone(), placeholder, value });
     }
-    let replaced = ["GITHUB_TOKEN", "GH_TOKEN"].into_iter().chain(agent.credentials.iter().map(|it| &*it.env));
+    let replaced =
+        ["GITHUB_TOKEN", "GH_TOKEN"].into_iter().chain(agent.credentials.iter().map(|it| &*it.env));
     for name in replaced.filter(|name| agent.env.iter().any(|passed| passed == name)) {
-        remark(format_args!("{name} needs no `env`: inside it holds a stand-in, and the proxy adds the real value"));
+        remark(format_args!(
+            "{name} needs no `env`: inside it holds a stand-in, and the proxy adds the real value"
+        ));
     }
     Ok(keys)
 }

@@ -32,12 +32,13 @@ impl Launch {
     pub fn prepare(spec: Spec, upkeep: &mut Upkeep) -> Result<Self> {
         let mounts = plan::complete(spec.mounts);
         root::build(&mounts)?;
-upkeep.watch(root::covers(&mounts))?;
+        upkeep.watch(root::covers(&mounts))?;
         chdir(&spec.directory).during(format_args!("enter {}", spec.directory.display()))?;
         let pty = Pty::replace_terminals().during("give the command a terminal")?;
         let ruleset = ruleset::create(&mounts)?;
 
-        let (program, arguments) = spec.command.split_first().ok_or_else(|| Error::new("start", "no command"))?;
+        let (program, arguments) =
+            spec.command.split_first().ok_or_else(|| Error::new("start", "no command"))?;
         let mut command = Command::new(program);
         command.args(arguments).env_clear().envs(spec.environment);
         Ok(Self { command, ruleset, pty })
@@ -62,7 +63,9 @@ upkeep.watch(root::covers(&mounts))?;
         let error = self.command.exec();
         let program = self.command.get_program().to_string_lossy().escape_debug().to_string();
         let (status, cause) = match error.kind() {
-            ErrorKind::NotFound => (127, "not found in the sandbox: `--read PATH` shows it a further folder".into()),
+            ErrorKind::NotFound => {
+                (127, "not found in the sandbox: `--read PATH` shows it a further folder".into())
+            }
             _ => (126, error.to_string()),
         };
         let _ = writeln!(io::stderr(), "sandbox: {program}: {cause}");
@@ -106,7 +109,11 @@ impl Child {
             // In a PID namespace, this reaches all of its processes but init, and no other.
             let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
             while sys::wait_for_any(libc::__WALL) != Err(Errno::ECHILD) {}
-            let code = if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) };
+            let code = if libc::WIFEXITED(status) {
+                libc::WEXITSTATUS(status)
+            } else {
+                128 + libc::WTERMSIG(status)
+            };
             return Some(Report::Ended(code as u8));
         }
         news

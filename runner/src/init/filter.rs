@@ -35,8 +35,13 @@ fn refused_calls() -> std::result::Result<BpfProgram, BackendError> {
         // These two type into a terminal.
         (libc::SYS_ioctl, vec![request(libc::TIOCSTI as _)?, request(libc::TIOCLINUX as _)?]),
     ]);
-    SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), ARCH.try_into()?)?
-        .try_into()
+    SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        SeccompAction::Errno(libc::EPERM as u32),
+        ARCH.try_into()?,
+    )?
+    .try_into()
 }
 
 /// Answers "no such call", on which libraries fall back to an older one. seccompiler has a single action for

@@ -21,12 +21,12 @@ use nix::unistd::setsid;
 
 use self::command::{Child, Launch};
 use self::upkeep::Upkeep;
-pub use crate::sys::landlock_version;
 use crate::channel::{Channel, Order, Report};
 use crate::error::{During, Error, Result, no_namespaces};
 use crate::network::{self, inside, netfilter};
 use crate::supervise::wait_readable;
 use crate::sys;
+pub use crate::sys::landlock_version;
 
 /// Call this first in `main`. In a process that was started as a sandbox's init, it never returns.
 pub fn become_init_if_asked() {
@@ -43,18 +43,22 @@ pub fn become_init_if_asked() {
 
 /// Carries out orders until the command has ended. If the runner dies, its channel closes and this fails.
 fn serve(runner: &Channel) -> Result<()> {
-    let report = |report: Report, descriptors: &[BorrowedFd]| runner.send(&report, descriptors).during("report");
+    let report =
+        |report: Report, descriptors: &[BorrowedFd]| runner.send(&report, descriptors).during("report");
     // Out of the user's session, so that their terminal sends us no signal and is not the command's /dev/tty.
     setsid().during("start a session")?;
     unshare(NAMESPACES).during("create the namespaces").map_err(no_namespaces)?;
     let deaths = watch_children()?;
     let mut upkeep = Upkeep::new()?;
- let (dialer, their_dialer) = Channel::pair()?;
+    let (dialer, their_dialer) = Channel::pair()?;
     let (mut launch, mut child, mut _rules) = (None, None::<Child>, None);
 
     loop {
-        let [has_order, has_dial, has_death, has_new_mounts] = wait_readable([runner.as_fd(), dialer.as_fd(), deaths.as_fd(), upkeep.as_fd()])?;
-if has_new_mounts { upkeep.restore()?; }
+        let [has_order, has_dial, has_death, has_new_mounts] =
+            wait_readable([runner.as_fd(), dialer.as_fd(), deaths.as_fd(), upkeep.as_fd()])?;
+        if has_new_mounts {
+            upkeep.restore()?;
+        }
         if has_dial {
             network::hand_out_socket(&dialer).during("hand out a socket")?;
         }
@@ -74,7 +78,10 @@ if has_new_mounts { upkeep.restore()?; }
                 identity.assume()?;
                 prctl::set_dumpable(false).during("close init to debuggers")?;
                 let [listener, dns, namespace] = inside::open()?;
-                report(Report::Done, &[listener.as_fd(), dns.as_fd(), namespace.as_fd(), their_dialer.as_fd()])?;
+                report(
+                    Report::Done,
+                    &[listener.as_fd(), dns.as_fd(), namespace.as_fd(), their_dialer.as_fd()],
+                )?;
             }
             Order::Netfilter => match netfilter::install() {
                 Ok(socket) => {

@@ -22,7 +22,8 @@ impl Tree {
         let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
         options.iter().try_for_each(|(name, value)| fsconfig_set_string(&context, *name, *value))?;
         fsconfig_create(&context)?;
-        fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes | MountAttrFlags::MOUNT_ATTR_NOSUID).map(Self)
+        fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes | MountAttrFlags::MOUNT_ATTR_NOSUID)
+            .map(Self)
     }
 
     /// An empty folder in memory.
@@ -52,7 +53,13 @@ impl Tree {
 
 /// Opens `path` as a place. If its last part is a link, the link itself is opened.
 pub fn open(path: &Path) -> Result<OwnedFd> {
-    openat2(CWD, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+    openat2(
+        CWD,
+        path,
+        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
 }
 
 /// Opens `path`, after making it and the folders above it if need be.

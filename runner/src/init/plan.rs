@@ -12,7 +12,8 @@ use crate::{Access, Mount, MountKind};
 
 /// Adds what every sandbox has. A folder comes before what lies in it, and no target comes twice.
 pub fn complete(given: Vec<Mount>) -> Vec<Mount> {
-    let (pins, given): (Vec<_>, Vec<_>) = given.into_iter().partition(|mount| matches!(mount.kind, MountKind::Pin));
+    let (pins, given): (Vec<_>, Vec<_>) =
+        given.into_iter().partition(|mount| matches!(mount.kind, MountKind::Pin));
     // Any other mount pins its target as well, so it may take a pin's place.
     let all = pins.into_iter().chain(private_folders()).chain(given).chain(name_service());
     let by_target: BTreeMap<_, _> = all.map(|mount| (mount.target, mount.kind)).collect();
@@ -45,7 +46,8 @@ pub fn pins(mounts: &[Mount], index: usize) -> Vec<&Path> {
 }
 
 fn private_folders() -> impl Iterator<Item = Mount> {
-    let scratch = ["/tmp", "/var/tmp", "/run", "/dev/shm"].map(|folder| Mount::new(folder, MountKind::Scratch));
+    let scratch =
+        ["/tmp", "/var/tmp", "/run", "/dev/shm"].map(|folder| Mount::new(folder, MountKind::Scratch));
     // Read-only, so that uid 0 cannot change the host's device files. The devices still take writes.
     let devices = ["null", "zero", "full", "random", "urandom", "tty"]
         .map(|name| Mount::shared(Path::new("/dev").join(name), Access::Read));

@@ -28,10 +28,14 @@ pub fn build(mounts: &[Mount]) -> Result<()> {
     let mut read_only = vec![enter_empty_root(&processes).during("change the root").map_err(no_namespaces)?];
 
     for (index, source) in sources.into_iter().enumerate() {
-        let placed = place(mounts, index, source).during(format_args!("mount {}", mounts[index].target.display()));
+        let placed =
+            place(mounts, index, source).during(format_args!("mount {}", mounts[index].target.display()));
         read_only.extend(placed?);
     }
-    read_only.iter().try_for_each(|tree| sys::restrict_mount(&tree.0, READ_ONLY, false)).during("seal the root")
+    read_only
+        .iter()
+        .try_for_each(|tree| sys::restrict_mount(&tree.0, READ_ONLY, false))
+        .during("seal the root")
 }
 
 /// The mounts that [`build`] made over something of the host's, to hide it or to make it read-only.
@@ -40,7 +44,11 @@ pub fn covers(mounts: &[Mount]) -> Vec<Cover> {
         let source = match (kind, &plan::enclosing(mounts, index)?.kind) {
             (MountKind::File(_), MountKind::Bind(..)) => stored(index),
             (MountKind::Empty, MountKind::Bind(..)) => filler(true),
-            (MountKind::Bind(source, Access::Read), MountKind::Bind(_, Access::Write)) if source == target => target.clone(),
+            (MountKind::Bind(source, Access::Read), MountKind::Bind(_, Access::Write))
+                if source == target =>
+            {
+                target.clone()
+            }
             _ => return None,
         };
         Some(Cover { target: target.clone(), source })
@@ -71,7 +79,8 @@ fn enter_empty_root(processes: &Tree) -> io::Result<Tree> {
     chdir("/")?;
 
     processes.attach(open_or_make(Path::new("/proc"), true)?)?;
-    let terminals = Tree::create("devpts", &[("ptmxmode", "666"), ("mode", "620")], MountAttrFlags::MOUNT_ATTR_NOEXEC)?;
+    let terminals =
+        Tree::create("devpts", &[("ptmxmode", "666"), ("mode", "620")], MountAttrFlags::MOUNT_ATTR_NOEXEC)?;
     terminals.attach(open_or_make(Path::new("/dev/pts"), true)?)?;
     open_or_make(&filler(true), true)?;
     open_or_make(&filler(false), false)?;
@@ -98,7 +107,8 @@ fn place(mounts: &[Mount], index: usize, source: Option<Tree>) -> io::Result<Opt
             }
         }
         (MountKind::File(contents), _) if in_bind => {
-            write(&stored(index), contents)?; attach(&Tree::copy(&stored(index), READ_ONLY)?)?;
+            write(&stored(index), contents)?;
+            attach(&Tree::copy(&stored(index), READ_ONLY)?)?;
         }
         (MountKind::File(contents), _) => {
             open_parent(target)?;

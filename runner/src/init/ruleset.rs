@@ -18,7 +18,10 @@ pub fn create(mounts: &[Mount]) -> Result<Option<RulesetCreated>> {
     let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
     let streams = [input.as_fd(), output.as_fd(), errors.as_fd()];
     if streams.iter().any(|stream| kind(stream) == Some(FileType::Directory)) {
-        return Err(Error::new("pass on the standard streams", "one is a folder, which would lead out of the sandbox"));
+        return Err(Error::new(
+            "pass on the standard streams",
+            "one is a folder, which would lead out of the sandbox",
+        ));
     }
     // Version 1 forbids every rename from one folder to another.
     if sys::landlock_version() < 2 {

@@ -7,8 +7,8 @@ use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::poll::PollTimeout;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use rustix::fs::{AtFlags, StatxAttributes, StatxFlags, statx};
 use rustix::mount::MountAttrFlags;
 
@@ -31,13 +31,19 @@ pub struct Upkeep {
 
 impl Upkeep {
     pub fn new() -> Result<Self> {
-        Ok(Self { changes: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).during(STEP)?, table: None, covers: Vec::new() })
+        Ok(Self {
+            changes: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).during(STEP)?,
+            table: None,
+            covers: Vec::new(),
+        })
     }
 
     pub fn watch(&mut self, covers: Vec<Cover>) -> Result<()> {
         let table = File::open("/proc/self/mountinfo").during(STEP)?;
         // The table is always readable, and says that it changed only to the first who asks. Edges are reliable.
-        self.changes.add(&table, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0)).during(STEP)?;
+        self.changes
+            .add(&table, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))
+            .during(STEP)?;
         (self.table, self.covers) = (Some(table), covers);
         Ok(())
     }

@@ -33,7 +33,8 @@ impl Dialer {
             channel.send(&address.is_ipv6(), &[])?;
             channel.receive()?
         };
-        let stream = TcpStream::from(sockets.pop().ok_or_else(|| io::Error::other("no socket could be opened"))?);
+        let stream =
+            TcpStream::from(sockets.pop().ok_or_else(|| io::Error::other("no socket could be opened"))?);
         // The limit on writing is the limit on connecting too.
         stream.set_write_timeout(Some(PATIENCE))?;
         connect(&stream, &address)?;

@@ -18,7 +18,11 @@ pub fn load_in_background() -> Result<JoinHandle<Result<Ebpf>>> {
 }
 
 /// Steers the connections of `namespace` to `listener`, until the result is dropped.
-pub fn attach(loading: JoinHandle<Result<Ebpf>>, listener: &TcpListener, namespace: &OwnedFd) -> Result<Ebpf> {
+pub fn attach(
+    loading: JoinHandle<Result<Ebpf>>,
+    listener: &TcpListener,
+    namespace: &OwnedFd,
+) -> Result<Ebpf> {
     let mut object = loading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     let mut attach = || -> Outcome<()> {
         SockMap::try_from(object.map_mut("LISTENER").ok_or("it has no map")?)?.set(0, listener, 0)?;

@@ -59,11 +59,15 @@ impl Steering {
     pub fn finish(self, init: &Channel) -> Result<Fence> {
         let [listener, dns, namespace, dialer] = init.descriptors()?;
         let (listener, dialer) = (TcpListener::from(listener), Dialer::new(dialer.into()));
-        let mut fence = Fence { enforcer: Enforcer::Direct, listener, dns: dns.into(), dialer, program: None };
+        let mut fence =
+            Fence { enforcer: Enforcer::Direct, listener, dns: dns.into(), dialer, program: None };
 
         if let Some(loading) = self.loading {
-            match ebpf::attach(loading, &fence.listener, &namespace).and_then(|it| fence.check().map(|()| it)) {
-                Ok(program) => return Ok(Fence { enforcer: Enforcer::Ebpf, program: Some(program), ..fence }),
+            match ebpf::attach(loading, &fence.listener, &namespace).and_then(|it| fence.check().map(|()| it))
+            {
+                Ok(program) => {
+                    return Ok(Fence { enforcer: Enforcer::Ebpf, program: Some(program), ..fence });
+                }
                 Err(error) if self.wanted.is_some() => return Err(error),
                 Err(_) => init.order(&Order::Netfilter),
             }

@@ -88,7 +88,8 @@ impl Terminal {
 /// terminal, so that keeps its own settings, and the command gets whole lines.
 fn is_interactive() -> bool {
     let is_piped = |stream: BorrowedFd| {
-        fstat(stream).is_ok_and(|it| matches!(FileType::from_raw_mode(it.st_mode), FileType::Fifo | FileType::Socket))
+        fstat(stream)
+            .is_ok_and(|it| matches!(FileType::from_raw_mode(it.st_mode), FileType::Fifo | FileType::Socket))
     };
     !is_piped(io::stdout().as_fd()) && io::stdin().is_terminal()
 }

@@ -40,7 +40,10 @@ impl Modes {
 
     /// What gives a blank screen on which text shows as written, and a plain keyboard.
     pub fn suspend(&self) -> String {
-        let mut codes = format!("{END_ANY_SEQUENCE}{}", if self.is_full_screen() { SAVE_CURSOR } else { ENTER_ALTERNATE });
+        let mut codes = format!(
+            "{END_ANY_SEQUENCE}{}",
+            if self.is_full_screen() { SAVE_CURSOR } else { ENTER_ALTERNATE }
+        );
         for &(switch, usual) in SWITCHES {
             set(&mut codes, switch, usual);
         }
@@ -75,7 +78,9 @@ impl Perform for Seen {
             }
             (b"", 'r') => self.scrolling_region = numbers.next().zip(numbers.next()),
             (b">", 'm') if numbers.next() == Some(4) => self.modified_keys = numbers.next().unwrap_or(0),
-            (_, 'c' | 'n' | 't' | 'x') | (b">", 'q') | (b"?", 'u') | ([.., b'$'], 'p') => self.has_queried = true,
+            (_, 'c' | 'n' | 't' | 'x') | (b">", 'q') | (b"?", 'u') | ([.., b'$'], 'p') => {
+                self.has_queried = true
+            }
             _ => {}
         }
     }

@@ -5,7 +5,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::poll::PollTimeout;
-use rustix::termios::{OutputModes, QueueSelector, Termios, Winsize, tcflush, tcgetattr, tcgetwinsize, tcsetwinsize};
+use rustix::termios::{
+    OutputModes, QueueSelector, Termios, Winsize, tcflush, tcgetattr, tcgetwinsize, tcsetwinsize,
+};
 
 use super::keys::Keyboard;
 use super::relay::has_input;
@@ -33,7 +35,13 @@ impl Prompt {
         let blank = state.modes.suspend();
         drop(state);
 
-        let mut prompt = Self { terminal, before, keyboard: Keyboard::default(), deaf_until: Instant::now(), is_listening: false };
+        let mut prompt = Self {
+            terminal,
+            before,
+            keyboard: Keyboard::default(),
+            deaf_until: Instant::now(),
+            is_listening: false,
+        };
         let mut settings = tcgetattr(&prompt.terminal.0.device)?;
         settings.output_modes.insert(OutputModes::OPOST | OutputModes::ONLCR);
         prompt.terminal.apply(&settings)?;
@@ -73,7 +81,8 @@ impl Prompt {
 
     /// Columns and rows.
     pub fn size(&self) -> (u16, u16) {
-        let size = tcgetwinsize(&self.terminal.0.device).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
+        let size =
+            tcgetwinsize(&self.terminal.0.device).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
         size.map_or((80, 24), |size| (size.ws_col, size.ws_row))
     }
 

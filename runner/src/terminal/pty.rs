@@ -6,7 +6,9 @@ use std::os::fd::OwnedFd;
 use nix::pty::{OpenptyResult, openpty};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, getpgrp, tcsetpgrp};
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::termios::{LocalModes, OptionalActions, OutputModes, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize};
+use rustix::termios::{
+    LocalModes, OptionalActions, OutputModes, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
+};
 
 /// A pseudo-terminal in the sandbox's own `/dev/pts`.
 pub struct Pty {

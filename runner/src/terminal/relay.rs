@@ -87,7 +87,8 @@ impl Drop for Relay {
             let state = self.terminal.lock();
             if state.modes.has_queried() {
                 thread::sleep(REPLY_TIME);
-                let _ = rustix::termios::tcflush(&self.terminal.0.device, rustix::termios::QueueSelector::IFlush);
+                let _ =
+                    rustix::termios::tcflush(&self.terminal.0.device, rustix::termios::QueueSelector::IFlush);
             }
         }
     }
@@ -108,8 +109,10 @@ impl Pump {
         let device = &self.terminal.0.device;
         let reads_keys = self.wants_keys && self.typed.is_empty() && self.terminal.is_foreground();
         let room = if self.typed.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
-        let mut sources =
-            [PollFd::new(self.master.as_fd(), PollFlags::POLLIN | room), PollFd::new(device.as_fd(), PollFlags::POLLIN)];
+        let mut sources = [
+            PollFd::new(self.master.as_fd(), PollFlags::POLLIN | room),
+            PollFd::new(device.as_fd(), PollFlags::POLLIN),
+        ];
         // No signal tells a running job that it was brought to the foreground.
         let _ = poll(&mut sources[..1 + usize::from(reads_keys)], PollTimeout::from(GLANCE_MILLISECONDS));
 

@@ -64,11 +64,13 @@ impl Discovery {
             if tree != layout.home() {
                 remark(format_args!("git will not work inside: its repository starts at {}", tree.display()));
             }
-            let (common, submodules) = (own.common.clone(), own.submodules(tree, subfolder).unwrap_or_default());
+            let (common, submodules) =
+                (own.common.clone(), own.submodules(tree, subfolder).unwrap_or_default());
             found.visit_submodules(submodules, &common, layout, running)?;
         }
 
-        let entries: Vec<_> = fs::read_dir(workspace).into_iter().flatten().take(MOST_ENTRIES).flatten().collect();
+        let entries: Vec<_> =
+            fs::read_dir(workspace).into_iter().flatten().take(MOST_ENTRIES).flatten().collect();
         // In an empty folder, a placeholder would make `git clone URL .` fail.
         if !entries.is_empty() && is_vacant(workspace) {
             found.vacancies.push(Vacancy::GitFolder(workspace.join(".git")));
@@ -81,7 +83,13 @@ impl Discovery {
         Ok(found)
     }
 
-    fn visit(&mut self, tree: &Path, is_root: bool, layout: &Layout, running: &[Record]) -> anyhow::Result<()> {
+    fn visit(
+        &mut self,
+        tree: &Path,
+        is_root: bool,
+        layout: &Layout,
+        running: &[Record],
+    ) -> anyhow::Result<()> {
         if !layout.is_visible(tree) || !self.visited.insert(tree.to_owned()) {
             return Ok(());
         }
@@ -185,7 +193,8 @@ pub fn remote_urls(folder: &Path, home: &Path) -> anyhow::Result<Option<(PathBuf
     let Some(tree) = folder.ancestors().find(|tree| locate(tree).is_some()) else { return Ok(None) };
     let Some(repository) = Repository::open(tree, home)? else { return Ok(None) };
     let remotes = repository.config.among(&["remote.*.url"]);
-    let remotes = remotes.map(|url| (url.subsection.clone().unwrap_or_default(), settings::public_url(&url.value)));
+    let remotes =
+        remotes.map(|url| (url.subsection.clone().unwrap_or_default(), settings::public_url(&url.value)));
     Ok(Some((tree.to_owned(), remotes.collect())))
 }
 
@@ -215,7 +224,10 @@ fn locate(tree: &Path) -> Option<(PathBuf, PathBuf)> {
 fn is_vacant(tree: &Path) -> bool {
     let dot_git = tree.join(".git");
     match fs::symlink_metadata(&dot_git) {
-        Ok(found) => found.is_dir() && disk::names(&dot_git).is_ok_and(|names| names.iter().all(|name| name == disk::PRIVATE)),
+        Ok(found) => {
+            found.is_dir()
+                && disk::names(&dot_git).is_ok_and(|names| names.iter().all(|name| name == disk::PRIVATE))
+        }
         Err(_) => true,
     }
 }

@@ -31,7 +31,11 @@ impl Host {
         }
         command.args(arguments).current_dir(&self.0).env("GIT_DIR", &self.0).env("GIT_WORK_TREE", &self.0);
         // In a group of its own, a second Ctrl-C does not cut an import short.
-        command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_NO_REPLACE_OBJECTS", "1").env("LC_ALL", "C").process_group(0);
+        command
+            .env("GIT_NO_LAZY_FETCH", "1")
+            .env("GIT_NO_REPLACE_OBJECTS", "1")
+            .env("LC_ALL", "C")
+            .process_group(0);
         Invocation { command, name: arguments.first().copied().unwrap_or_default().to_owned() }
     }
 
@@ -79,7 +83,8 @@ impl Invocation {
     /// Its output.
     pub fn bytes(self, input: impl AsRef<[u8]>) -> anyhow::Result<Vec<u8>> {
         // From a file, no amount of input and output can block on each other.
-        let mut file = File::from(nix::sys::memfd::memfd_create("input", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?);
+        let mut file =
+            File::from(nix::sys::memfd::memfd_create("input", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?);
         file.write_all(input.as_ref())?;
         self.reading(file)
     }
@@ -96,7 +101,11 @@ impl Invocation {
             let complaint = String::from_utf8_lossy(&output.stderr);
             // An editor's own git command holds such locks for a moment.
             if !complaint.contains(".lock': File exists") || attempts == 20 {
-                bail!("git {} failed: {}", self.name, complaint.lines().next().unwrap_or("it gave no reason"));
+                bail!(
+                    "git {} failed: {}",
+                    self.name,
+                    complaint.lines().next().unwrap_or("it gave no reason")
+                );
             }
             attempts += 1;
             std::thread::sleep(Duration::from_millis(100));

@@ -39,7 +39,9 @@ pub fn submodules(index: &Path, id_length: usize) -> io::Result<Vec<PathBuf>> {
 
         if fixed[26] >> 4 == GITLINK {
             let path = Path::new(OsStr::from_bytes(&path));
-            if path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_))) {
+            if path.file_name().is_some()
+                && path.components().all(|part| matches!(part, Component::Normal(_)))
+            {
                 found.push(path.to_owned());
             }
         }
@@ -85,7 +87,8 @@ mod tests {
         };
         git("init --quiet");
         let long = "x".repeat(200);
-        for (mode, path) in [(100644, "a"), (160000, "a-b/c"), (100755, &long), (160000, "y"), (120000, "z")] {
+        for (mode, path) in [(100644, "a"), (160000, "a-b/c"), (100755, &long), (160000, "y"), (120000, "z")]
+        {
             git(&format!("update-index --add --cacheinfo {mode},{},{path}", "1".repeat(40)));
         }
         for change in ["--index-version 2", "--skip-worktree a", "--index-version 4"] {

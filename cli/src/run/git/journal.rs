@@ -43,7 +43,8 @@ impl Journal {
             }
             let mut contents = Vec::new();
             file.read_to_end(&mut contents)?;
-            match serde_json::from_slice::<Record>(&contents).ok().filter(|record| record.version == VERSION) {
+            match serde_json::from_slice::<Record>(&contents).ok().filter(|record| record.version == VERSION)
+            {
                 Some(record) if is_abandoned => {
                     if !record.views.is_empty() {
                         remark("an earlier run did not end properly: importing its git work");

@@ -28,8 +28,8 @@ use self::discover::{Discovery, Repository};
 use self::journal::{Journal, Record};
 use self::stage::Stage;
 use self::sweep::Sweep;
-use self::user::UserConfig;
 pub use self::user::SYSTEM_CONFIG;
+use self::user::UserConfig;
 use self::view::View;
 use super::layout::Layout;
 use super::remark;
@@ -52,9 +52,8 @@ impl Git {
         let user = UserConfig::read(found.own.as_ref(), layout.home());
         user.carry_over(layout, github_host)?;
         for repository in &found.repositories {
-            git.cover_repository(repository, layout).with_context(|| {
-                format!("cannot make a private view of {}", repository.common.display())
-            })?;
+            git.cover_repository(repository, layout)
+                .with_context(|| format!("cannot make a private view of {}", repository.common.display()))?;
         }
         for repository in found.repositories.iter().chain(&found.own) {
             user.guard(repository, layout)?;
@@ -64,11 +63,6 @@ impl Git {
         }
         git.journal.write(&git.record)?;
         Ok(git)
-    }
-
-    /// Whether an empty `.git` stands in `folder` only to keep the agent's `git init` private.
-    pub fn has_placeholder(&self, folder: &Path) -> bool {
-        self.record.stages.iter().any(|stage| stage.host == folder.join(".git"))
     }
 
     fn cover_repository(&mut self, repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {

@@ -60,11 +60,6 @@ impl Refs {
     pub fn id(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| is_id(value))
     }
-
-    /// The commit that a `HEAD` with this value is at. `None` on a branch with no commit yet.
-    pub fn commit<'a>(&'a self, head: &'a str) -> Option<&'a str> {
-        symbolic(head).map_or(Some(head), |branch| self.id(branch))
-    }
 }
 
 /// One line of a ref's log.

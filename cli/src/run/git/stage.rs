@@ -30,7 +30,8 @@ impl Stage {
                 (tree, disk::private_folder(parent, &format!("{run}-{}", random_hex::<4>())))
             }
         };
-        let create = || Ok::<_, std::io::Error>(disk::create_private(&folder)? && disk::create_private(host)?);
+        let create =
+            || Ok::<_, std::io::Error>(disk::create_private(&folder)? && disk::create_private(host)?);
         if !create().with_context(|| format!("cannot reserve {}", host.display()))? {
             return Ok(None);
         }

@@ -115,11 +115,15 @@ impl<'a> Sweep<'a> {
             let kind = entry.file_type()?;
             if kind.is_dir() {
                 // A folder that only resembles a git folder may be a working tree as well.
-                let is_gits = !is_git_folder || is_dot_git || GIT_SUBFOLDERS.iter().any(|known| name == known);
+                let is_gits =
+                    !is_git_folder || is_dot_git || GIT_SUBFOLDERS.iter().any(|known| name == known);
                 waiting.push((entry.path(), if is_gits { place } else { Place::WorkingTree }, changed));
             } else if self::is_dot_git(name) {
                 self.check_pointer(&entry.path(), place == Place::NewGitFolder)?;
-            } else if !kind.is_file() && place != Place::WorkingTree && self.is_suspect(&entry.metadata()?, place) {
+            } else if !kind.is_file()
+                && place != Place::WorkingTree
+                && self.is_suspect(&entry.metadata()?, place)
+            {
                 self.set_aside(&entry.path())?;
             }
         }
@@ -166,7 +170,8 @@ impl<'a> Sweep<'a> {
         let Ok(config) = Config::read(file) else { return self.set_aside(file) };
         let harmless = config.0.iter().filter(|setting| settings::is_harmless(setting));
         // The run's own credential in a URL is of no use to the host.
-        let clean = |setting: &Setting| Setting { value: settings::public_url(&setting.value), ..setting.clone() };
+        let clean =
+            |setting: &Setting| Setting { value: settings::public_url(&setting.value), ..setting.clone() };
         let kept = Config(harmless.map(clean).collect());
         // git finds a submodule's working tree without this setting, so it is not missed.
         if kept.0.len() + config.among(&["core.worktree"]).count() == config.0.len() {
@@ -183,16 +188,26 @@ impl<'a> Sweep<'a> {
         let file = objects.join("info/alternates");
         let named = view::alternates(objects)?;
         let on_host = |folder: &PathBuf| {
-            real_path(&folder.strip_prefix(view::LENT).map_or_else(|_| folder.clone(), |rest| Path::new("/").join(rest)))
+            real_path(
+                &folder
+                    .strip_prefix(view::LENT)
+                    .map_or_else(|_| folder.clone(), |rest| Path::new("/").join(rest)),
+            )
         };
         let kept: Vec<_> = named.iter().map(on_host).filter(|folder| self.is_ours(folder)).collect();
-        if kept.len() == named.len() { disk::remove(&file)? } else { self.set_aside(&file)? }
+        if kept.len() == named.len() {
+            disk::remove(&file)?
+        } else {
+            self.set_aside(&file)?
+        }
         fs::write(file, view::alternates_file(&kept))
     }
 
     /// A `.git` or `commondir` that is not a folder must lead to one that is swept or covered.
     fn check_pointer(&mut self, pointer: &Path, is_new: bool) -> io::Result<()> {
-        let Some(metadata) = fs::symlink_metadata(pointer).ok().filter(|found| !found.is_dir()) else { return Ok(()) };
+        let Some(metadata) = fs::symlink_metadata(pointer).ok().filter(|found| !found.is_dir()) else {
+            return Ok(());
+        };
         let target = match metadata.is_file() {
             true => disk::read_pointer(pointer).ok().flatten().map(|target| real_path(&target)),
             false => pointer.canonicalize().ok().filter(|target| target.is_dir()),

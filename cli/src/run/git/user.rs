@@ -22,7 +22,8 @@ pub struct UserConfig {
 impl UserConfig {
     /// Reads the system's and the user's files. A file that git could not use either is passed over.
     pub fn read(repository: Option<&Repository>, home: &Path) -> Self {
-        let mut files = vec![env::var_os("GIT_CONFIG_SYSTEM").map_or(HOST_SYSTEM_CONFIG.into(), PathBuf::from)];
+        let mut files =
+            vec![env::var_os("GIT_CONFIG_SYSTEM").map_or(HOST_SYSTEM_CONFIG.into(), PathBuf::from)];
         match env::var_os("GIT_CONFIG_GLOBAL") {
             Some(file) => files.push(file.into()),
             None => files.extend([git_folder(home).join("config"), home.join(".gitconfig")]),

@@ -76,7 +76,8 @@ impl View {
     /// Shows the host's own git folder, read-only and without its credentials.
     pub fn show_read_only(repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {
         layout.freeze(&repository.common);
-        layout.replace(&repository.common.join("config"), settings::for_agent(&repository.config).to_string());
+        layout
+            .replace(&repository.common.join("config"), settings::for_agent(&repository.config).to_string());
         for checkout in &repository.checkouts {
             let file = repository.common.join(&checkout.subfolder).join("config.worktree");
             layout.replace(&file, settings::for_agent(&Config::read(&file)?).to_string());
@@ -146,7 +147,9 @@ impl View {
                 }
                 "commondir" | "gitdir" => disk::copy(&source, &target)?,
                 "info" => disk::copy(&source.join("sparse-checkout"), &target.join("sparse-checkout"))?,
-                "config.worktree" => fs::write(target, settings::for_agent(&Config::read(&source)?).to_string())?,
+                "config.worktree" => {
+                    fs::write(target, settings::for_agent(&Config::read(&source)?).to_string())?
+                }
                 name if UNDER_WAY.contains(&name) => {
                     disk::copy(&source, &target)?;
                     under_way.push(name.to_owned());
@@ -157,7 +160,13 @@ impl View {
         }
         let Checkout { tree, subfolder } = checkout;
         let index = Stamp::of(&to.join("index"));
-        self.checkouts.push(CheckoutView { tree: tree.clone(), subfolder: subfolder.clone(), head, index, under_way });
+        self.checkouts.push(CheckoutView {
+            tree: tree.clone(),
+            subfolder: subfolder.clone(),
+            head,
+            index,
+            under_way,
+        });
         Ok(())
     }
 }
@@ -170,7 +179,8 @@ pub fn imported_settings(config: &Config) -> BTreeMap<String, String> {
 /// The object folders that an alternates file names.
 pub fn alternates(objects: &Path) -> std::io::Result<Vec<PathBuf>> {
     let listing = disk::read(&objects.join("info/alternates"))?.unwrap_or_default();
-    let lines = listing.split(|byte| *byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+    let lines =
+        listing.split(|byte| *byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#"));
     Ok(lines.map(|line| objects.join(OsStr::from_bytes(line))).collect())
 }
 

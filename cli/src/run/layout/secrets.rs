@@ -15,7 +15,8 @@ impl Layout {
     /// Hides something of the sandbox's own, which no `read` or `write` can bring back.
     pub fn forbid(&mut self, path: &Path, what: &str) -> anyhow::Result<()> {
         let real = self.resolve(path)?;
-        if let Some(share) = self.writable.iter().chain(&self.readable).find(|share| share.starts_with(&real)) {
+        if let Some(share) = self.writable.iter().chain(&self.readable).find(|share| share.starts_with(&real))
+        {
             bail!("cannot share {}: the agent may not reach {what}", share.display());
         }
         self.mask(&real);
@@ -63,7 +64,9 @@ impl Layout {
 /// The paths of the Unix sockets that are bound on the host now.
 fn listening_sockets() -> Vec<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
-    let path = |line: &[u8]| Some(PathBuf::from(OsStr::from_bytes(&line[line.iter().position(|&it| it == b'/')?..])));
+    let path = |line: &[u8]| {
+        Some(PathBuf::from(OsStr::from_bytes(&line[line.iter().position(|&it| it == b'/')?..])))
+    };
     let mut paths: Vec<_> = table.split(|&byte| byte == b'\n').filter_map(path).collect();
     paths.sort();
     paths.dedup();

@@ -17,7 +17,9 @@ impl Layout {
         if !self.is_too_wide(directory) && !self.is_among_credentials(directory) {
             shares.push((Route::of(directory)?, Access::Write));
         }
-        for (key, paths, access) in [("read", &agent.read, Access::Read), ("write", &agent.write, Access::Write)] {
+        for (key, paths, access) in
+            [("read", &agent.read, Access::Read), ("write", &agent.write, Access::Write)]
+        {
             for typed in paths {
                 let route = route_to(typed).with_context(|| format!("cannot share {typed:?} (`{key}`)"))?;
                 shares.push((route, access));
@@ -78,7 +80,8 @@ impl Layout {
 fn route_to(typed: &str) -> anyhow::Result<Route> {
     let route = Route::of(&secret_path(if typed == "~" { "~/" } else { typed }))?;
     ensure!(route.exists, "{} does not exist: create it first", route.end.display());
-    let is_kernels = route.end.starts_with("/proc") || ["/", "/dev"].iter().any(|it| route.end == Path::new(it));
+    let is_kernels =
+        route.end.starts_with("/proc") || ["/", "/dev"].iter().any(|it| route.end == Path::new(it));
     ensure!(!is_kernels, "the sandbox has its own {}: name the folders that are needed", route.end.display());
     Ok(route)
 }

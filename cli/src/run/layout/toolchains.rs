@@ -22,7 +22,8 @@ impl Layout {
         }
         if program.as_encoded_bytes().contains(&b'/') {
             self.add_program(program.as_ref());
-        } else if let Some(found) = env::split_paths(&path).map(|it| it.join(program)).find(|it| it.is_file()) {
+        } else if let Some(found) = env::split_paths(&path).map(|it| it.join(program)).find(|it| it.is_file())
+        {
             self.add_program(&found);
         }
     }
@@ -54,7 +55,8 @@ impl Layout {
         if let Some(whole) = folder.ancestors().filter(|above| self.is_installation(above, folder)).last() {
             return self.show_if_present(whole);
         }
-        let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin") || folder.ends_with("sbin")) else {
+        let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin") || folder.ends_with("sbin"))
+        else {
             return;
         };
         let parts: &[&str] = match prefix {

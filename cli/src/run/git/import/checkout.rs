@@ -30,13 +30,20 @@ fn import_head(now: &str, start: &CheckoutView, host: &Host, keeper: &mut Keeper
     let is_commit = is_id(now) && !whole_histories(host, [now].into()).is_empty();
     match symbolic(now) {
         _ if on_host == now => return Ok(()),
-        None if is_commit && on_host != start.head => return keeper.keep("HEAD", now, "changed on the host too"),
-        None if is_commit => host.git(&["update-ref", "-m", "sandbox", "--no-deref", "HEAD", now]).text("")?,
+        None if is_commit && on_host != start.head => {
+            return keeper.keep("HEAD", now, "changed on the host too");
+        }
+        None if is_commit => {
+            host.git(&["update-ref", "-m", "sandbox", "--no-deref", "HEAD", now]).text("")?
+        }
         Some(branch) if branch.starts_with("refs/heads/") && on_host == start.head => {
             host.git(&["symbolic-ref", "-m", "sandbox", "HEAD", branch]).text("")?
         }
         _ => {
-            remark(format_args!("HEAD of {} stays as the host has it; the agent's was {now:?}", start.tree.display()));
+            remark(format_args!(
+                "HEAD of {} stays as the host has it; the agent's was {now:?}",
+                start.tree.display()
+            ));
             return Ok(());
         }
     };
@@ -54,7 +61,8 @@ fn import_index(folder: &Path, starting: &Path, host: &Host) -> anyhow::Result<(
             disk::copy_with_time(&folder.join(&name), &host.0.join(&name))?;
         }
     }
-    let list = |index: &Path| host.git(&["ls-files", "--stage", "-z"]).with("GIT_INDEX_FILE", index).bytes("");
+    let list =
+        |index: &Path| host.git(&["ls-files", "--stage", "-z"]).with("GIT_INDEX_FILE", index).bytes("");
     let (before, after) = (list(starting)?, list(&folder.join("index"))?);
     if before == after {
         return Ok(());
@@ -73,7 +81,8 @@ fn import_index(folder: &Path, starting: &Path, host: &Host) -> anyhow::Result<(
         }
         additions.extend(after.get(path).into_iter().flatten().flat_map(|entry| entry.iter().chain(b"\0")));
     }
-    host.git(&["update-index", "--add", "--replace", "-z", "--index-info"]).bytes([removals, additions].concat())?;
+    host.git(&["update-index", "--add", "--replace", "-z", "--index-info"])
+        .bytes([removals, additions].concat())?;
     Ok(())
 }
 

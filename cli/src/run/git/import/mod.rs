@@ -40,7 +40,8 @@ pub fn import(view: &View, record: &Record, sweep: &mut Sweep) -> anyhow::Result
         import_settings(view, &host)?;
         folders::import_submodules(&view.path().join("modules"), &view.host.join("modules"))
     };
-    import(sweep).with_context(|| format!("cannot import all of the agent's git work into {}", view.host.display()))
+    import(sweep)
+        .with_context(|| format!("cannot import all of the agent's git work into {}", view.host.display()))
 }
 
 /// Upstreams of branches, and the addresses of new submodules.
@@ -59,7 +60,8 @@ fn import_settings(view: &View, host: &Host) -> anyhow::Result<()> {
             continue;
         }
         // The agent does not get to choose where the user's next push or fetch goes.
-        let is_known_remote = |name: &str| name == "." || hosts.value(&format!("remote.{name}.url")).is_some();
+        let is_known_remote =
+            |name: &str| name == "." || hosts.value(&format!("remote.{name}.url")).is_some();
         match after {
             Some(name) if key.ends_with(".remote") && !is_known_remote(name) => {
                 remark(format_args!("{key} is not imported: this repository has no remote {name:?}"));
@@ -67,7 +69,9 @@ fn import_settings(view: &View, host: &Host) -> anyhow::Result<()> {
             Some(_) if key.starts_with("submodule.") && before.is_some() => {
                 remark(format_args!("{key} is not imported: `git submodule sync` takes it from .gitmodules"));
             }
-            Some(value) => drop(host.git(&["config", "--local", "--replace-all", "--", key, value]).text("")?),
+            Some(value) => {
+                drop(host.git(&["config", "--local", "--replace-all", "--", key, value]).text("")?)
+            }
             // It fails if the setting comes from an included file, which is not ours to edit.
             None => drop(host.git(&["config", "--local", "--unset-all", "--", key]).text("")),
         }

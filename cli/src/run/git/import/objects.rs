@@ -23,7 +23,9 @@ pub fn import(view: &View, host: &Host) -> anyhow::Result<()> {
 fn import_packs(folder: &Path, host: &Host) -> anyhow::Result<()> {
     let packs = disk::names(folder)?.into_iter().map(|name| folder.join(name));
     // One without an index was still arriving.
-    for pack in packs.filter(|file| file.extension() == Some("pack".as_ref()) && file.with_extension("idx").exists()) {
+    for pack in
+        packs.filter(|file| file.extension() == Some("pack".as_ref()) && file.with_extension("idx").exists())
+    {
         let mut arguments = vec!["index-pack", "--stdin"];
         arguments.extend(pack.with_extension("promisor").exists().then_some("--promisor"));
         host.git(&arguments).reading(File::open(pack)?)?;
@@ -56,8 +58,10 @@ fn import_loose(objects: &Path, private: &Path, host: &Host) -> anyhow::Result<(
     let checked = among_loose(&["cat-file", "--batch-check=%(objectname)"]).text(ids)?;
     let whole: Vec<_> = checked.lines().filter(|line| is_id(line)).collect();
     let input: String = whole.iter().flat_map(|id| [id, "\n"]).collect();
-    let name = among_loose(&["pack-objects", "--quiet", "--window=0"]).path(&loose.join("all")).text(input)?;
-    let reader: &[&str] = if whole.len() < FEW_OBJECTS { &["unpack-objects", "-q"] } else { &["index-pack", "--stdin"] };
+    let name =
+        among_loose(&["pack-objects", "--quiet", "--window=0"]).path(&loose.join("all")).text(input)?;
+    let reader: &[&str] =
+        if whole.len() < FEW_OBJECTS { &["unpack-objects", "-q"] } else { &["index-pack", "--stdin"] };
     host.git(reader).reading(File::open(loose.join(format!("all-{name}.pack")))?)?;
     Ok(())
 }
@@ -74,7 +78,8 @@ fn import_shallow(view: &View, host: &Host) -> anyhow::Result<()> {
     let mut cuts = String::new();
     for id in candidates {
         let Ok(commit) = host.git(&["cat-file", "commit", id]).text("") else { continue };
-        let mut parents = commit.lines().take_while(|line| !line.is_empty()).filter_map(|it| it.strip_prefix("parent "));
+        let mut parents =
+            commit.lines().take_while(|line| !line.is_empty()).filter_map(|it| it.strip_prefix("parent "));
         if parents.any(|parent| host.git(&["cat-file", "-e", parent]).text("").is_err()) {
             cuts.extend([id, "\n"]);
         }

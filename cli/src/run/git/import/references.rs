@@ -38,7 +38,12 @@ impl<'a> Keeper<'a> {
     /// Keeps those that nothing else leads to now.
     pub fn keep_unreachable(&self) -> anyhow::Result<()> {
         for (name, id) in &self.left_behind {
-            if self.host.git(&["rev-list", "--max-count=1", id, "--not", "--all"]).text("").is_ok_and(|it| !it.is_empty()) {
+            if self
+                .host
+                .git(&["rev-list", "--max-count=1", id, "--not", "--all"])
+                .text("")
+                .is_ok_and(|it| !it.is_empty())
+            {
                 let kept = self.store("before", name, id)?;
                 remark(format_args!("the agent dropped commits from {name}: they are kept as {kept}"));
             }
@@ -57,7 +62,8 @@ impl<'a> Keeper<'a> {
 
 pub fn import(view: &View, now: &Refs, host: &Host, keeper: &mut Keeper) -> anyhow::Result<()> {
     let names: BTreeSet<_> = now.0.keys().chain(view.refs.0.keys()).map(String::as_str).collect();
-    let changed: Vec<_> = names.into_iter().filter(|&name| name != STASH && now.id(name) != view.refs.id(name)).collect();
+    let changed: Vec<_> =
+        names.into_iter().filter(|&name| name != STASH && now.id(name) != view.refs.id(name)).collect();
     if changed.is_empty() {
         return Ok(());
     }
@@ -86,7 +92,9 @@ pub fn import(view: &View, now: &Refs, host: &Host, keeper: &mut Keeper) -> anyh
 
     // Removals first: `a` must be gone before `a/b` can exist.
     updates.sort_by_key(|(.., after)| after.is_some());
-    let update = |commands: String| host.git(&["update-ref", "-m", "sandbox", "--no-deref", "-z", "--stdin"]).text(commands);
+    let update = |commands: String| {
+        host.git(&["update-ref", "-m", "sandbox", "--no-deref", "-z", "--stdin"]).text(commands)
+    };
     let all_at_once = update(updates.iter().map(command).collect()).is_ok();
     for change @ &(name, before, after) in &updates {
         if !all_at_once && update(command(change)).is_err() {
@@ -100,7 +108,8 @@ pub fn import(view: &View, now: &Refs, host: &Host, keeper: &mut Keeper) -> anyh
 
 /// Entries that the agent pushed go on top of the host's stash, and those that it popped go.
 pub fn import_stash(view: &View, refs: &Refs, host: &Host, keeper: &mut Keeper) -> anyhow::Result<()> {
-    let now = if refs.id(STASH).is_some() { LogEntry::read_all(&view.path().join(STASH_LOG))? } else { Vec::new() };
+    let now =
+        if refs.id(STASH).is_some() { LogEntry::read_all(&view.path().join(STASH_LOG))? } else { Vec::new() };
     if now == view.stash {
         return Ok(());
     }
@@ -113,7 +122,8 @@ pub fn import_stash(view: &View, refs: &Refs, host: &Host, keeper: &mut Keeper) 
             keeper.leave_behind(&format!("stash-{position}"), id);
         }
     }
-    let added: Vec<_> = now.iter().filter(|it| !has(&view.stash, &it.id) && !on_host.contains(&&*it.id)).collect();
+    let added: Vec<_> =
+        now.iter().filter(|it| !has(&view.stash, &it.id) && !on_host.contains(&&*it.id)).collect();
     let whole = whole_histories(host, added.iter().map(|entry| entry.id.as_str()).collect());
     for LogEntry { id, message } in added.into_iter().filter(|entry| whole.contains(entry.id.as_str())) {
         host.git(&["stash", "store", "--quiet", &format!("--message={message}"), id]).text("")?;
@@ -124,7 +134,8 @@ pub fn import_stash(view: &View, refs: &Refs, host: &Host, keeper: &mut Keeper) 
 /// Those of `ids` from which nothing leads to a missing object.
 pub fn whole_histories<'i>(host: &Host, mut ids: BTreeSet<&'i str>) -> BTreeSet<&'i str> {
     let are_whole = |input: String| {
-        let walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all"];
+        let walk =
+            ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all"];
         host.git(&walk).text(input).is_ok()
     };
     if !ids.is_empty() && !are_whole(ids.iter().flat_map(|id| [id, "\n"]).collect()) {
@@ -141,7 +152,8 @@ fn is_ordinary(name: &str) -> bool {
 
 /// The branches of the worktrees that the agent did not see. Moving one would leave its files behind.
 fn checked_out_elsewhere(view: &View) -> anyhow::Result<Vec<String>> {
-    let linked = disk::names(&view.host.join("worktrees"))?.into_iter().map(|name| Path::new("worktrees").join(name));
+    let linked =
+        disk::names(&view.host.join("worktrees"))?.into_iter().map(|name| Path::new("worktrees").join(name));
     let is_bare = super::Config::read(&view.host.join("config"))?.value("core.bare") == Some("true");
     let mut others: Vec<_> = linked.chain((!is_bare).then(Default::default)).collect();
     others.retain(|subfolder| !view.checkouts.iter().any(|checkout| checkout.subfolder == *subfolder));
