@@ -27,7 +27,6 @@ jobs:
           agent: review
           defer: true
           task: "Review pull request ${{ github.event.pull_request.number }}."
-          flags: --env PULL
           run: python3 agents/review.py "$PULL"
         env:
           PULL: ${{ github.event.pull_request.number }}

@@ -24,7 +24,6 @@ jobs:
           policy: .github/sandbox.toml
           agent: triage
           task: "Label issue ${{ github.event.issue.number }}, and ask for what its report lacks."
-          flags: --env ISSUE
           run: python3 agents/triage.py "$ISSUE"
           signing-key: ${{ secrets.SANDBOX_SIGNING_KEY }}
         env:

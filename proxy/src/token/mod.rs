@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
-use sandbox_policies::{Current, InForce, Live, TokenSource};
+use sandbox_policies::{App, Current, InForce, Live, TokenSource};
 use secrecy::SecretString;
 
 use self::app::{Installation, Scope};
@@ -34,8 +34,16 @@ struct Shared {
 struct Attempt {
     result: Result<Arc<SecretString>, String>,
     made: Instant,
-    /// Set for an App. The wall clock, unlike `Instant`, goes on while the machine sleeps.
-    grant: Option<(Scope, u64, SystemTime)>,
+    /// Set for an App.
+    grant: Option<Grant>,
+}
+
+struct Grant {
+    scope: Scope,
+    /// The version of the policy that the scope was worked out from.
+    version: u64,
+    /// By the wall clock, which unlike `Instant` goes on while the machine sleeps.
+    renewal: SystemTime,
 }
 
 impl Token {
@@ -77,8 +85,9 @@ impl Shared {
         let is_good = match (&attempt.result, &attempt.grant) {
             (Err(_), _) => attempt.made.elapsed() < RETRY_AFTER,
             (Ok(_), None) => true,
-            (Ok(_), Some((_, version, renewal))) => {
-                SystemTime::now() < *renewal && self.in_force().is_none_or(|now| now.version == *version)
+            (Ok(_), Some(Grant { version, renewal, .. })) => {
+                SystemTime::now() < *renewal
+                    && matches!(self.live.current(&self.agent), Current::InForce(now) if now.version == *version)
             }
         };
         is_good.then(|| attempt.result.clone())
@@ -91,12 +100,14 @@ impl Shared {
         }
         let settings = &self.live.starting().settings;
         let (result, grant) = match &settings.token {
-            Some(TokenSource::App(app)) => match self.mint(app, &mut minted).await {
-                Ok((token, grant)) => (Ok(token), Some(grant)),
-                Err(error) => {
-                    (Err(format!("cannot get a token for the GitHub App {}: {error}", app.id)), None)
+            Some(TokenSource::App(app)) => {
+                match self.mint(app, &*self.in_force().await?, &mut minted).await {
+                    Ok((token, grant)) => (Ok(token), Some(grant)),
+                    Err(error) => {
+                        (Err(format!("cannot get a token for the GitHub App {}: {error}", app.id)), None)
+                    }
                 }
-            },
+            }
             Some(TokenSource::Plain(source)) => {
                 let source = source.clone();
                 (blocking(move || source::read_token(&source)).await.map(Arc::new), None)
@@ -112,31 +123,34 @@ impl Shared {
 
     async fn mint(
         &self,
-        app: &sandbox_policies::App,
+        app: &App,
+        policy: &InForce,
         minted: &mut Vec<(Arc<SecretString>, SystemTime)>,
-    ) -> Result<(Arc<SecretString>, (Scope, u64, SystemTime)), String> {
-        let policy = self.in_force().ok_or("the policy is changing or cannot be read")?;
-        let (scope, now) = (Scope::of(&policy), SystemTime::now());
+    ) -> Result<(Arc<SecretString>, Grant), String> {
+        let (scope, now) = (Scope::of(policy), SystemTime::now());
         // Most edits of a policy change neither repositories nor permissions.
-        if let Some(Attempt { result: Ok(token), grant: Some((granted, _, renewal)), .. }) =
+        if let Some(Attempt { result: Ok(token), grant: Some(Grant { scope: granted, renewal, .. }), .. }) =
             self.latest.lock().as_deref()
             && *granted == scope
             && now < *renewal
         {
-            return Ok((token.clone(), (scope, policy.version, *renewal)));
+            return Ok((token.clone(), Grant { scope, version: policy.version, renewal: *renewal }));
         }
-        let (token, lifetime) = self.installation().mint(app, &scope, &policy).await?;
+        let (token, lifetime) = self.installation().mint(app, &scope, policy).await?;
         let token = Arc::new(token);
         // The one before may still be carrying a call, so it is revoked only at the end.
         minted.retain(|(_, expiry)| *expiry > now);
         minted.push((token.clone(), now + lifetime));
-        Ok((token, (scope, policy.version, now + lifetime.mul_f64(USED_LIFETIME))))
+        Ok((token, Grant { scope, version: policy.version, renewal: now + lifetime.mul_f64(USED_LIFETIME) }))
     }
 
-    fn in_force(&self) -> Option<Arc<InForce>> {
-        match self.live.current(&self.agent) {
-            Current::InForce(policy) => Some(policy),
-            Current::Settling(_) | Current::Unreadable(_) => None,
+    async fn in_force(&self) -> Result<Arc<InForce>, String> {
+        loop {
+            match self.live.current(&self.agent) {
+                Current::InForce(policy) => return Ok(policy),
+                Current::Settling(time) => tokio::time::sleep(time).await,
+                Current::Unreadable(_) => return Err("the policy cannot be read".into()),
+            }
         }
     }
 

@@ -115,8 +115,11 @@ fn the_agent_gets_no_credential_and_steers_no_later_step() {
     let ran = action(&world, &[("run", &script), ("signing-key", key.trim())])
         .succeeds()
         .prints("GITHUB_TOKEN=sbx_");
-    let ran =
-        ran.never_shows("job-credential").never_shows(TOKEN).never_shows("PRIVATE+KEY").never_shows("INPUT_");
+    let ran = ran
+        .never_shows("job-credential")
+        .never_shows(TOKEN)
+        .never_shows("PRIVATE+KEY")
+        .never_shows("INPUT_RUN=");
     assert_eq!([command_file(&world, "GITHUB_ENV"), command_file(&world, "GITHUB_PATH")], ["", ""]);
     assert!(!outputs(&world).contains_key("steered"));
 

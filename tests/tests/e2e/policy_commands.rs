@@ -164,6 +164,25 @@ fn check_against_lists_the_verdicts_that_would_change() {
 }
 
 #[test]
+fn a_refused_force_push_is_replayed_as_one() {
+    let world = World::new();
+    let flags = "--repo acme/app --allow git/fetch --allow git/push --branch 'agent/*' --approval skip";
+    let push = |message| {
+        format!("git commit -q --amend --allow-empty -m {message}; git push -qf origin HEAD:agent/x")
+    };
+    let start = "git clone -q https://github.com/acme/app; cd app; git commit -q --allow-empty -m start";
+    world
+        .run(flags, &format!("{start}; {}; {}", push("one"), push("two")))
+        .fails()
+        .complains("git/force-push");
+    let against = |more| {
+        world.sandbox(&format!("policy check {flags} {more} --against")).arg(&world.logs()[0]).output()
+    };
+    against("").prints("change for 0 of");
+    against("--allow git/force-push").prints("change for 1 of");
+}
+
+#[test]
 fn a_policy_that_the_agent_changed_must_be_accepted() {
     let world = World::new();
     let run = |script| world.run("--policy policy.toml", script);
@@ -171,11 +190,18 @@ fn a_policy_that_the_agent_changed_must_be_accepted() {
     run("true").succeeds();
     // Between runs, only the operator can have edited it.
     world.write("policy.toml", format!("{POLICY}# mine\n"));
-    run("echo 'public_reads = true' >> policy.toml").succeeds().complains("sandbox policy accept");
+    let agent = world.agent("--policy policy.toml");
+    world.write("policy.toml", format!("{POLICY}public_reads = true\n"));
+    agent.finish().succeeds().complains("sandbox policy accept");
     run("echo started").exits(125).complains("+public_reads = true").never_shows("started");
     world.sandbox("policy accept policy.toml").output().succeeds().prints("+public_reads = true");
 
-    run("sed s/acme/rival/ policy.toml > other.toml; ln -sf other.toml policy.toml").succeeds();
+    // A run that is killed leaves its note, and a link in the file's place does not hide the change.
+    let mut runner =
+        world.inside("--policy policy.toml").args(["sh", "-c", "echo started; sleep 60"]).spawn();
+    assert_eq!(runner.line(), "started");
+    world.shell("sed s/acme/rival/ policy.toml > other.toml; ln -sf other.toml policy.toml").succeeds();
+    drop(runner);
     run("true").exits(125).complains("rival/app");
 }
 

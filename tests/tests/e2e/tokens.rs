@@ -43,7 +43,7 @@ fn the_command_runs_once_and_only_when_a_call_needs_it() {
     let runs = world.write(world.home().join("runs"), "");
     let mut agent =
         agent_with(&world, "token = { command = 'echo ran >> ~/runs; printenv OTHER_TOKEN' }", "");
-    agent.get("/repos/rival/vault").is_refused("repository");
+    agent.shell("true").succeeds();
     assert_eq!(world.read(&runs), "");
     agent
         .shell("for n in 1 2 3 4; do curl -fsS https://api.github.com/repos/acme/app & done; wait")

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sandbox_github::Hosts;
-use sandbox_policies::call::{Effect, Place, Protocol};
+use sandbox_policies::call::{self, Effect, Place, Protocol};
 use sandbox_policies::{Operation, Repository};
 use sandbox_receipts::text::shorten;
 use sandbox_receipts::{Call, Decision};
@@ -43,20 +43,21 @@ impl Usage {
         }
         let Some(replay) = replay else { return };
         self.admitted += 1;
-        let call = match replay {
-            Replay::Host(name, port) => return drop(self.hosts.insert(host_entry(&name, port))),
-            Replay::GitHub(_) if recorded.rule.as_deref() == Some("public_reads") => {
-                return self.public_reads = true;
-            }
-            Replay::GitHub(call) => call,
-        };
+        match replay {
+            Replay::Host(name, port) => self.hosts.extend([host_entry(&name, port)]),
+            Replay::GitHub(_) if recorded.rule.as_deref() == Some("public_reads") => self.public_reads = true,
+            Replay::GitHub(call) => self.add_actions(&call),
+        }
+    }
+
+    fn add_actions(&mut self, call: &call::Call) {
         self.graphql |= call.protocol == Protocol::Graphql;
         for action in &call.actions {
             let repository =
                 if let Place::Repository(repository) = &action.place { Some(repository) } else { None };
             self.repos.extend(repository.cloned());
             match (action.operation, action.part_of) {
-                (Some(part), Some(whole)) if call.operation() == Some(whole) => drop(self.parts.insert(part)),
+                (Some(part), Some(whole)) if call.operation() == Some(whole) => self.parts.extend([part]),
                 (Some(operation), _) => {
                     self.operations.entry(operation).or_default().extend(repository.cloned())
                 }
@@ -72,13 +73,14 @@ impl Usage {
     }
 
     fn add_refusal(&mut self, recorded: &Call, replay: Option<Replay>) {
-        let names =
-            recorded.actions.iter().flat_map(|action| [&action.operation].into_iter().chain(&action.refs));
-        let what = match (replay, &recorded.operation) {
-            (Some(Replay::Host(name, port)), _) => host_entry(&name, port),
-            (_, Some(operation)) if recorded.actions.is_empty() => operation.clone(),
-            (_, Some(_)) => names.map(String::as_str).collect::<Vec<_>>().join(" "),
-            (_, None) => recorded.request(),
+        let what = match replay {
+            Some(Replay::Host(name, port)) => host_entry(&name, port),
+            Some(Replay::GitHub(call)) if call.operation().is_some() => {
+                let operations = call.actions.iter().filter_map(|action| Some(action.operation?.name()));
+                let refs = recorded.actions.iter().flat_map(|action| &action.refs).map(String::as_str);
+                operations.chain(refs).collect::<Vec<_>>().join(" ")
+            }
+            _ => recorded.request(),
         };
         let repository = recorded.repository.clone().unwrap_or_default();
         let mut key = [recorded.grounds().to_owned(), shorten(&what, 100).into_owned(), repository];
