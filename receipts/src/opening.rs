@@ -9,7 +9,7 @@ use crate::Result;
 use crate::checkpoint::Signer;
 use crate::note::random;
 
-/// Names one run and its log: the UTC time of its start and a random suffix.
+/// Names one run and its log: the UTC time of its start, and random bits. Ids sort by time as text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RunId {
     started: Timestamp,
@@ -25,12 +25,9 @@ impl RunId {
 
 impl fmt::Display for RunId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "{}-{:08x}",
-            self.started.strftime("%Y%m%d-%H%M%S"),
-            u32::from_be_bytes(self.suffix)
-        )
+        let suffix =
+            self.started.subsec_millisecond().unsigned_abs() << 22 | u32::from_be_bytes(self.suffix) >> 10;
+        write!(formatter, "{}-{suffix:08x}", self.started.strftime("%Y%m%d-%H%M%S"))
     }
 }
 

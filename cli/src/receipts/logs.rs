@@ -6,8 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use sandbox_receipts::text::visible;
-use sandbox_receipts::{Call, LogFile, Status, Trust, Verification, default_folder, find_logs, is_log};
+use sandbox_receipts::text::{count, visible};
+use sandbox_receipts::{
+    Call, LogFile, Proof, Status, Trust, Verification, default_folder, find_logs, is_log,
+};
 
 use crate::output::{self, Destination};
 use crate::paths;
@@ -36,7 +38,7 @@ impl Logs {
             files.extend(find_logs(if !path.exists() && run.is_file() { &run } else { path })?);
         }
         if self.last {
-            // Names tell runs apart only to the second.
+            // `--receipts` may have given them any names.
             let latest =
                 files.into_iter().max_by_key(|file| file.metadata().and_then(|it| it.modified()).ok());
             return Ok(Vec::from_iter(latest));
@@ -88,6 +90,15 @@ impl Reader {
             for call in calls {
                 take(log.verification(), call?)?;
             }
+            for (reason, number) in &log.verification().counted {
+                let refusals = format!("{} ({})", count(*number, "more refusal"), visible(reason));
+                self.bar.suspend(|| {
+                    output::say(format_args!(
+                        "{}: {refusals} came too fast to be recorded singly",
+                        name(log.path())
+                    ))
+                });
+            }
             Ok(())
         })
     }
@@ -105,6 +116,11 @@ impl Reader {
         self.bar.inc_length(self.bar.length().unwrap_or_default());
         let mut worst = Status::Complete;
         for file in &self.files {
+            ensure!(
+                Proof::find(file)?.is_none(),
+                "{} is a proof, which only `receipts verify` reads",
+                name(file)
+            );
             let log = self.open(file)?;
             self.bar.suspend(|| warn(file, log.verification()));
             worst = worst.max(log.verification().status);

@@ -7,12 +7,12 @@ use std::thread;
 use std::time::Duration;
 
 use indicatif::ProgressDrawTarget;
-use sandbox_receipts::text::{count, shorten, visible};
+use sandbox_receipts::text::{shorten, visible};
 use sandbox_receipts::{Call, Follower, Kind, Status, Verification};
 use serde::Serialize;
 
 use super::filter::Filter;
-use super::logs::{Logs, exit_code, name, open_output, warn};
+use super::logs::{Logs, exit_code, open_output, warn};
 use crate::output::{self, Listing};
 
 #[derive(clap::Args)]
@@ -38,20 +38,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.listing.destination.output.is_none() && io::stdout().is_terminal() {
         reader.bar.set_draw_target(ProgressDrawTarget::hidden());
     }
-    let status = reader.each_log(|log, calls| {
-        for call in calls {
-            printer.print(log.verification(), &call?)?;
-        }
-        printer.out.flush()?;
-        for (reason, number) in &log.verification().counted {
-            let (file, refusals) = (name(log.path()), count(*number, "more refusal"));
-            output::say(format_args!(
-                "{file}: {refusals} ({}) came too fast to be recorded singly",
-                visible(reason)
-            ));
-        }
-        Ok(())
-    })?;
+    let status = reader.each_call(|log, call| Ok(printer.print(log, &call)?))?;
+    printer.out.flush()?;
     if printer.run.is_none() && !printer.json {
         output::say("no call to show");
     }

@@ -71,13 +71,14 @@ impl ApprovalModes {
     }
 
     pub(super) fn to_json(&self) -> Value {
+        let one = |it: &Limited| match it.repos.patterns() {
+            [] => json!(it.mode.word()),
+            repos => json!({ "mode": it.mode.word(), "repos": repos }),
+        };
         let entry = |modes: &[Limited]| match modes {
             [] => json!("ask"),
-            [only] if !only.repos.is_bounded() => json!(only.mode.word()),
-            _ => modes
-                .iter()
-                .map(|it| json!({ "mode": it.mode.word(), "repos": it.repos.patterns() }))
-                .collect(),
+            [only] if !only.repos.is_bounded() => one(only),
+            _ => modes.iter().map(one).collect(),
         };
         let named = self.by_operation.iter().map(|(operation, modes)| (operation.name(), entry(modes)));
         [("default", entry(&self.default))].into_iter().chain(named).collect()

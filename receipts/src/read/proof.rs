@@ -83,7 +83,7 @@ impl Proof {
 
     /// The bytes of the file at `path`, if it says that it is a proof.
     pub fn find(path: &Path) -> Result<Option<Vec<u8>>> {
-        let start = start_of(path, 64)?;
+        let start = start_of(path, 4096)?;
         let is_proof =
             Record::of(&start).is_none() && memchr::memmem::find(&start, FORMAT.as_bytes()).is_some();
         // Two lines, in which each byte may need a backslash.

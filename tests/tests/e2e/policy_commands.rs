@@ -138,6 +138,37 @@ fn a_suggestion_admits_the_same_work_and_no_more() {
 }
 
 #[test]
+fn a_suggestion_keeps_what_receipts_cannot_show_and_takes_no_wildcard_from_the_agent() {
+    let world = World::new();
+    world.add_host("api.example.com");
+    world.policy(
+        r#"github.host = "github.example.com"
+        credentials.model = { hosts = "api.example.com", env = "MODEL_KEY" }
+        credentials.unused = { hosts = "unused.example.com", env = "MODEL_KEY" }
+        [agents.bot]
+        repos = "acme/*"
+        allow = ["GET /**", "issues/create-comment"]
+        approval = [{ mode = "skip", repos = "acme/app" }, "ask"]
+        env = "DATABASE_URL""#,
+    );
+    let work = |flags| {
+        let mut agent =
+            sandbox_tests::Agent::start(world.inside(flags).env("MODEL_KEY", "a-key-for-the-model"));
+        let comments = "https://github.example.com/api/v3/repos/acme/app/issues/1/comments";
+        agent.call("POST", comments, json!({ "body": "Hi" })).has_status(201);
+        agent.get("https://api.example.com/v1").has_status(200);
+        agent
+    };
+    let mut agent = work("");
+    agent.get("https://github.example.com/api/v3/*/%2A").has_status(404);
+    agent.finish();
+    let narrow =
+        world.sandbox("policy suggest").output().succeeds().prints("DATABASE_URL").never_shows("unused");
+    world.write("../narrow.toml", narrow.never_shows("GET /").stdout);
+    work("--policy ../narrow.toml");
+}
+
+#[test]
 fn a_dry_run_is_enough_for_a_suggestion() {
     let world = World::new();
     let mut agent = world.agent("--repo acme/app --preset maintainer --dry-run");
