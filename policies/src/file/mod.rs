@@ -56,8 +56,9 @@ impl Policy {
     pub fn parse(name: &str, text: String, additions: &Additions) -> Result<Self, Problem> {
         let source = &Arc::new(Source { name: name.to_owned(), text });
         let table = DeTable::parse(&source.text).map_err(|error| {
-            Origin::file(source, error.span().unwrap_or_default())
-                .problem(format!("not valid TOML: {}", error.message()))
+            let span = error.span().unwrap_or_default();
+            let hint = pasted_character(&source.text, span.start);
+            Origin::file(source, span).problem(format!("not valid TOML: {}{hint}", error.message()))
         })?;
         let value = &Spanned::new(table.span(), DeValue::Table(table.into_inner()));
         let root = Node { source, value }.fields(&[
@@ -110,6 +111,16 @@ pub fn agent_name(text: &str) -> String {
     let plain = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '-' };
     let name: String = text.trim_start_matches('.').chars().map(plain).take(64).collect();
     if name.is_empty() { "agent".into() } else { name }
+}
+
+/// Text from a web page or a word processor can look right and not be.
+fn pasted_character(text: &str, offset: usize) -> String {
+    let start = text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
+    let mut line = text[start..].chars().take_while(|character| *character != '\n');
+    let found = line.find(|it| !it.is_ascii() && it.is_whitespace() || "“”‘’\u{200b}".contains(*it));
+    found
+        .map(|it| format!("; the line has U+{:04X}: retype its spaces and quotes", u32::from(it)))
+        .unwrap_or_default()
 }
 
 const LARGEST_FILE: u64 = 16 << 20;

@@ -28,6 +28,8 @@ fn a_broken_policy_gets_its_line_and_a_suggestion_and_nothing_starts() {
     {
         outcome.complains("policy.toml:4").complains("did you mean `pulls/merge`").never_shows("started");
     }
+    world.policy(&POLICY.replace("deny = ", "deny =\u{a0}"));
+    world.sandbox("policy check").output().exits(1).complains("policy.toml:5").complains("U+00A0");
 }
 
 #[test]
