@@ -11,6 +11,7 @@ mod paths;
 mod policy;
 mod receipts;
 mod run;
+mod serve;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod static_libc;
 mod store;
@@ -38,6 +39,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Review and send the writes that `run --defer` kept
     Apply(apply::Args),
+    /// Serve the same checks behind a base URL, for agents that run elsewhere
+    Serve(Box<serve::Args>),
     /// Check, explain and suggest policies
     Policy(policy::Args),
     /// Answer the writes that wait for approval
@@ -79,6 +82,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(*args),
+            Self::Serve(args) => serve::run(*args),
             Self::Init(args) => init::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Apply(args) => apply::run(args),

@@ -133,6 +133,12 @@ impl Live {
         self.state.lock().agents.as_ref().err().cloned()
     }
 
+    /// The agents of the latest version that was read, if that was valid.
+    pub fn agents(&self) -> Vec<Arc<Agent>> {
+        let state = self.state.lock();
+        state.agents.iter().flat_map(HashMap::values).map(|policy| policy.current.clone()).collect()
+    }
+
     fn adopt(&self, state: &mut State, read: Option<Result<Policy, Problem>>, path: &Path) {
         state.changed = None;
         state.agents = match read {

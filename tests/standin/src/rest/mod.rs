@@ -1,66 +1,115 @@
-//! The REST API.
+//! The REST API, apart from what needs git's objects.
 
+mod account;
+mod issues;
 pub mod model;
+mod objects;
+mod pulls;
+mod repository;
 pub mod seed;
 
 use serde_json::{Value, json};
 
-use self::model::Repository;
+use self::model::Model;
 use crate::github::GitHub;
 use crate::message::{Request, Response, Service, json, with_header};
 
 /// Answers a REST call.
 pub fn handle(github: &GitHub, request: &Request) -> Option<Response> {
-    if request.service != Service::Api {
+    if !matches!(request.service, Service::Api | Service::Uploads) {
         return None;
     }
     let segments = request.segments();
     let segments: Vec<&str> = segments.iter().map(String::as_str).collect();
-    let mut model = github.model.lock();
-    let id = model.next_id();
-    let (repository, rest) = match segments.as_slice() {
-        ["user"] => return Some(json(200, &json!({ "login": "operator", "id": 1, "node_id": "U_1" }))),
-        ["repos", owner, name, rest @ ..] => (model.named(&format!("{owner}/{name}"))?, rest),
-        ["repositories", id, rest @ ..] => {
-            (model.repositories.iter_mut().find(|repository| repository.id.to_string() == *id)?, rest)
+    let method = if request.method == "HEAD" { "GET" } else { request.method.as_str() };
+    let model = &mut *github.model.lock();
+    let (index, rest) = match &segments[..] {
+        ["repos", owner, name, rest @ ..] => {
+            let name = format!("{owner}/{name}");
+            let repository = model.named(&name)?;
+            let id = repository.id;
+            if !repository.full_name.eq_ignore_ascii_case(&name) {
+                let location = [&format!("{}/repositories/{id}", request.api_url()), &rest.join("/")[..]].join("/");
+                let moved = json(if method == "GET" { 301 } else { 307 }, &json!({ "message": "Moved Permanently" }));
+                return Some(with_header(moved, "location", location.trim_end_matches('/')));
+            }
+            (model.repositories.iter().position(|it| it.id == id)?, rest)
         }
-        _ => return None,
+        ["repositories", id, rest @ ..] => (model.repositories.iter().position(|it| it.id.to_string() == *id)?, rest),
+        _ => return account::handle(model, request, method, &segments),
     };
-    if repository.private && !github.is_authenticated(request) {
+    if model.repositories[index].private && !github.is_authenticated(request) {
         return None;
     }
-    let url = format!("{}/repos/{}", request.api_url(), repository.full_name);
-    let web_url = format!("{}/{}", request.web_url(), repository.full_name);
-    let mut issues = repository.all("issues").clone();
-    for issue in &mut issues {
-        issue["url"] = format!("{url}/issues/{}", issue["number"]).into();
-    }
-    let issue = |number: &str| issues.iter().find(|issue| issue["number"].as_u64() == number.parse().ok());
-    Some(match (request.method.as_str(), rest) {
-        ("GET" | "HEAD", []) => json(200, &describe(repository, &url)),
-        ("GET" | "HEAD", ["issues"]) => {
-            page(request, &format!("/repositories/{}/issues", repository.id), &issues)
-        }
-        ("GET" | "HEAD", ["issues", number]) => json(200, issue(number)?),
-        ("POST", ["issues", number, "comments"]) => {
-            let comment = json!({
-                "id": id, "node_id": format!("IC_{id}"), "body": request.json()["body"],
-                "issue_url": issue(number)?["url"], "html_url": format!("{web_url}/issues/{number}#issuecomment-{id}"),
-            });
-            repository.all("comments").push(comment.clone());
-            json(201, &comment)
-        }
-        _ => return None,
-    })
+    let mut visit = Visit { github, request, model, index };
+    [issues::handle, pulls::handle, repository::handle].iter().find_map(|part| part(&mut visit, method, rest))
 }
 
-fn describe(repository: &Repository, url: &str) -> Value {
-    let Repository { id, full_name, private, .. } = repository;
-    let (owner, name) = full_name.split_once('/').unwrap_or_default();
-    json!({
-        "id": id, "node_id": format!("R_{id}"), "name": name, "full_name": full_name, "private": private,
-        "owner": { "login": owner }, "url": url, "default_branch": "main",
-    })
+/// One request to one repository.
+struct Visit<'a> {
+    github: &'a GitHub,
+    request: &'a Request,
+    model: &'a mut Model,
+    index: usize,
+}
+
+impl Visit<'_> {
+    fn repository(&mut self) -> &mut model::Repository {
+        &mut self.model.repositories[self.index]
+    }
+
+    /// An object as GitHub shows it, with its addresses.
+    fn show(&self, kind: &str, object: &Value) -> Value {
+        objects::show(self.request, &self.model.repositories[self.index], kind, object)
+    }
+
+    /// The objects of a kind that `keep` accepts.
+    fn select(&mut self, kind: &str, keep: impl Fn(&Value) -> bool) -> Vec<Value> {
+        let kept: Vec<Value> = self.repository().all(kind).iter().filter(|object| keep(object)).cloned().collect();
+        kept.iter().map(|object| self.show(kind, object)).collect()
+    }
+
+    fn find(&mut self, kind: &str, key: &str, wanted: &str) -> Option<&mut Value> {
+        self.repository().all(kind).iter_mut().find(|object| is(&object[key], wanted))
+    }
+
+    /// Stores the request's body, over `fields`, as a new object.
+    fn create(&mut self, kind: &str, fields: Value) -> Response {
+        let mut object = self.model.new_object(kind, fields);
+        merge(&mut object, &self.request.json());
+        self.repository().all(kind).push(object.clone());
+        json(201, &self.show(kind, &object))
+    }
+
+    /// Reads, updates or deletes the object whose `key` is `wanted`.
+    fn one(&mut self, method: &str, kind: &str, key: &str, wanted: &str) -> Option<Response> {
+        let changes = self.request.json();
+        let object = self.find(kind, key, wanted)?;
+        merge(object, &changes);
+        let object = object.clone();
+        if method == "DELETE" {
+            self.repository().all(kind).retain(|other| *other != object);
+            return Some(no_content());
+        }
+        Some(json(200, &self.show(kind, &object)))
+    }
+
+    fn page(&self, items: &[Value]) -> Response {
+        let skipped = if self.request.path.starts_with("/repos/") { 4 } else { 3 };
+        let rest = self.request.path.splitn(skipped + 1, '/').last().unwrap_or_default();
+        page(self.request, &format!("/repositories/{}/{rest}", self.model.repositories[self.index].id), items)
+    }
+
+    fn list(&mut self, kind: &str, keep: impl Fn(&Value) -> bool) -> Response {
+        let items = self.select(kind, keep);
+        self.page(&items)
+    }
+
+    /// Lists or adds to the objects that belong to another, which `key` names by its number or id.
+    fn children(&mut self, method: &str, kind: &str, key: &str, parent: &str) -> Option<Response> {
+        let parent: u64 = parent.parse().ok()?;
+        Some(if method == "POST" { self.create(kind, json!({ key: parent })) } else { self.list(kind, |it| it[key] == parent) })
+    }
 }
 
 /// One page of a list, with a link to the next under `path`.
@@ -73,9 +122,25 @@ fn page(request: &Request, path: &str, items: &[Value]) -> Response {
     }
     let kept = request.raw_query.split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("page="));
     let query: String = kept.map(|pair| format!("{pair}&")).collect();
-    with_header(
-        response,
-        "link",
-        &format!("<{}{path}?{query}page={}>; rel=\"next\"", request.api_url(), page + 1),
-    )
+    with_header(response, "link", &format!("<{}{path}?{query}page={}>; rel=\"next\"", request.api_url(), page + 1))
+}
+
+/// A list in the wrapping that some of the API uses.
+fn counted(key: &str, items: Vec<Value>) -> Response {
+    json(200, &json!({ "total_count": items.len(), "incomplete_results": false, key: items }))
+}
+
+fn no_content() -> Response {
+    crate::message::respond(204, "text/plain", "")
+}
+
+fn merge(object: &mut Value, changes: &Value) {
+    for (key, value) in changes.as_object().into_iter().flatten() {
+        object[key] = value.clone();
+    }
+}
+
+/// Whether a string or a number reads as `text`.
+fn is(value: &Value, text: &str) -> bool {
+    value == text || value.as_u64().is_some_and(|number| Some(number) == text.parse().ok())
 }

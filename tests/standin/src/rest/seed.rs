@@ -16,13 +16,28 @@ pub fn model() -> Model {
 fn add(model: &mut Model, id: u64, name: &str, private: bool, titles: impl IntoIterator<Item = String>) {
     let mut repository = Repository { id, full_name: name.into(), private, ..Repository::default() };
     for (number, title) in (1..).zip(titles) {
-        let id = model.next_id();
-        repository.all("issues").push(json!({
-            "id": id, "node_id": format!("I_{id}"), "number": number, "title": title,
-            "body": format!("Details: {title}"), "state": "open", "labels": [], "assignees": [],
+        let fields = json!({
+            "number": number, "title": title, "body": format!("Details: {title}"), "state": "open", "labels": [], "assignees": [],
             "user": { "login": "reporter", "id": 2, "node_id": "U_2", "type": "User" },
-            "created_at": "2026-01-05T09:00:00Z", "updated_at": "2026-01-05T09:00:00Z",
-        }));
+        });
+        repository.all("issues").push(model.new_object("issues", fields));
+    }
+    let failed = json!({ "name": "CI", "status": "completed", "conclusion": "failure", "head_branch": "main", "head_sha": "0".repeat(40) });
+    for (kind, base, fields) in [
+        ("labels", &json!({}), json!({ "name": "bug", "color": "d73a4a", "description": "Something is broken" })),
+        ("labels", &json!({}), json!({ "name": "question", "color": "d876e3", "description": null })),
+        ("milestones", &json!({}), json!({ "number": 1, "title": "v1", "state": "open" })),
+        ("releases", &json!({}), json!({ "id": 1, "tag_name": "v1", "name": "First", "body": "Notes", "draft": false, "prerelease": false })),
+        ("assets", &json!({}), json!({ "id": 1, "release_id": 1, "name": "app.zip", "size": 3 })),
+        ("workflows", &json!({}), json!({ "id": 1, "name": "CI", "path": ".github/workflows/ci.yml", "state": "active" })),
+        ("runs", &failed, json!({ "id": 1, "workflow_id": 1, "event": "push", "run_attempt": 1, "display_title": "Build" })),
+        ("jobs", &failed, json!({ "id": 1, "run_id": 1, "steps": [] })),
+        ("artifacts", &json!({}), json!({ "id": 1, "run_id": 1, "name": "build" })),
+        ("secret-scanning", &json!({}), json!({ "number": 1, "state": "open", "secret": "LEAKED-VALUE" })),
+    ] {
+        let mut object = model.new_object(kind, base.clone());
+        super::merge(&mut object, &fields);
+        repository.all(kind).push(object);
     }
     model.repositories.push(repository);
 }

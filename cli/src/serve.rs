@@ -1,0 +1,155 @@
+//! `sandbox serve`: the gateway.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use sandbox_policies::Live;
+use sandbox_proxy::{Config, Gateway, Proxy, server_tls};
+use sandbox_receipts::{Keys, Log, Opening, RunId};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::approvals::{self, OversightArgs};
+use crate::output::say;
+use crate::{paths, policy, store};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy, with an agent for each caller [default: the default policy]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The address to listen on; any but loopback needs TLS or --behind-tls-proxy
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8377", value_parser = address)]
+    listen: SocketAddr,
+    /// The certificate chain to serve TLS with, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// TLS ends at a proxy in front of the gateway
+    #[arg(long)]
+    behind_tls_proxy: bool,
+    /// The gateway's address as callers see it [default: the Host of each request]
+    #[arg(long, value_name = "URL", value_parser = public_url)]
+    public_url: Option<String>,
+    /// Serve /healthz and /metrics on this address
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    admin_listen: Option<SocketAddr>,
+    /// The folder for the logs [default: that of all receipts]
+    #[arg(long, value_name = "FOLDER")]
+    receipts: Option<PathBuf>,
+    /// Start a new log once this one has so many bytes
+    #[arg(long, value_name = "BYTES", default_value_t = 256 << 20, value_parser = clap::value_parser!(u64).range(4096..))]
+    roll_size: u64,
+    /// Start a new log once this one is so old
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = sandbox_policies::duration)]
+    roll_age: Duration,
+    #[command(flatten)]
+    oversight: OversightArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if !args.listen.ip().is_loopback() && args.tls_cert.is_none() && !args.behind_tls_proxy {
+        bail!(
+            "{} is not loopback, and credentials must not cross a network in the clear: add --tls-cert and --tls-key, \
+             or --behind-tls-proxy if TLS ends in front of the gateway",
+            args.listen
+        );
+    }
+    let live = Arc::new(policy::load_file(&args.policy.clone().map_or_else(paths::default_policy, Ok)?)?);
+    ensure!(!live.starting().agents.is_empty(), "the policy has no agent: add an [agents.NAME] table");
+    for (name, agent) in &live.starting().agents {
+        agent.warnings().iter().for_each(|warning| say(format_args!("{name}: {warning}")));
+    }
+    tokio::runtime::Runtime::new()?.block_on(serve(args, live))
+}
+
+async fn serve(args: Args, live: Arc<Live>) -> anyhow::Result<ExitCode> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let store = store::open(&live.starting().settings)?;
+    store.check().await?;
+    let gateway = args.gateway().await?;
+    let address = format!("http{}://{}", if gateway.tls.is_some() { "s" } else { "" }, gateway.listener.local_addr()?);
+    let admin = gateway.admin.as_ref().map(TcpListener::local_addr).transpose()?;
+
+    let state = paths::state()?;
+    let (keys, run) = (Arc::new(Keys::open(&state)?), RunId::generate()?);
+    let oversight = args.oversight.open(&live.starting().settings, store.clone(), keys.clone(), run)?;
+    let folder = args.receipts.clone().unwrap_or_else(|| sandbox_receipts::default_folder(&state));
+    let path = |run| folder.join(format!("{run}.jsonl"));
+    let log = Log::create(&path(run), run, &keys, args.opening(&live))?;
+    let proxy = Proxy::new(Config { live: live.clone(), log: log.clone(), store, oversight: oversight.clone(), spool_folder: state.clone() });
+    proxy.serve_gateway(gateway);
+    admin.inspect(|admin| say(format_args!("health and metrics on http://{admin}")));
+    say(format_args!("receipts in {}", folder.display()));
+    say(format_args!("listening on {address}"));
+
+    let (mut opened, mut opening_size) = (Instant::now(), log.size());
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            () = tokio::time::sleep(ROLL_CHECK) => {}
+        }
+        if opened.elapsed() >= args.roll_age || log.size() >= opening_size + args.roll_size {
+            let run = RunId::generate()?;
+            match log.roll_over(&path(run), run, &keys, args.opening(&live)) {
+                Ok(true) => {}
+                Ok(false) => continue,
+                Err(error) => say(format_args!("the log goes on in its old file: {error}")),
+            }
+            (opened, opening_size) = (Instant::now(), log.size());
+        }
+    }
+    say("letting the calls in progress finish");
+    proxy.drain(DRAIN_TIME).await;
+    proxy.finish().await;
+    let concluded = approvals::conclude(&oversight);
+    log.close(Some(0))?;
+    concluded.map(|()| ExitCode::SUCCESS)
+}
+
+impl Args {
+    async fn gateway(&self) -> anyhow::Result<Gateway> {
+        let bind = async |address| TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"));
+        Ok(Gateway {
+            tls: self.tls_cert.as_deref().zip(self.tls_key.as_deref()).map(|(chain, key)| server_tls(chain, key)).transpose()?,
+            listener: bind(self.listen).await?,
+            public_url: self.public_url.clone(),
+            is_behind_proxy: self.behind_tls_proxy,
+            admin: match self.admin_listen {
+                Some(address) => Some(bind(address).await?),
+                None => None,
+            },
+        })
+    }
+
+    fn opening(&self, live: &Live) -> Opening {
+        let agents: serde_json::Value = live.agents().iter().map(|agent| (agent.name.as_str(), agent.effective())).collect();
+        Opening {
+            command: vec!["sandbox".into(), "serve".into(), "--listen".into(), self.listen.to_string()],
+            task: self.oversight.task.clone(),
+            policy: serde_json::json!({ "agents": agents }),
+            ..Opening::default()
+        }
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
+    port.map(|port| ([127, 0, 0, 1], port).into()).or_else(|_| text.parse()).map_err(|_| "expected PORT or IP:PORT, such as 0.0.0.0:8377")
+}
+
+fn public_url(text: &str) -> Result<String, &'static str> {
+    let is_plain = |url: &url::Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none();
+    let url = url::Url::parse(text).ok().filter(is_plain).ok_or("expected an address such as https://gateway.example.com")?;
+    Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+const ROLL_CHECK: Duration = Duration::from_secs(1);
+const DRAIN_TIME: Duration = Duration::from_secs(30);
