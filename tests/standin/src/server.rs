@@ -82,6 +82,7 @@ impl Server {
         }
     }
 
+    #[expect(deprecated, reason = "ring is what the product uses too")]
     fn acceptor(&self) -> TlsAcceptor {
         let mut config =
             rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
