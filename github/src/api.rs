@@ -73,7 +73,7 @@ impl Api<'_> {
     }
 }
 
-fn parse(response: &Response<Bytes>) -> Result<Value, Refusal> {
+pub(crate) fn parse(response: &Response<Bytes>) -> Result<Value, Refusal> {
     if response.status() != StatusCode::OK {
         return Err(unavailable(format_args!("GitHub answered with status {}", response.status().as_u16())));
     }

@@ -45,8 +45,8 @@ pub fn refuse(framing: &Framing, refusal: &Refusal, receipt: Option<ReceiptId>) 
             let body = json!({ "message": message, "reason": reason.as_str(), "receipt": receipt.map(|id| id.to_string()) });
             plain(reason, "application/json; charset=utf-8", body.to_string())
         }
-        Framing::Text => plain(reason, "text/plain; charset=utf-8", message + "\n"),
-        Framing::Push(report) => report.reject(&message),
+        Framing::Push(report) if report.is_read() => report.reject(&message),
+        Framing::Text | Framing::Push(_) => plain(reason, "text/plain; charset=utf-8", message + "\n"),
     };
     response.headers_mut().insert(REFUSAL_HEADER, HeaderValue::from_static(reason.as_str()));
     response

@@ -8,7 +8,8 @@
 #![forbid(unsafe_code)]
 
 mod api;
-pub mod downloads;
+mod cursor;
+mod downloads;
 pub mod effect;
 mod framing;
 pub mod git;

@@ -47,7 +47,7 @@ impl Filter {
     pub fn apply(self, session: &Session, policy: &InForce, permit: &Permit, head: &mut Parts, body: Bytes) -> Result<Bytes, Refusal> {
         let body = decode(&mut head.headers, body)?;
         let body = match permit.call().protocol {
-            Protocol::Git => git::filter(session, permit, head, body)?,
+            Protocol::Git => git::filter(session, permit, body)?,
             Protocol::Graphql => graphql::filter(session, policy, permit, head, body)?,
             _ => rest::reply::filter(session, policy, permit, head, body)?,
         };

@@ -1,5 +1,7 @@
 //! The way from a request to a call that can be judged.
 
+use std::path::PathBuf;
+
 use http::Method;
 use http::request::Parts;
 use sandbox_policies::call::{Call, Fact, Facts, Need, Protocol, Reason, Refusal, Request};
@@ -14,6 +16,8 @@ pub struct Session {
     pub(crate) scanner: Scanner,
     pub(crate) signed: downloads::SignedUrls,
     pub(crate) rest: rest::Memory,
+    pub(crate) history: history::Memory,
+    pub(crate) spool_folder: PathBuf,
 }
 
 /// How to receive a request's body, and the most bytes that it may have.
@@ -47,7 +51,12 @@ impl From<Refusal> for Box<Unread> {
 impl Session {
     /// A session that has learnt nothing yet.
     pub fn new(hosts: Hosts) -> Self {
-        Self { hosts, scanner: Scanner::default(), signed: Default::default(), rest: Default::default() }
+        Self { hosts, scanner: Scanner::default(), signed: Default::default(), rest: Default::default(), history: Default::default(), spool_folder: std::env::temp_dir() }
+    }
+
+    /// The same session, unpacking pushes in `folder` and not in the temporary one.
+    pub fn spooling_in(self, folder: PathBuf) -> Self {
+        Self { spool_folder: folder, ..self }
     }
 
     /// GitHub's hosts.
@@ -97,9 +106,7 @@ impl Session {
     /// Reads a request, which has no credential any more. With a large body this takes a while.
     pub fn read(&self, policy: &InForce, mut request: Request) -> Result<Call, Box<Unread>> {
         if self.signed.recognises(&request) {
-            let mut call = downloads::read_signed(self, policy, request)?;
-            head::scan_headers(&self.scanner, &call.request, &mut call.secrets);
-            return Ok(call);
+            return Ok(downloads::read_signed(self, request)?);
         }
         let checked = head::check(&mut request);
         let mut findings = Vec::new();
@@ -123,7 +130,7 @@ impl Session {
                 rest::read(self, policy, service, path, request)
             }
             Some((Service::Web, path)) if git::recognises(path) => git::read(self, policy, path, request),
-            Some((service, path)) => downloads::read(self, policy, service, path, request),
+            Some((service, path)) => Ok(downloads::read(service, path, request)?),
             None => {
                 let message = format!("On {}, only the signed URLs that GitHub hands out can be used.", request.host);
                 Err(Refusal::new(Reason::Host, message).into())

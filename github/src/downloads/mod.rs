@@ -1,36 +1,97 @@
-//! Raw files, archives, release assets, and the signed URLs that GitHub hands out.
+//! Raw files, archives and release assets by their web addresses, and redirects to signed URLs.
 
-use http::Method;
+mod signed;
+
+use http::header::LOCATION;
 use http::response::Parts;
-use sandbox_policies::InForce;
-use sandbox_policies::call::{Call, Reason, Refusal, Request};
+use http::{HeaderMap, Method};
+use sandbox_policies::Operation;
+use sandbox_policies::call::{Action, Body, Call, Place, Protocol, Reason, Refusal, Request};
 use sandbox_policies::judge::Permit;
+pub(crate) use signed::{SignedUrls, Transfer, read as read_signed};
+use url::form_urlencoded;
 
-use crate::{Intake, Service, Session, Unread};
+use crate::{Intake, Service, Session, git, rest};
 
-#[derive(Default)]
-pub(crate) struct SignedUrls {}
+pub(crate) fn intake(method: &Method) -> Intake {
+    if method == Method::PUT { Intake::Spool(rest::UPLOAD_LIMIT) } else { Intake::Buffer(1 << 20) }
+}
 
-impl SignedUrls {
-    pub(crate) fn expects_host(&self, _: &str) -> bool {
-        false
+/// Reads a download as the REST call that gives the same bytes, so that one rule covers both.
+pub(crate) fn read(service: Service, path: &str, mut request: Request) -> Result<Call, Refusal> {
+    let (repository, route) = git::locate(path)?;
+    let route: Vec<&str> = route.iter().map(String::as_str).collect();
+    let is_read = matches!(request.method, Method::GET | Method::HEAD);
+    let Some((operation, below)) = classify(service, &route).filter(|_| is_read) else {
+        let message = "GitHub's pages are not served, only git, raw files, archives and release assets. Use the API.";
+        return Err(Refusal::new(Reason::NoRule, message));
+    };
+    let query = request.path_and_query.query().unwrap_or_default();
+    if form_urlencoded::parse(query.as_bytes()).any(|(name, _)| name == "token") {
+        let message = "The URL holds a token that GitHub did not hand out in this run. Leave it out.";
+        return Err(Refusal::new(Reason::ForeignCredential, message));
     }
 
-    pub(crate) fn recognises(&self, _: &Request) -> bool {
-        false
+    let full = request.path_and_query.path();
+    let canonical = format!("{}{}", &full[..full.len() - path.len()], rest::Path::parse(path)?);
+    request.path_and_query = canonical.try_into().map_err(|_| Refusal::malformed("The URL is too long."))?;
+    request.body = Body::Empty;
+    let below: String = below.iter().flat_map(|part| part.split('/')).map(|it| format!("/{}", rest::encode(it))).collect();
+    let path = Some(format!("/repos/{repository}{below}"));
+    let action = Action::new(operation, Place::Repository(repository.clone())).with(git::present_name(&repository));
+    Ok(Call { path, ..Call::new(request, Protocol::Web, vec![action]) })
+}
+
+/// The operation, and its REST path below the repository.
+fn classify<'a>(service: Service, route: &[&'a str]) -> Option<(Operation, Vec<&'a str>)> {
+    use Service::{Codeload, Raw, Web};
+
+    let archive = |is_zip, revision: &[&'a str]| {
+        let (operation, name) = if is_zip { (ZIPBALL, "zipball") } else { (TARBALL, "tarball") };
+        Some((operation, [&[name], without_prefix(revision)].concat()))
+    };
+    match (service, route) {
+        (Raw, file) | (Web, ["raw", file @ ..]) => {
+            let (_revision, path) = without_prefix(file).split_first()?;
+            Some((CONTENT, [&["contents"], path].concat()))
+        }
+        (Codeload, ["tar.gz" | "legacy.tar.gz", revision @ ..]) | (Web, ["tarball", revision @ ..]) => archive(false, revision),
+        (Codeload, ["zip" | "legacy.zip", revision @ ..]) | (Web, ["zipball", revision @ ..]) => archive(true, revision),
+        (Web, ["archive", folders @ .., file]) => {
+            let name = file.strip_suffix(".zip").or(file.strip_suffix(".tar.gz"))?;
+            archive(file.ends_with(".zip"), &[folders, &[name]].concat())
+        }
+        (Web, ["releases", "download", _, .., name] | ["releases", "latest", "download", name]) => {
+            Some((ASSET, vec!["releases", "assets", name]))
+        }
+        _ => None,
     }
 }
 
-pub(crate) fn intake(_: &Method) -> Intake {
-    Intake::Buffer(0)
+fn without_prefix<'a, 'b>(revision: &'a [&'b str]) -> &'a [&'b str] {
+    if let ["refs", "heads" | "tags", short @ ..] = revision { short } else { revision }
 }
 
-pub(crate) fn notice(_: &Session, _: &Permit, _: &mut Parts) {}
-
-pub(crate) fn read_signed(_: &Session, _: &InForce, _: Request) -> Result<Call, Box<Unread>> {
-    Err(Refusal::new(Reason::NoRule, "Downloads are not served.").into())
+/// Admits the signed URL that a download redirects to. No other call's redirect opens a way out.
+pub(crate) fn notice(session: &Session, permit: &Permit, head: &Parts) {
+    let is_download = |operation: Operation| operation.name().contains("/download-") || REDIRECTING.contains(&operation);
+    if !head.status.is_redirection() || permit.call().protocol == Protocol::Signed || !permit.operation().is_some_and(is_download) {
+        return;
+    }
+    let Some(url) = head.headers.get(LOCATION).and_then(|location| location.to_str().ok()) else { return };
+    // An address that we can judge by itself is judged so, unless it is signed.
+    let is_signed = match session.hosts().locate_url(url) {
+        None => true,
+        Some((Service::Api | Service::Graphql | Service::Uploads, _)) => false,
+        Some((_, target)) => target.contains("token=") || target.starts_with("/storage/"),
+    };
+    if is_signed {
+        session.signed.admit(permit, url, Transfer::Download, HeaderMap::new());
+    }
 }
 
-pub(crate) fn read(_: &Session, _: &InForce, _: Service, _: &str, _: Request) -> Result<Call, Box<Unread>> {
-    Err(Refusal::new(Reason::NoRule, "Downloads are not served.").into())
-}
+const CONTENT: Operation = Operation::named("repos/get-content");
+const TARBALL: Operation = Operation::named("repos/download-tarball-archive");
+const ZIPBALL: Operation = Operation::named("repos/download-zipball-archive");
+const ASSET: Operation = Operation::named("repos/get-release-asset");
+const REDIRECTING: [Operation; 3] = [CONTENT, ASSET, Operation::named("code-scanning/get-codeql-database")];

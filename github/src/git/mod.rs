@@ -1,49 +1,230 @@
 //! git and LFS over HTTPS.
 
+mod leaks;
+mod lfs;
+pub(crate) mod object;
+pub(crate) mod pack;
+mod packet;
+mod push;
+mod report;
+
+use std::sync::Arc;
+
 use bytes::Bytes;
-use http::Response;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, IF_RANGE, RANGE};
 use http::response::Parts;
-use sandbox_policies::InForce;
-use sandbox_policies::call::{Call, Reason, Refusal, Request};
+use http::{HeaderValue, Method, Response};
+pub use push::Command;
+pub(crate) use push::Push;
+pub use report::Report;
+use sandbox_policies::call::{Action, Body, Call, Effect, Place, Protocol, Reason, Refusal, RepositoryId, Request};
 use sandbox_policies::judge::Permit;
+use sandbox_policies::{Decision, InForce, Operation, Repository};
 use sandbox_receipts::Outcome;
+use serde_json::Value;
 
-use crate::{Framing, Intake, Session, Unread};
+use crate::{Framing, Intake, Session, Unread, rest};
 
-/// How to answer a push in GitHub's place.
-#[derive(Clone, Debug)]
-pub struct Report {}
+/// What a push asks for each ref, or `None` if the call is no push.
+pub fn commands(call: &Call) -> Option<&[Command]> {
+    Push::of(call).map(|push| push.commands.as_slice())
+}
 
-impl Report {
-    pub(crate) fn reject(&self, message: &str) -> Response<Bytes> {
-        Response::new(message.to_owned().into())
+/// The body of an LFS call, or `None` if the call is none.
+pub fn lfs_input(call: &Call) -> Option<&Value> {
+    call.notes.get::<lfs::Input>().map(|input| &input.0)
+}
+
+/// What GitHub would answer if this push or LFS write succeeded.
+pub fn simulate(call: &Call) -> Response<Bytes> {
+    Push::of(call).map_or_else(|| lfs::simulate(call), |push| push.report.accept())
+}
+
+pub(crate) fn recognises(path: &str) -> bool {
+    let route = path.splitn(4, '/').nth(3).unwrap_or_default();
+    matches!(route, "info/refs" | UPLOAD_PACK | RECEIVE_PACK) || route.starts_with("info/lfs/")
+}
+
+pub(crate) fn intake(path: &str) -> Intake {
+    if path.ends_with(RECEIVE_PACK) { Intake::Spool(LARGEST_PUSH) } else { Intake::Buffer(LARGEST_REQUEST) }
+}
+
+pub(crate) fn read(session: &Session, policy: &InForce, path: &str, request: Request) -> Result<Call, Box<Unread>> {
+    let mut call = Call::new(request, Protocol::Git, Vec::new());
+    let mut framing = framing(&call);
+    let unread = |refusal, framing, operation, repository| Box::new(Unread { refusal, framing, operation, repository });
+    let (repository, route) = locate(path).map_err(|refusal| unread(refusal, framing.clone(), None, None))?;
+    let route: Vec<&str> = route.iter().map(String::as_str).collect();
+    let reader = Reader { session, policy, repository: &repository, call: &mut call, framing: &mut framing };
+    if let Err(refusal) = reader.read(&route) {
+        return Err(unread(refusal, framing, (route == [RECEIVE_PACK]).then_some(PUSH), Some(repository)));
+    }
+    call.actions[0].effects.push(present_name(&repository));
+    Ok(call)
+}
+
+/// The repository at the start of a web path, and the segments after it.
+pub(crate) fn locate(path: &str) -> Result<(Repository, Vec<String>), Refusal> {
+    if let [owner, name, rest @ ..] = rest::Path::parse(path)?.segments()
+        && let Some(repository) = Repository::new(owner, name.strip_suffix(".git").unwrap_or(name))
+    {
+        return Ok((repository, rest.to_vec()));
+    }
+    Err(Refusal::new(Reason::NoRule, "The path names no repository. GitHub's pages are not served: use the API."))
+}
+
+/// Outside the API, GitHub serves a repository under its former names, wherever it has moved to.
+pub(crate) fn present_name(repository: &Repository) -> Effect {
+    Effect::Reach(Place::Behind(RepositoryId::Alias(repository.clone())))
+}
+
+struct Reader<'a> {
+    session: &'a Session,
+    policy: &'a InForce,
+    repository: &'a Repository,
+    call: &'a mut Call,
+    framing: &'a mut Framing,
+}
+
+impl Reader<'_> {
+    /// Gives the call at least one action.
+    fn read(mut self, route: &[&str]) -> Result<(), Refusal> {
+        let Request { method, path_and_query, .. } = self.call.request.clone();
+        let (operation, is_write) = match (method.as_str(), route, path_and_query.query()) {
+            ("GET", ["info", "refs"], Some("service=git-upload-pack")) | ("POST", [UPLOAD_PACK], None) => (FETCH, false),
+            ("GET", ["info", "refs"], Some("service=git-receive-pack")) => {
+                self.expect_filter()?;
+                (self.some_push(), false)
+            }
+            ("POST", [RECEIVE_PACK], None) => {
+                self.expect_filter()?;
+                let Some((push, secrets)) = Push::read(self.session, &self.call.request.body, self.framing)? else {
+                    return self.act(self.some_push(), false);
+                };
+                self.call.actions = push.commands.iter().map(|command| command.action(self.place())).collect();
+                self.call.secrets = secrets;
+                self.call.notes.insert(Arc::new(push));
+                return Ok(());
+            }
+            (_, ["info", "lfs", route @ ..], query) if method == Method::GET || query.is_none() => {
+                self.expect_filter()?;
+                self.read_lfs(route)?
+            }
+            _ => return Err(Refusal::new(Reason::NoRule, "Only git's smart HTTP protocol is served.")),
+        };
+        self.act(operation, is_write)
+    }
+
+    fn read_lfs(&mut self, route: &[&str]) -> Result<(Operation, bool), Refusal> {
+        let request = &mut self.call.request;
+        let mut input = Value::Null;
+        if request.method == Method::POST {
+            input = rest::json::parse(request.body.in_memory().unwrap_or_default())?;
+            request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(lfs::MEDIA_TYPE));
+        }
+        let found = lfs::classify(&request.method, route, &input)?;
+        self.call.secrets = rest::scan_json(&self.session.scanner, &input);
+        self.call.notes.insert(lfs::Input(input));
+        Ok(found)
+    }
+
+    fn act(&mut self, operation: Operation, is_write: bool) -> Result<(), Refusal> {
+        if self.call.request.method == Method::GET {
+            self.call.request.body = Body::Empty;
+        }
+        self.call.actions.push(Action { is_write, ..Action::new(operation, self.place()) });
+        Ok(())
+    }
+
+    /// We read both the request and its reply.
+    fn expect_filter(&mut self) -> Result<(), Refusal> {
+        let headers = &mut self.call.request.headers;
+        headers.remove(RANGE);
+        headers.remove(IF_RANGE);
+        crate::reply::accept_only_gzip(headers);
+        if headers.contains_key(CONTENT_ENCODING) {
+            return Err(Refusal::malformed("A compressed body cannot be checked. Send it without Content-Encoding."));
+        }
+        Ok(())
+    }
+
+    /// The first steps of a push name no ref, so leave to write any kind will do.
+    fn some_push(&self) -> Operation {
+        let is_admitted = |operation: &Operation| {
+            self.policy.agents().all(|agent| {
+                matches!(agent.rules.decide(&Method::POST, None, Some(*operation), Some(self.repository)), Decision::Admit(_))
+            })
+        };
+        [PUSH, PUSH_TAG, DELETE_BRANCH].into_iter().find(is_admitted).unwrap_or(PUSH)
+    }
+
+    fn place(&self) -> Place {
+        Place::Repository(self.repository.clone())
     }
 }
 
-pub fn recognises(path: &str) -> bool {
-    path.ends_with("/info/refs")
+pub(crate) fn framing(call: &Call) -> Framing {
+    match Push::of(call) {
+        Some(push) => Framing::Push(push.report.clone()),
+        None if call.request.path_and_query.path().contains("/info/lfs/") => Framing::Json,
+        None => Framing::Text,
+    }
 }
 
-pub(crate) fn intake(_: &str) -> Intake {
-    Intake::Buffer(0)
+pub(crate) fn filters(permit: &Permit, head: &Parts) -> bool {
+    let call = permit.call();
+    head.status.is_success() && (opens_push(call) || Push::of(call).is_some() || lfs_input(call).is_some())
 }
 
-pub(crate) fn read(_: &Session, _: &InForce, _: &str, _: Request) -> Result<Call, Box<Unread>> {
-    Err(Refusal::new(Reason::NoRule, "git is not served.").into())
+pub(crate) fn filter(session: &Session, permit: &Permit, body: Bytes) -> Result<Bytes, Refusal> {
+    match permit.call() {
+        call if opens_push(call) => Ok(forbid_thin_packs(&body).map_or(body, Bytes::from)),
+        call if lfs_input(call).is_some() => Ok(session.scanner.without_credentials(lfs::filter(session, permit, &body)?)),
+        _ => Ok(body),
+    }
 }
 
-pub(crate) fn framing(_: &Call) -> Framing {
-    Framing::Text
+pub(crate) fn outcome(permit: &Permit, response: &Response<Bytes>) -> Outcome {
+    Push::of(permit.call()).map(|push| report::outcome(push, response.body())).unwrap_or_default()
 }
 
-pub(crate) fn filters(_: &Permit, _: &Parts) -> bool {
-    false
+fn opens_push(call: &Call) -> bool {
+    call.request.path_and_query.query() == Some("service=git-receive-pack")
 }
 
-pub(crate) fn filter(_: &Session, _: &Permit, _: &mut Parts, body: Bytes) -> Result<Bytes, Refusal> {
-    Ok(body)
+/// Adds `no-thin` to an advertisement's capabilities, so that git sends the base of every delta.
+fn forbid_thin_packs(advertisement: &[u8]) -> Option<Vec<u8>> {
+    let mut rest = advertisement;
+    loop {
+        let before = &advertisement[..advertisement.len() - rest.len()];
+        let line = packet::read(&mut rest).ok()?.unwrap_or_default();
+        if let Some(end) = line.iter().position(|&byte| byte == 0) {
+            let line = [&line[..=end], b"no-thin ", &line[end + 1..]].concat();
+            return Some([before, &packet::frame(&line), rest].concat());
+        }
+    }
 }
 
-pub(crate) fn outcome(_: &Permit, _: &Response<Bytes>) -> Outcome {
-    Outcome::default()
+/// Refuses a folder that no checkout could hold.
+pub(crate) fn require_sane_path(path: &str, depth: usize) -> Result<(), Refusal> {
+    if path.len() > LONGEST_PATH || depth > DEEPEST_PATH {
+        let message = format!("A folder's path has over {LONGEST_PATH} bytes or {DEEPEST_PATH} parts. Move it up.");
+        return Err(Refusal::new(Reason::TooLarge, message));
+    }
+    Ok(())
 }
+
+const UPLOAD_PACK: &str = "git-upload-pack";
+const RECEIVE_PACK: &str = "git-receive-pack";
+
+const FETCH: Operation = Operation::named("git/fetch");
+const PUSH: Operation = Operation::named("git/push");
+const PUSH_TAG: Operation = Operation::named("git/push-tag");
+const FORCE_PUSH: Operation = Operation::named("git/force-push");
+const DELETE_BRANCH: Operation = Operation::named("git/delete-branch");
+
+/// GitHub's own limit.
+const LARGEST_PUSH: u64 = 2 << 30;
+const LARGEST_REQUEST: u64 = 16 << 20;
+const LONGEST_PATH: usize = 4096;
+const DEEPEST_PATH: usize = 256;

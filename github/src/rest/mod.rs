@@ -23,6 +23,7 @@ pub use self::path::{Path, encode};
 pub(crate) use self::prepare::prepare;
 pub(crate) use self::reply::outcome;
 pub use self::scan::scan_json;
+pub(crate) use self::scan::{decode_base64, scan_upload};
 use crate::{Framing, Service, Session, Unread};
 
 /// What a REST write was given. It is among its call's notes.

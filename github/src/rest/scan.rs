@@ -1,14 +1,12 @@
 //! Looks for secrets in a REST request's body.
 
-use std::io::Read;
-use std::os::unix::fs::FileExt;
-
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use base64::Engine;
 use sandbox_policies::Operation;
-use sandbox_policies::call::{Body, Finding, Reason, Refusal, Spool};
+use sandbox_policies::call::{Body, Finding, Reason, Refusal};
 use serde_json::Value;
 
+use crate::cursor::Cursor;
 use crate::secrets::Scanner;
 
 /// The secrets in every key and string of `json`, with their escapes undone.
@@ -45,21 +43,13 @@ pub(super) fn file_content(operation: Operation, body: &Value) -> Result<Option<
 }
 
 /// GitHub and its clients break base64 into lines.
-pub(super) fn decode_base64(content: &Value) -> Option<Vec<u8>> {
+pub(crate) fn decode_base64(content: &Value) -> Option<Vec<u8>> {
     let joined: Vec<u8> = content.as_str()?.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
     STANDARD_PAD_INDIFFERENT.decode(joined).ok()
 }
 
 /// The secrets in a body that is not JSON.
-pub(super) fn scan_upload(scanner: &Scanner, body: &Body) -> Result<Vec<Finding>, Refusal> {
-    struct Reader<'a>(&'a Spool, u64);
-    impl Read for Reader<'_> {
-        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-            self.0.file.read_at(buffer, self.1).inspect(|&length| self.1 += length as u64)
-        }
-    }
-    const PLACE: &str = "the upload";
-    let Body::Spool(spool) = body else { return Ok(scanner.scan(body.in_memory().unwrap_or_default(), PLACE)) };
+pub(crate) fn scan_upload(scanner: &Scanner, body: &Body) -> Result<Vec<Finding>, Refusal> {
     let unreadable = |error| Refusal::new(Reason::Busy, format!("The upload cannot be read back to be checked: {error}."));
-    scanner.scan_reader(Reader(spool, 0), PLACE).map_err(unreadable)
+    scanner.scan_reader(Cursor::new(body, 0), "the upload").map_err(unreadable)
 }

@@ -82,8 +82,7 @@ impl Scanner {
         hits.sort_by_key(|hit| !hit.is_real_credential);
         let finding = |hit: &Hit| {
             let place = self.redact(place);
-            let place = if hit.line > 1 { format!("{place}, line {}", hit.line) } else { place.into_owned() };
-            Finding { kind: hit.kind, place, is_real_credential: hit.is_real_credential }
+            hit.finding(if hit.line > 1 { format!("{place}, line {}", hit.line) } else { place.into_owned() })
         };
         hits.into_iter().take(MOST_FINDINGS).map(finding).collect()
     }

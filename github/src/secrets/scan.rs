@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
+use sandbox_policies::call::Finding;
 use sha2::{Digest, Sha256};
 
 use super::Scanner;
@@ -11,11 +12,17 @@ use super::shapes::REACH;
 /// One secret in one text. It never holds the value.
 #[derive(Clone, Debug)]
 pub(crate) struct Hit {
-    pub(super) kind: &'static str,
+    kind: &'static str,
     pub(super) line: u64,
     pub(super) is_real_credential: bool,
     /// Tells the same secret in another version of the text. `None` stands for all those past the limit.
     fingerprint: Option<[u8; 16]>,
+}
+
+impl Hit {
+    pub(crate) fn finding(&self, place: String) -> Finding {
+        Finding { kind: self.kind, place, is_real_credential: self.is_real_credential }
+    }
 }
 
 /// The hits of `new` that none of `old` accounts for. A real credential is never accounted for.

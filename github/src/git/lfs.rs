@@ -1,0 +1,81 @@
+//! Git LFS: the batch call, whose reply hands out signed URLs, and locks.
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, HeaderName};
+use http::{HeaderMap, HeaderValue, Method, Response};
+use sandbox_policies::Operation;
+use sandbox_policies::call::{Call, Reason, Refusal};
+use sandbox_policies::judge::Permit;
+use serde_json::{Value, json};
+
+use super::{FETCH, FORCE_PUSH, PUSH};
+use crate::Session;
+use crate::downloads::Transfer;
+use crate::reply::unreadable;
+
+/// The body of an LFS call. It is among the call's notes.
+#[derive(Clone)]
+pub(super) struct Input(pub(super) Value);
+
+/// The operation that an LFS call needs, and whether it writes.
+///
+/// The batch call that announces uploads is their write, so that one approval covers them all. Each
+/// object is then admitted only with the content that the batch named.
+pub(super) fn classify(method: &Method, route: &[&str], input: &Value) -> Result<(Operation, bool), Refusal> {
+    Ok(match (method.as_str(), route) {
+        ("POST", ["objects", "batch"]) => match input["operation"].as_str() {
+            Some("download") => (FETCH, false),
+            Some("upload") => (PUSH, true),
+            _ => return Err(Refusal::malformed("An LFS batch's `operation` is `download` or `upload`.")),
+        },
+        ("GET", ["locks"]) => (FETCH, false),
+        ("POST", ["locks", "verify"]) => (PUSH, false),
+        ("POST", ["locks"]) => (PUSH, true),
+        ("POST", ["locks", _, "unlock"]) if input["force"].is_null() || input["force"] == false => (PUSH, true),
+        ("POST", ["locks", _, "unlock"]) => (FORCE_PUSH, true),
+        _ => return Err(Refusal::new(Reason::NoRule, "This is no call of Git LFS that the sandbox knows.")),
+    })
+}
+
+/// Admits the URLs in a batch's reply, and keeps the credentials that come with them.
+pub(super) fn filter(session: &Session, permit: &Permit, body: &[u8]) -> Result<Bytes, Refusal> {
+    let mut reply: Value = serde_json::from_slice(body).map_err(|_| unreadable())?;
+    let objects = reply.get_mut("objects").and_then(Value::as_array_mut).into_iter().flatten();
+    for object in objects.filter_map(Value::as_object_mut) {
+        let oid = object.get("oid").and_then(Value::as_str).unwrap_or_default().to_ascii_lowercase();
+        object.remove("_links");
+        for (name, action) in object.get_mut("actions").and_then(Value::as_object_mut).into_iter().flatten() {
+            let headers = take_headers(action).ok_or_else(unreadable)?;
+            let transfer = match (name.as_str(), permit.is_write()) {
+                ("download", _) => Transfer::Download,
+                ("upload", true) => Transfer::Upload(oid.clone()),
+                ("verify", true) => Transfer::Verify,
+                _ => continue,
+            };
+            session.signed.admit(permit, action["href"].as_str().unwrap_or_default(), transfer, headers);
+        }
+        // Without this, git-lfs would look for a credential of its own for the storage host.
+        object.insert("authenticated".into(), true.into());
+    }
+    Ok(reply.to_string().into())
+}
+
+fn take_headers(action: &mut Value) -> Option<HeaderMap> {
+    let Some(Value::Object(headers)) = action.as_object_mut()?.remove("header") else { return Some(HeaderMap::new()) };
+    let parse = |(name, value): (String, Value)| Some((HeaderName::try_from(name).ok()?, value.as_str()?.parse().ok()?));
+    headers.into_iter().map(parse).collect()
+}
+
+/// A reply that leaves git-lfs nothing to do: GitHub has each object, or the lock is as asked.
+pub(super) fn simulate(call: &Call) -> Response<Bytes> {
+    let input = call.notes.get::<Input>().map_or(&Value::Null, |input| &input.0);
+    let body = match input.get("objects") {
+        Some(objects) => json!({ "objects": objects }),
+        None => json!({ "lock": { "id": "0", "path": input["path"], "locked_at": jiff::Timestamp::now() } }),
+    };
+    let mut response = Response::new(body.to_string().into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
+    response
+}
+
+pub(super) const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";

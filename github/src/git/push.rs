@@ -1,0 +1,143 @@
+//! The body of a push: its commands, its options and its pack.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use sandbox_policies::call::{Action, Body, Call, Effect, Finding, Place, Reason, RefName, Refusal, Tip};
+
+use super::leaks;
+use super::object::Id;
+use super::pack::Pack;
+use super::{DELETE_BRANCH, PUSH, PUSH_TAG, Report, packet};
+use crate::cursor::Cursor;
+use crate::{Framing, Session};
+
+/// What a push asks for one ref.
+#[derive(Clone, Debug)]
+pub struct Command {
+    /// The ref.
+    pub name: RefName,
+    /// Where it must be now, or `None` if it is created.
+    pub old: Option<String>,
+    /// Where it goes, or `None` if it is deleted.
+    pub new: Option<String>,
+}
+
+/// A push that has been read. It is among its call's notes.
+pub(crate) struct Push {
+    pub(crate) commands: Vec<Command>,
+    pub(crate) pack: Option<Pack>,
+    /// The trees of the pack that have a secret somewhere below them.
+    pub(crate) tainted: HashSet<Id>,
+    pub(super) report: Report,
+}
+
+impl Push {
+    pub(crate) fn of(call: &Call) -> Option<&Self> {
+        call.notes.get::<Arc<Self>>().map(Arc::as_ref)
+    }
+
+    /// Reads the body, and gives the secrets that no history can excuse. `None` is git's empty probe.
+    /// `framing` is set as soon as the refs are known.
+    pub(super) fn read(
+        session: &Session,
+        body: &Body,
+        framing: &mut Framing,
+    ) -> Result<Option<(Self, Vec<Finding>)>, Refusal> {
+        let mut input = Cursor::new(body, 0).take(LONGEST_HEAD);
+        let lines = read_section(&mut input)?;
+        let mut lines: Vec<_> = lines.iter().filter(|line| !is_shallow(line)).map(String::as_str).collect();
+        let Some(first) = lines.first_mut() else {
+            let is_whole = input.get_ref().position == body.length();
+            return if is_whole { Ok(None) } else { Err(Refusal::malformed("The push names no ref.")) };
+        };
+        let capabilities;
+        (*first, capabilities) = first.split_once('\0').unwrap_or((first, ""));
+        let has = |name| capabilities.split(' ').any(|capability| capability == name);
+
+        let names = lines.iter().filter_map(|line| line.splitn(3, ' ').nth(2));
+        let report = Report::new(names, has("report-status") || has("report-status-v2"), has("side-band-64k"));
+        *framing = Framing::Push(report.clone());
+        if lines.len() > MOST_REFS {
+            return Err(Refusal::new(Reason::TooLarge, format!("Push at most {MOST_REFS} refs at a time.")));
+        }
+        let commands = lines.iter().map(|line| Command::parse(line)).collect::<Result<Vec<_>, _>>()?;
+        if commands.iter().map(|command| &command.name).collect::<HashSet<_>>().len() < commands.len() {
+            return Err(Refusal::malformed("The push names a ref twice."));
+        }
+        if has("push-options") {
+            read_section(&mut input)?;
+        }
+
+        let start = input.get_ref().position;
+        let head = Cursor::new(body, 0).take(start);
+        let mut findings = session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
+        let mut push = Self { commands, pack: None, tainted: HashSet::new(), report };
+        if start < body.length() {
+            let pack = Pack::read(body, start, &session.scanner, &session.spool_folder)?;
+            let tips = push.commands.iter().filter_map(|command| Id::parse(command.new.as_ref()?));
+            push.tainted = leaks::trace(&pack, tips, &session.scanner, &mut findings)?;
+            push.pack = Some(pack);
+        }
+        Ok(Some((push, findings)))
+    }
+}
+
+impl Command {
+    fn parse(line: &str) -> Result<Self, Refusal> {
+        let mut words = line.splitn(3, ' ');
+        let (Some(old), Some(new), Some(name)) =
+            (words.next().and_then(Id::parse), words.next().and_then(Id::parse), words.next())
+        else {
+            let message = "A push's commands are `OLD NEW REF`. Signed pushes and SHA-256 ids are not supported.";
+            return Err(Refusal::malformed(message));
+        };
+        let unless_zero = |id: Id| (id.0 != [0; 20]).then(|| id.to_string());
+        Ok(Self { name: RefName::parse(name)?, old: unless_zero(old), new: unless_zero(new) })
+    }
+
+    /// The judge adds `git/force-push` where commits would be lost.
+    pub(super) fn action(&self, place: Place) -> Action {
+        let operation = match (self.name.as_branch(), &self.new) {
+            (None, _) => PUSH_TAG,
+            (Some(_), None) => DELETE_BRANCH,
+            (Some(_), Some(_)) => PUSH,
+        };
+        let (name, from) = (self.name.clone(), self.old.clone().map_or(Tip::Absent, Tip::At));
+        Action::new(operation, place).with(match self.new.clone() {
+            Some(to) => Effect::Point { name, from, to },
+            None => Effect::Delete(name),
+        })
+    }
+}
+
+/// The lines up to a flush.
+fn read_section(input: &mut io::Take<Cursor>) -> Result<Vec<String>, Refusal> {
+    let mut lines = Vec::new();
+    loop {
+        match packet::read(input) {
+            Ok(None) => return Ok(lines),
+            Ok(Some(mut line)) => {
+                line.pop_if(|last| *last == b'\n');
+                lines.push(String::from_utf8(line).map_err(|_| Refusal::malformed("A ref's name must be UTF-8."))?);
+            }
+            Err(_) if input.limit() == 0 => {
+                let message = format!("The push's commands take over {} MiB. Push fewer refs.", LONGEST_HEAD >> 20);
+                return Err(Refusal::new(Reason::TooLarge, message));
+            }
+            Err(error) => return Err(unreadable(error)),
+        }
+    }
+}
+
+fn is_shallow(line: &str) -> bool {
+    line.strip_prefix("shallow ").and_then(Id::parse).is_some()
+}
+
+fn unreadable(error: io::Error) -> Refusal {
+    Refusal::malformed(format!("The push's commands cannot be read: {error}."))
+}
+
+const LONGEST_HEAD: u64 = 1 << 20;
+const MOST_REFS: usize = 1000;

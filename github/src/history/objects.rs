@@ -1,0 +1,201 @@
+//! The objects of one repository: from the pack of a push, or else from GitHub.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::task::Poll;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use sandbox_policies::Repository;
+use sandbox_policies::call::{Reason, Refusal};
+use serde_json::Value;
+
+use crate::api::unavailable;
+use crate::git::object::{Commit, Entry, Id, Tree};
+use crate::git::pack::Pack;
+use crate::secrets::Hit;
+use crate::{Api, Session, rest};
+
+/// What GitHub has told a session about objects. An id's answer never changes.
+#[derive(Default)]
+pub(crate) struct Memory(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    commits: HashMap<(Repository, Id), Arc<Commit>>,
+    trees: HashMap<(Repository, Id), Arc<Tree>>,
+    forks: HashMap<(Repository, Id, Id), Fork>,
+    weight: usize,
+}
+
+/// Where a commit's history leaves that of another.
+#[derive(Clone, Copy)]
+pub(super) struct Fork {
+    /// Their merge base.
+    pub(super) base: Id,
+    /// How many commits only the second one reaches.
+    pub(super) ahead: u64,
+}
+
+/// Reads objects for one question, within a bound on look-ups and on work.
+pub(super) struct Objects<'a> {
+    pub(super) session: &'a Session,
+    pub(super) pack: Option<&'a Pack>,
+    api: Api<'a>,
+    repository: &'a Repository,
+    pub(super) lookups_left: u32,
+    steps: usize,
+}
+
+impl<'a> Objects<'a> {
+    pub(super) fn new(session: &'a Session, api: Api<'a>, repository: &'a Repository, pack: Option<&'a Pack>) -> Self {
+        Self { session, pack, api, repository, lookups_left: MOST_LOOKUPS, steps: 0 }
+    }
+
+    /// The commit, if the pack has it.
+    pub(super) fn packed(&self, id: Id) -> Result<Option<Commit>, Refusal> {
+        self.pack.map_or(Ok(None), |pack| pack.commit(id))
+    }
+
+    /// The commit, if GitHub has it.
+    pub(super) async fn held(&mut self, id: Id) -> Result<Option<Arc<Commit>>, Refusal> {
+        let key = (self.repository.clone(), id);
+        if let Some(known) = self.session.history.0.lock().commits.get(&key) {
+            return Ok(Some(known.clone()));
+        }
+        let Some(json) = self.find(&format!("/git/commits/{id}")).await? else { return Ok(None) };
+        if id_in(&json)? != id {
+            return Ok(None);
+        }
+        let parents = json["parents"].as_array().ok_or_else(garbled)?.iter().map(id_in).collect::<Result<_, _>>()?;
+        let message = json["message"].as_str().unwrap_or_default();
+        let commit = Arc::new(Commit::new(id_in(&json["tree"])?, parents, message.as_bytes()));
+        self.remember(4, |known| known.commits.insert(key, commit.clone()));
+        Ok(Some(commit))
+    }
+
+    pub(super) async fn commit(&mut self, id: Id) -> Result<Arc<Commit>, Refusal> {
+        match self.packed(id)? {
+            Some(commit) => Ok(Arc::new(commit)),
+            None => self.held(id).await?.ok_or_else(|| missing("commit", id)),
+        }
+    }
+
+    /// The commit that `id` is, or that it tags.
+    pub(super) async fn peel(&mut self, id: Id) -> Result<Id, Refusal> {
+        let mut id = self.pack.map_or(Ok(id), |pack| pack.peel(id))?;
+        while self.packed(id)?.is_none() && self.held(id).await?.is_none() {
+            let tag = self.find(&format!("/git/tags/{id}")).await?.ok_or_else(|| missing("commit", id))?;
+            id = id_in(&tag["object"])?;
+        }
+        Ok(id)
+    }
+
+    pub(super) async fn tree(&mut self, id: Id) -> Result<Arc<Tree>, Refusal> {
+        if id == Tree::EMPTY {
+            return Ok(Arc::default());
+        }
+        if let Some(tree) = self.pack.map_or(Ok(None), |pack| pack.tree(id))? {
+            return Ok(Arc::new(tree));
+        }
+        let key = (self.repository.clone(), id);
+        if let Some(known) = self.session.history.0.lock().trees.get(&key) {
+            return Ok(known.clone());
+        }
+        let json = self.find(&format!("/git/trees/{id}")).await?.ok_or_else(|| missing("tree", id))?;
+        if json["truncated"] == true {
+            return Err(unavailable("GitHub listed only part of a folder"));
+        }
+        let entry = |entry: &Value| {
+            Some((entry["path"].as_str()?.as_bytes().into(), Entry::new(entry["mode"].as_str()?, id_in(entry).ok()?)?))
+        };
+        let entries = json["tree"].as_array().and_then(|entries| entries.iter().map(entry).collect());
+        let tree = Arc::new(entries.and_then(Tree::new).ok_or_else(garbled)?);
+        self.remember(1 + tree.entries().len(), |known| known.trees.insert(key, tree.clone()));
+        Ok(tree)
+    }
+
+    /// The secrets in a blob, if GitHub has it.
+    pub(super) async fn held_hits(&mut self, id: Id) -> Result<Option<Vec<Hit>>, Refusal> {
+        let Some(json) = self.find(&format!("/git/blobs/{id}")).await? else { return Ok(None) };
+        Ok(Some(self.session.scanner.hits(&rest::decode_base64(&json["content"]).ok_or_else(garbled)?)))
+    }
+
+    /// Compares two commits that GitHub has. `None` if they share no history.
+    /// Only the merge base and the count are used: GitHub cuts the lists of commits and files short.
+    pub(super) async fn fork(&mut self, from: Id, to: Id) -> Result<Option<Fork>, Refusal> {
+        if from == to {
+            return Ok(Some(Fork { base: to, ahead: 0 }));
+        }
+        let key = (self.repository.clone(), from, to);
+        if let Some(known) = self.session.history.0.lock().forks.get(&key) {
+            return Ok(Some(*known));
+        }
+        let Some(json) = self.find(&format!("/compare/{from}...{to}?per_page=1")).await? else { return Ok(None) };
+        let fork = Fork { base: id_in(&json["merge_base_commit"])?, ahead: json["ahead_by"].as_u64().ok_or_else(garbled)? };
+        self.remember(1, |known| known.forks.insert(key, fork));
+        Ok(Some(fork))
+    }
+
+    /// Whether one commit that GitHub has reaches another.
+    pub(super) async fn reaches(&mut self, descendant: Id, ancestor: Id) -> Result<bool, Refusal> {
+        Ok(self.fork(descendant, ancestor).await?.is_some_and(|fork| fork.base == ancestor))
+    }
+
+    /// The JSON at a path below the repository, unless nothing is there.
+    pub(super) async fn find(&mut self, below: &str) -> Result<Option<Value>, Refusal> {
+        self.lookups_left = self.lookups_left.checked_sub(1).ok_or_else(too_much)?;
+        let reply = self.api.get(&format!("/repos/{}{below}", self.repository), "application/vnd.github+json").await?;
+        match reply.status() {
+            // A conflict is how GitHub says that the repository is empty.
+            StatusCode::NOT_FOUND | StatusCode::CONFLICT => Ok(None),
+            StatusCode::UNPROCESSABLE_ENTITY if below.starts_with("/git/") => Ok(None),
+            _ => crate::api::parse(&reply).map(Some),
+        }
+    }
+
+    /// Counts work done here, and now and then lets other calls run.
+    pub(super) async fn step(&mut self, steps: usize) -> Result<(), Refusal> {
+        let mut is_due = self.steps % STEPS_IN_A_ROW + steps >= STEPS_IN_A_ROW;
+        self.steps += steps;
+        std::future::poll_fn(|context| {
+            if !std::mem::take(&mut is_due) {
+                return Poll::Ready(());
+            }
+            context.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
+        if self.steps > MOST_STEPS { Err(too_much()) } else { Ok(()) }
+    }
+
+    fn remember<T>(&self, weight: usize, insert: impl FnOnce(&mut Known) -> T) {
+        let mut known = self.session.history.0.lock();
+        if known.weight > REMEMBERED {
+            *known = Known::default();
+        }
+        known.weight += weight;
+        insert(&mut known);
+    }
+}
+
+pub(super) fn id_in(object: &Value) -> Result<Id, Refusal> {
+    object["sha"].as_str().and_then(Id::parse).ok_or_else(garbled)
+}
+
+pub(super) fn garbled() -> Refusal {
+    unavailable("GitHub's answer about the history cannot be read")
+}
+
+fn missing(kind: &str, id: Id) -> Refusal {
+    unavailable(format_args!("{id} is no {kind} that this call or GitHub has"))
+}
+
+fn too_much() -> Refusal {
+    Refusal::new(Reason::TooLarge, "This brings more history than can be checked at once. Move the ref in smaller steps.")
+}
+
+const MOST_LOOKUPS: u32 = 500;
+const MOST_STEPS: usize = 50_000_000;
+const STEPS_IN_A_ROW: usize = 4096;
+const REMEMBERED: usize = 50_000;

@@ -1,0 +1,73 @@
+//! What a push brings, for the person who approves it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use sandbox_policies::call::{Call, Facts, Reason, RefMove, Refusal, Tip};
+
+use super::branches::Branches;
+use super::graph::Graph;
+use super::objects::Objects;
+use super::walk::{differences, is_original, own_and_parents};
+use crate::git::Push;
+use crate::git::object::Id;
+use crate::{Api, Session};
+
+/// The new commits of a push, and the files that they add, change or delete. Its text is the agent's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// The id and subject of the newest commits.
+    pub commits: Vec<(String, String)>,
+    /// How many new commits there are in all.
+    pub commit_count: usize,
+    /// Paths, sorted.
+    pub files: Vec<String>,
+    /// Whether the list of files may be incomplete.
+    pub has_more_files: bool,
+}
+
+/// Summarises a push. For any other call the summary is empty.
+pub async fn summarise(session: &Session, call: &Call, api: Api<'_>) -> Result<Summary, Refusal> {
+    let (mut summary, facts) = (Summary::default(), Facts::default());
+    let Some((push, repository)) = Push::of(call).zip(call.repository(&facts)) else { return Ok(summary) };
+    let objects = &mut Objects::new(session, api, repository, push.pack.as_ref());
+    let (mut commits, mut seen) = (Vec::new(), HashSet::new());
+    for command in &push.commands {
+        let Some(to) = command.new.clone() else { continue };
+        let tip = objects.peel(super::parse(&to)?).await?;
+        let from = command.old.clone().map_or(Tip::Absent, Tip::At);
+        let ref_move = RefMove { repository: repository.clone(), name: command.name.clone(), from, to };
+        let graph = Graph::load(objects, tip).await?;
+        let strays = Branches::default().strays(objects, &ref_move, graph.reach(tip).held).await?;
+        commits.extend(graph.fresh.into_iter().rev().chain(strays).filter(|id| seen.insert(*id)));
+    }
+    summary.commit_count = commits.len();
+    for &id in commits.iter().take(MOST_COMMITS) {
+        let subject = session.scanner.redact(&objects.commit(id).await?.subject).into_owned();
+        summary.commits.push((id.to_string(), subject));
+    }
+
+    objects.lookups_left = MOST_LOOKUPS;
+    let mut files = BTreeSet::new();
+    summary.has_more_files = match list_files(objects, &commits, &mut files).await {
+        Err(refusal) if refusal.reason != Reason::TooLarge => return Err(refusal),
+        listed => listed.is_err() || files.len() > MOST_FILES,
+    };
+    summary.files = files.iter().take(MOST_FILES).map(|path| session.scanner.redact(path).into()).collect();
+    Ok(summary)
+}
+
+async fn list_files(objects: &mut Objects<'_>, commits: &[Id], files: &mut BTreeSet<String>) -> Result<(), Refusal> {
+    for &id in commits {
+        let trees = own_and_parents(objects, id).await?;
+        let changed = differences(objects, &trees, MOST_FILES + 1, |_, _, versions| is_original(versions)).await?;
+        files.extend(changed.into_iter().map(|(path, _)| path));
+        if files.len() > MOST_FILES {
+            break;
+        }
+    }
+    Ok(())
+}
+
+const MOST_COMMITS: usize = 20;
+const MOST_FILES: usize = 100;
+const MOST_LOOKUPS: u32 = 100;
