@@ -48,7 +48,8 @@ impl Caller {
         let live = &shared.config.live;
         Self {
             name: name.to_owned(),
-            session: Session::new(Hosts::new(live.starting().settings.host.as_deref())),
+            session: Session::new(Hosts::new(live.starting().settings.host.as_deref()))
+                .spooling_in(shared.config.spool_folder.clone()),
             token: Token::new(live.clone(), name, shared.upstream.clone()),
             memory,
             disk: Budget::disk(),
@@ -84,16 +85,27 @@ impl Caller {
             // On a full disk the record waits, and the call is refused for want of its own.
             let _ = self.shared.config.log.policy_changed(&change);
         }
-        found.map_err(|why| Refusal::new(Reason::PolicyUnreadable, format!("Nothing is allowed until the operator mends the policy: {why}.")))
+        found.map_err(|why| {
+            Refusal::new(
+                Reason::PolicyUnreadable,
+                format!("Nothing is allowed until the operator mends the policy: {why}."),
+            )
+        })
     }
 
     /// Checks that the agent is not suspended and, with a cap, counts one call against it.
     pub async fn admit(&self, cap: Option<u32>) -> Result<(), Refusal> {
         match self.shared.config.store.admit(&self.name, cap).await.map_err(state_unavailable)? {
             Admission::Admitted => Ok(()),
-            Admission::Suspended => Err(Refusal::new(Reason::Suspended, "The operator has suspended this agent. Stop, and report what is left to do.")),
+            Admission::Suspended => Err(Refusal::new(
+                Reason::Suspended,
+                "The operator has suspended this agent. Stop, and report what is left to do.",
+            )),
             Admission::Full { room_at } => {
-                let message = format!("This agent has used its {} calls an hour. There is room again at {room_at:.0}.", cap.unwrap_or_default());
+                let message = format!(
+                    "This agent has used its {} calls an hour. There is room again at {room_at:.0}.",
+                    cap.unwrap_or_default()
+                );
                 Err(Refusal::new(Reason::Cap, message))
             }
         }
@@ -108,7 +120,8 @@ impl Caller {
         }
         let secret = token.expose_secret();
         self.session.add_credential(secret);
-        let value = |text: String| sensitive(text).ok_or("the GitHub token holds characters that no token has");
+        let value =
+            |text: String| sensitive(text).ok_or("the GitHub token holds characters that no token has");
         let basic = value(format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{secret}"))))?;
         let bearer = value(format!("Bearer {secret}"))?;
         Ok(known.insert(Arc::new(Authorization { token, bearer, basic })).clone())
@@ -123,7 +136,10 @@ pub(crate) fn sensitive(text: String) -> Option<HeaderValue> {
 }
 
 pub(crate) fn state_unavailable(error: sandbox_state::Error) -> Refusal {
-    Refusal::new(Reason::StateUnavailable, format!("The sandbox's own state cannot be used, which the operator must mend: {error}."))
+    Refusal::new(
+        Reason::StateUnavailable,
+        format!("The sandbox's own state cannot be used, which the operator must mend: {error}."),
+    )
 }
 
 fn limiter(per_second: u32, burst: u32) -> DefaultDirectRateLimiter {

@@ -1,16 +1,17 @@
 //! End-to-end tests. They are one binary, which links once.
 
 mod ci;
-mod policy_commands;
-mod receipts;
-mod report;
-mod tokens;
-mod world;
 mod clients;
 mod containment;
 mod crashes;
 mod files;
 mod first_use;
+mod git;
+mod policy_commands;
+mod receipts;
+mod report;
 mod running;
 mod terminal;
+mod tokens;
 mod workspace_git;
+mod world;

@@ -1,0 +1,44 @@
+//! Git LFS, with the real client.
+
+use serde_json::json;
+
+use super::{CODER, Checkout, URL, key};
+
+const TRACK: &str = "git lfs install > /dev/null; git lfs track '*.bin'";
+
+#[test]
+fn objects_go_up_and_come_down_without_showing_a_credential() {
+    let mut checkout = Checkout::new(CODER);
+    let script = format!(
+        "{TRACK}; head -c 3000000 /dev/urandom > a.bin; put b 1; git push origin agent/x
+        GIT_CURL_VERBOSE=1 git clone -b agent/x {URL} ../again; cmp a.bin ../again/a.bin"
+    );
+    checkout.run(&script).succeeds().never_shows("RemoteAuth");
+    let mut transfers = checkout.world.upstream_requests();
+    transfers.retain(|seen| !["github.com", "api.github.com"].contains(&seen.host.as_str()));
+    assert_eq!(transfers.iter().map(|seen| seen.method.as_str()).collect::<Vec<_>>(), ["PUT", "POST", "GET"]);
+    assert!(transfers.iter().all(|seen| !seen.has_token()));
+}
+
+#[test]
+fn an_object_is_scanned_and_must_be_the_one_announced() {
+    let mut checkout = Checkout::new(CODER);
+    checkout
+        .run(&format!("{TRACK}; put a.bin {}; git push origin agent/x", key('a')))
+        .fails()
+        .complains("(secret)");
+    let batch = json!({ "operation": "upload", "objects": [{ "oid": "ab".repeat(32), "size": 5 }] });
+    let reply = checkout.agent.call("POST", &format!("{URL}.git/info/lfs/objects/batch"), batch).json();
+    let href = reply["objects"][0]["actions"]["upload"]["href"].as_str().unwrap();
+    checkout.agent.raw("PUT", href, &[], Some("other")).is_refused("malformed");
+    assert!(checkout.world.upstream_requests().iter().all(|seen| seen.method != "PUT"));
+}
+
+#[test]
+fn an_upload_needs_leave_to_push() {
+    let mut checkout = Checkout::new("--repo acme/app --preset read-only");
+    checkout.world.forget_requests();
+    let batch = json!({ "operation": "upload", "objects": [] });
+    checkout.agent.call("POST", &format!("{URL}.git/info/lfs/objects/batch"), batch).is_refused("no-rule");
+    checkout.world.upstream_saw_nothing();
+}
