@@ -17,7 +17,9 @@ use http::{HeaderValue, Method, Response};
 pub use push::Command;
 pub(crate) use push::Push;
 pub use report::Report;
-use sandbox_policies::call::{Action, Body, Call, Effect, Place, Protocol, Reason, Refusal, RepositoryId, Request};
+use sandbox_policies::call::{
+    Action, Body, Call, Effect, Place, Protocol, Reason, Refusal, RepositoryId, Request,
+};
 use sandbox_policies::judge::Permit;
 use sandbox_policies::{Decision, InForce, Operation, Repository};
 use sandbox_receipts::Outcome;
@@ -40,7 +42,8 @@ pub fn simulate(call: &Call) -> Response<Bytes> {
     Push::of(call).map_or_else(|| lfs::simulate(call), |push| push.report.accept())
 }
 
-pub(crate) fn recognises(path: &str) -> bool {
+/// Whether a web path is one of git or LFS.
+pub fn recognises(path: &str) -> bool {
     let route = path.splitn(4, '/').nth(3).unwrap_or_default();
     matches!(route, "info/refs" | UPLOAD_PACK | RECEIVE_PACK) || route.starts_with("info/lfs/")
 }
@@ -49,10 +52,17 @@ pub(crate) fn intake(path: &str) -> Intake {
     if path.ends_with(RECEIVE_PACK) { Intake::Spool(LARGEST_PUSH) } else { Intake::Buffer(LARGEST_REQUEST) }
 }
 
-pub(crate) fn read(session: &Session, policy: &InForce, path: &str, request: Request) -> Result<Call, Box<Unread>> {
+pub(crate) fn read(
+    session: &Session,
+    policy: &InForce,
+    path: &str,
+    request: Request,
+) -> Result<Call, Box<Unread>> {
     let mut call = Call::new(request, Protocol::Git, Vec::new());
     let mut framing = framing(&call);
-    let unread = |refusal, framing, operation, repository| Box::new(Unread { refusal, framing, operation, repository });
+    let unread = |refusal, framing, operation, repository| {
+        Box::new(Unread { refusal, framing, operation, repository })
+    };
     let (repository, route) = locate(path).map_err(|refusal| unread(refusal, framing.clone(), None, None))?;
     let route: Vec<&str> = route.iter().map(String::as_str).collect();
     let reader = Reader { session, policy, repository: &repository, call: &mut call, framing: &mut framing };
@@ -70,7 +80,10 @@ pub(crate) fn locate(path: &str) -> Result<(Repository, Vec<String>), Refusal> {
     {
         return Ok((repository, rest.to_vec()));
     }
-    Err(Refusal::new(Reason::NoRule, "The path names no repository. GitHub's pages are not served: use the API."))
+    Err(Refusal::new(
+        Reason::NoRule,
+        "The path names no repository. GitHub's pages are not served: use the API.",
+    ))
 }
 
 /// Outside the API, GitHub serves a repository under its former names, wherever it has moved to.
@@ -91,17 +104,21 @@ impl Reader<'_> {
     fn read(mut self, route: &[&str]) -> Result<(), Refusal> {
         let Request { method, path_and_query, .. } = self.call.request.clone();
         let (operation, is_write) = match (method.as_str(), route, path_and_query.query()) {
-            ("GET", ["info", "refs"], Some("service=git-upload-pack")) | ("POST", [UPLOAD_PACK], None) => (FETCH, false),
+            ("GET", ["info", "refs"], Some("service=git-upload-pack")) | ("POST", [UPLOAD_PACK], None) => {
+                (FETCH, false)
+            }
             ("GET", ["info", "refs"], Some("service=git-receive-pack")) => {
                 self.expect_filter()?;
                 (self.some_push(), false)
             }
             ("POST", [RECEIVE_PACK], None) => {
                 self.expect_filter()?;
-                let Some((push, secrets)) = Push::read(self.session, &self.call.request.body, self.framing)? else {
+                let Some((push, secrets)) = Push::read(self.session, &self.call.request.body, self.framing)?
+                else {
                     return self.act(self.some_push(), false);
                 };
-                self.call.actions = push.commands.iter().map(|command| command.action(self.place())).collect();
+                self.call.actions =
+                    push.commands.iter().map(|command| command.action(self.place())).collect();
                 self.call.secrets = secrets;
                 self.call.notes.insert(Arc::new(push));
                 return Ok(());
@@ -143,7 +160,9 @@ impl Reader<'_> {
         headers.remove(IF_RANGE);
         crate::reply::accept_only_gzip(headers);
         if headers.contains_key(CONTENT_ENCODING) {
-            return Err(Refusal::malformed("A compressed body cannot be checked. Send it without Content-Encoding."));
+            return Err(Refusal::malformed(
+                "A compressed body cannot be checked. Send it without Content-Encoding.",
+            ));
         }
         Ok(())
     }
@@ -152,7 +171,10 @@ impl Reader<'_> {
     fn some_push(&self) -> Operation {
         let is_admitted = |operation: &Operation| {
             self.policy.agents().all(|agent| {
-                matches!(agent.rules.decide(&Method::POST, None, Some(*operation), Some(self.repository)), Decision::Admit(_))
+                matches!(
+                    agent.rules.decide(&Method::POST, None, Some(*operation), Some(self.repository)),
+                    Decision::Admit(_)
+                )
             })
         };
         [PUSH, PUSH_TAG, DELETE_BRANCH].into_iter().find(is_admitted).unwrap_or(PUSH)
@@ -179,7 +201,9 @@ pub(crate) fn filters(permit: &Permit, head: &Parts) -> bool {
 pub(crate) fn filter(session: &Session, permit: &Permit, body: Bytes) -> Result<Bytes, Refusal> {
     match permit.call() {
         call if opens_push(call) => Ok(forbid_thin_packs(&body).map_or(body, Bytes::from)),
-        call if lfs_input(call).is_some() => Ok(session.scanner.without_credentials(lfs::filter(session, permit, &body)?)),
+        call if lfs_input(call).is_some() => {
+            Ok(session.scanner.without_credentials(lfs::filter(session, permit, &body)?))
+        }
         _ => Ok(body),
     }
 }
@@ -208,7 +232,8 @@ fn forbid_thin_packs(advertisement: &[u8]) -> Option<Vec<u8>> {
 /// Refuses a folder that no checkout could hold.
 pub(crate) fn require_sane_path(path: &str, depth: usize) -> Result<(), Refusal> {
     if path.len() > LONGEST_PATH || depth > DEEPEST_PATH {
-        let message = format!("A folder's path has over {LONGEST_PATH} bytes or {DEEPEST_PATH} parts. Move it up.");
+        let message =
+            format!("A folder's path has over {LONGEST_PATH} bytes or {DEEPEST_PATH} parts. Move it up.");
         return Err(Refusal::new(Reason::TooLarge, message));
     }
     Ok(())
