@@ -13,7 +13,7 @@ use sandbox_receipts::{Keys, Log, Opening, RunId};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::approvals::{self, OversightArgs};
+use crate::approvals::OversightArgs;
 use crate::output::say;
 use crate::{paths, policy, store};
 
@@ -74,7 +74,8 @@ async fn serve(args: Args, live: Arc<Live>) -> anyhow::Result<ExitCode> {
     let store = store::open(&live.starting().settings)?;
     store.check().await?;
     let gateway = args.gateway().await?;
-    let address = format!("http{}://{}", if gateway.tls.is_some() { "s" } else { "" }, gateway.listener.local_addr()?);
+    let address =
+        format!("http{}://{}", if gateway.tls.is_some() { "s" } else { "" }, gateway.listener.local_addr()?);
     let admin = gateway.admin.as_ref().map(TcpListener::local_addr).transpose()?;
 
     let state = paths::state()?;
@@ -83,7 +84,13 @@ async fn serve(args: Args, live: Arc<Live>) -> anyhow::Result<ExitCode> {
     let folder = args.receipts.clone().unwrap_or_else(|| sandbox_receipts::default_folder(&state));
     let path = |run| folder.join(format!("{run}.jsonl"));
     let log = Log::create(&path(run), run, &keys, args.opening(&live))?;
-    let proxy = Proxy::new(Config { live: live.clone(), log: log.clone(), store, oversight: oversight.clone(), spool_folder: state.clone() });
+    let proxy = Proxy::new(Config {
+        live: live.clone(),
+        log: log.clone(),
+        store,
+        oversight: oversight.clone(),
+        spool_folder: state.clone(),
+    });
     proxy.serve_gateway(gateway);
     admin.inspect(|admin| say(format_args!("health and metrics on http://{admin}")));
     say(format_args!("receipts in {}", folder.display()));
@@ -109,16 +116,23 @@ async fn serve(args: Args, live: Arc<Live>) -> anyhow::Result<ExitCode> {
     say("letting the calls in progress finish");
     proxy.drain(DRAIN_TIME).await;
     proxy.finish().await;
-    let concluded = approvals::conclude(&oversight);
+    let concluded = args.oversight.conclude(&oversight);
     log.close(Some(0))?;
     concluded.map(|()| ExitCode::SUCCESS)
 }
 
 impl Args {
     async fn gateway(&self) -> anyhow::Result<Gateway> {
-        let bind = async |address| TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"));
+        let bind = async |address| {
+            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+        };
         Ok(Gateway {
-            tls: self.tls_cert.as_deref().zip(self.tls_key.as_deref()).map(|(chain, key)| server_tls(chain, key)).transpose()?,
+            tls: self
+                .tls_cert
+                .as_deref()
+                .zip(self.tls_key.as_deref())
+                .map(|(chain, key)| server_tls(chain, key))
+                .transpose()?,
             listener: bind(self.listen).await?,
             public_url: self.public_url.clone(),
             is_behind_proxy: self.behind_tls_proxy,
@@ -130,7 +144,8 @@ impl Args {
     }
 
     fn opening(&self, live: &Live) -> Opening {
-        let agents: serde_json::Value = live.agents().iter().map(|agent| (agent.name.as_str(), agent.effective())).collect();
+        let agents: serde_json::Value =
+            live.agents().iter().map(|agent| (agent.name.as_str(), agent.effective())).collect();
         Opening {
             command: vec!["sandbox".into(), "serve".into(), "--listen".into(), self.listen.to_string()],
             task: self.oversight.task.clone(),
@@ -142,12 +157,19 @@ impl Args {
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
-    port.map(|port| ([127, 0, 0, 1], port).into()).or_else(|_| text.parse()).map_err(|_| "expected PORT or IP:PORT, such as 0.0.0.0:8377")
+    port.map(|port| ([127, 0, 0, 1], port).into())
+        .or_else(|_| text.parse())
+        .map_err(|_| "expected PORT or IP:PORT, such as 0.0.0.0:8377")
 }
 
 fn public_url(text: &str) -> Result<String, &'static str> {
-    let is_plain = |url: &url::Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none();
-    let url = url::Url::parse(text).ok().filter(is_plain).ok_or("expected an address such as https://gateway.example.com")?;
+    let is_plain = |url: &url::Url| {
+        matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none()
+    };
+    let url = url::Url::parse(text)
+        .ok()
+        .filter(is_plain)
+        .ok_or("expected an address such as https://gateway.example.com")?;
     Ok(url.as_str().trim_end_matches('/').to_owned())
 }
 

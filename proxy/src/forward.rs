@@ -39,7 +39,12 @@ enum Withheld {
 
 impl Caller {
     /// Sends a read. Its record is in the log before any of its reply leaves.
-    pub async fn forward_read(self: &Arc<Self>, cleared: Arc<Cleared>, receipt: &Receipt, token: Option<&Authorization>) -> Result<Response<Body>, Refusal> {
+    pub async fn forward_read(
+        self: &Arc<Self>,
+        cleared: Arc<Cleared>,
+        receipt: &Receipt,
+        token: Option<&Authorization>,
+    ) -> Result<Response<Body>, Refusal> {
         self.require_room()?;
         let permit = &cleared.permit;
         let exchange = async {
@@ -48,27 +53,50 @@ impl Caller {
         };
         let reply = self.shared.wire.closing.run_until_cancelled(exchange).await;
         match reply.unwrap_or_else(|| Err(Withheld::Failed("the run ended first".into()))) {
-            Ok(reply) => self.record(receipt, Some(permit.admitted_by()), Some(reply.status().as_u16()), None).map(|_| reply),
+            Ok(reply) => self
+                .record(receipt, Some(permit.admitted_by()), Some(reply.status().as_u16()), None)
+                .map(|_| reply),
             Err(Withheld::Refused(refusal)) => Err(refusal),
-            Err(Withheld::Failed(why)) => self.fail(receipt, permit.admitted_by(), &why).map(|reply| reply.map(Body::from)),
+            Err(Withheld::Failed(why)) => {
+                self.fail(receipt, permit.admitted_by(), &why).map(|reply| reply.map(Body::from))
+            }
         }
     }
 
     /// Sends a write once, after its intent is on the disk. `approval` says who let it through.
-    pub async fn forward_write(self: &Arc<Self>, cleared: Arc<Cleared>, receipt: &Receipt, token: Option<&Authorization>, approval: &str) -> Result<Response<Bytes>, Refusal> {
+    pub async fn forward_write(
+        self: &Arc<Self>,
+        cleared: Arc<Cleared>,
+        receipt: &Receipt,
+        token: Option<&Authorization>,
+        approval: &str,
+    ) -> Result<Response<Bytes>, Refusal> {
         let permit = &cleared.permit;
-        let entry = Entry { approval: Some(approval), ..receipt.entry(&self.name, Some(permit.admitted_by())) };
+        let entry =
+            Entry { approval: Some(approval), ..receipt.entry(&self.name, Some(permit.admitted_by())) };
         let intent = self.shared.config.log.intent(&entry).await.map_err(unwritable)?;
         self.shared.counter.admit();
 
         let unknown = |status, why: String| {
-            let advice = format!("It was sent, but {why}. Do not send it again before you have checked whether it happened.");
-            let reply = sandbox_github::refuse(&receipt.framing, &Refusal::new(Reason::OutcomeUnknown, advice), Some(intent.id()));
+            let advice = format!(
+                "It was sent, but {why}. Do not send it again before you have checked whether it happened."
+            );
+            let reply = sandbox_github::refuse(
+                &receipt.framing,
+                &Refusal::new(Reason::OutcomeUnknown, advice),
+                Some(intent.id()),
+            );
             (reply, Outcome { status, error: Some(why), ..Outcome::default() })
         };
-        let (reply, outcome) = match self.send(permit.request(), credential(permit, token), lane(permit)).await {
+        let (mut reply, outcome) = match self
+            .send(permit.request(), credential(permit, token), lane(permit))
+            .await
+        {
             Err(UpstreamError::NoReply(why)) => unknown(None, format!("no reply came: {why}")),
-            Err(unsent) => (bad_gateway(&unsent.to_string()), Outcome { unsent: true, error: Some(unsent.to_string()), ..Outcome::default() }),
+            Err(unsent) => (
+                bad_gateway(&unsent.to_string()),
+                Outcome { unsent: true, error: Some(unsent.to_string()), ..Outcome::default() },
+            ),
             Ok(reply) => {
                 let status = reply.status().as_u16();
                 match self.receive_whole(&cleared, reply).await {
@@ -76,15 +104,18 @@ impl Caller {
                         let outcome = sandbox_github::outcome(permit, &cleared.facts, &reply);
                         (reply, outcome)
                     }
-                    Err(Withheld::Failed(why) | Withheld::Refused(Refusal { message: why, .. })) => {
-                        unknown(Some(status), format!("its reply, with status {status}, could not be passed on: {why}"))
-                    }
+                    Err(Withheld::Failed(why) | Withheld::Refused(Refusal { message: why, .. })) => unknown(
+                        Some(status),
+                        format!("its reply, with status {status}, could not be passed on: {why}"),
+                    ),
                 }
             }
         };
         let error = outcome.error.as_deref().map(|error| self.session.scanner().redact(error).into_owned());
         // The write has happened. On a full disk its outcome waits for room, and the agent still learns of it.
-        let _ = intent.finish(&Outcome { error, ..outcome });
+        let outcome = Outcome { error, ..outcome };
+        let _ = intent.finish(&outcome);
+        reply.extensions_mut().insert(outcome);
         Ok(reply)
     }
 
@@ -100,17 +131,32 @@ impl Caller {
     }
 
     /// A kept connection may have been closed just now, and a read is safe to repeat.
-    pub async fn send_read(&self, request: &Request, credential: Option<&HeaderValue>, lane: Lane) -> Result<Response<Incoming>, UpstreamError> {
+    pub async fn send_read(
+        &self,
+        request: &Request,
+        credential: Option<&HeaderValue>,
+        lane: Lane,
+    ) -> Result<Response<Incoming>, UpstreamError> {
         let start = std::time::Instant::now();
         match self.send(request, credential, lane).await {
-            Err(UpstreamError::NoReply(_)) if start.elapsed() < API_TIME => Box::pin(self.send(request, credential, lane)).await,
+            Err(UpstreamError::NoReply(_)) if start.elapsed() < API_TIME => {
+                Box::pin(self.send(request, credential, lane)).await
+            }
             sent => sent,
         }
     }
 
-    async fn send(&self, request: &Request, credential: Option<&HeaderValue>, lane: Lane) -> Result<Response<Incoming>, UpstreamError> {
+    async fn send(
+        &self,
+        request: &Request,
+        credential: Option<&HeaderValue>,
+        lane: Lane,
+    ) -> Result<Response<Incoming>, UpstreamError> {
         let mut outgoing = http::Request::new(Body::from(&request.body));
-        let uri = Uri::builder().scheme(http::uri::Scheme::HTTPS).authority(request.host.as_str()).path_and_query(request.path_and_query.clone());
+        let uri = Uri::builder()
+            .scheme(http::uri::Scheme::HTTPS)
+            .authority(request.host.as_str())
+            .path_and_query(request.path_and_query.clone());
         *outgoing.uri_mut() = uri.build().map_err(|error| UpstreamError::NotSent(error.to_string()))?;
         *outgoing.method_mut() = request.method.clone();
         let headers = outgoing.headers_mut();
@@ -124,7 +170,8 @@ impl Caller {
             headers.insert(AUTHORIZATION, credential.clone());
         }
 
-        let patience = if lane == Lane::Multiplexed { API_TIME } else { BULK_TIME } + Duration::from_secs(request.body.length() / SLOWEST_UPLOAD);
+        let patience = if lane == Lane::Multiplexed { API_TIME } else { BULK_TIME }
+            + Duration::from_secs(request.body.length() / SLOWEST_UPLOAD);
         let late = |_| UpstreamError::NoReply(format!("{} did not answer within {patience:?}", request.host));
         let reply = timeout(patience, self.shared.upstream.send(outgoing, lane)).await.map_err(late)??;
         if reply.status() == StatusCode::UNAUTHORIZED && credential.is_some() {
@@ -134,7 +181,11 @@ impl Caller {
     }
 
     /// Streams a reply, unless it must be filtered.
-    async fn receive(self: &Arc<Self>, cleared: &Arc<Cleared>, reply: Response<Incoming>) -> Result<Response<Body>, Withheld> {
+    async fn receive(
+        self: &Arc<Self>,
+        cleared: &Arc<Cleared>,
+        reply: Response<Incoming>,
+    ) -> Result<Response<Body>, Withheld> {
         let (mut head, body) = reply.into_parts();
         match self.notice(cleared, &mut head) {
             Some(filter) => Ok(self.buffer(cleared, head, body, Some(filter)).await?.map(Body::from)),
@@ -142,7 +193,11 @@ impl Caller {
         }
     }
 
-    async fn receive_whole(self: &Arc<Self>, cleared: &Arc<Cleared>, reply: Response<Incoming>) -> Result<Response<Bytes>, Withheld> {
+    async fn receive_whole(
+        self: &Arc<Self>,
+        cleared: &Arc<Cleared>,
+        reply: Response<Incoming>,
+    ) -> Result<Response<Bytes>, Withheld> {
         let (mut head, body) = reply.into_parts();
         let filter = self.notice(cleared, &mut head);
         self.buffer(cleared, head, body, filter).await
@@ -155,7 +210,13 @@ impl Caller {
         self.session.reply(&cleared.permit, head)
     }
 
-    async fn buffer(self: &Arc<Self>, cleared: &Arc<Cleared>, mut head: Parts, mut body: Incoming, filter: Option<Filter>) -> Result<Response<Bytes>, Withheld> {
+    async fn buffer(
+        self: &Arc<Self>,
+        cleared: &Arc<Cleared>,
+        mut head: Parts,
+        mut body: Incoming,
+        filter: Option<Filter>,
+    ) -> Result<Response<Bytes>, Withheld> {
         let body = Intake::new(&mut body, Filter::LIMIT as u64)?.into_memory(&self.memory).await?;
         let Some(filter) = filter else { return Ok(Response::from_parts(head, body)) };
         let (caller, cleared) = (self.clone(), cleared.clone());
@@ -175,12 +236,17 @@ fn credential<'a>(permit: &Permit, token: Option<&'a Authorization>) -> Option<&
 
 fn lane(permit: &Permit) -> Lane {
     let is_api = matches!(permit.call().protocol, Protocol::Rest | Protocol::Graphql);
-    if is_api && !matches!(permit.request().body, call::Body::Spool(_)) { Lane::Multiplexed } else { Lane::Exclusive }
+    if is_api && !matches!(permit.request().body, call::Body::Spool(_)) {
+        Lane::Multiplexed
+    } else {
+        Lane::Exclusive
+    }
 }
 
 /// The reply to a call that was admitted, but did not get through.
 pub(crate) fn bad_gateway(why: &str) -> Response<Bytes> {
-    let body = json!({ "message": format!("The sandbox admitted this call, but it failed upstream: {why}.") });
+    let body =
+        json!({ "message": format!("The sandbox admitted this call, but it failed upstream: {why}.") });
     let mut reply = Response::new(body.to_string().into());
     *reply.status_mut() = StatusCode::BAD_GATEWAY;
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json; charset=utf-8"));

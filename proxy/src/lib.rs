@@ -106,6 +106,9 @@ impl Proxy {
     pub async fn finish(&self) -> Tally {
         self.shared.wire.closing.cancel();
         self.drain(LAST_WRITES).await;
+        if let Some(desk) = self.shared.config.oversight.desk() {
+            desk.finish().await;
+        }
         let callers: Vec<_> = self.callers.0.lock().values().cloned().collect();
         futures_util::future::join_all(callers.iter().map(|caller| caller.token.revoke())).await;
         self.shared.counter.tally()

@@ -18,6 +18,7 @@ use sandbox_policies::InForce;
 use sandbox_policies::call::{self, Call, Facts, Reason, Refusal, Request};
 use sandbox_policies::judge::{Verdict, judge};
 
+use crate::approval::{Awaited, Case, Ruling};
 use crate::body::Body;
 use crate::budget::Charge;
 use crate::caller::{Authorization, Caller};
@@ -26,21 +27,34 @@ use crate::headers::drop_hop_by_hop;
 use crate::intake::{Intake, IntakeError, linger};
 use crate::lease::Leases;
 use crate::receipt::Receipt;
+use crate::shadow::Shadow;
 use crate::wire::Client;
 
 /// One call on its way.
 struct Passage<'a> {
     caller: &'a Arc<Caller>,
-    #[expect(dead_code, reason = "approvals wait for it")]
     client: Client,
     token: Result<Arc<Authorization>, String>,
     receipt: Receipt,
     leases: Leases,
 }
 
+/// Where judging ends, short of a refusal.
+enum Judged {
+    Cleared(Cleared),
+    /// The write must wait, and then be read and judged afresh.
+    Held(Awaited),
+}
+
 impl Caller {
     /// Answers a request to one of GitHub's hosts, from which the caller's own credential has been taken.
-    pub async fn answer(self: &Arc<Self>, host: &str, mut head: Parts, mut body: Incoming, client: Client) -> Response<Body> {
+    pub async fn answer(
+        self: &Arc<Self>,
+        host: &str,
+        mut head: Parts,
+        mut body: Incoming,
+        client: Client,
+    ) -> Response<Body> {
         let target = head.uri.path_and_query().cloned().unwrap_or_else(|| PathAndQuery::from_static("/"));
         let mut passage = Passage::begin(self, &head.method, host, &target, client).await;
         passage.receipt.framing = self.session.framing(host, &head);
@@ -54,7 +68,9 @@ impl Caller {
             Ok((body, _disk)) => {
                 drop_hop_by_hop(&mut head.headers);
                 let (method, headers) = (head.method, head.headers);
-                passage.run(Request { method, host: host.to_owned(), path_and_query: target, headers, body }).await
+                passage
+                    .run(Request { method, host: host.to_owned(), path_and_query: target, headers, body })
+                    .await
             }
             Err(error) => Err(error.of_request()),
         };
@@ -63,22 +79,42 @@ impl Caller {
 
     /// Answers a request that is here in full.
     pub async fn call(self: &Arc<Self>, request: Request, client: Client) -> Response<Body> {
-        let mut passage = Passage::begin(self, &request.method, &request.host, &request.path_and_query, client).await;
+        let mut passage =
+            Passage::begin(self, &request.method, &request.host, &request.path_and_query, client).await;
         let result = passage.run(request).await;
         passage.end(result).await
     }
 
-    async fn receive_body(&self, how: How, body: &mut Incoming) -> Result<(call::Body, Option<Charge>), IntakeError> {
+    async fn receive_body(
+        &self,
+        how: How,
+        body: &mut Incoming,
+    ) -> Result<(call::Body, Option<Charge>), IntakeError> {
         match how {
             _ if hyper::body::Body::is_end_stream(body) => Ok((call::Body::Empty, None)),
-            How::Buffer(limit) => Ok((call::Body::Bytes(Intake::new(body, limit)?.into_memory(&self.memory).await?), None)),
-            How::Spool(limit) => Box::pin(Intake::new(body, limit)?.into_spool(&self.shared.config.spool_folder, &self.memory, &self.disk)).await,
+            How::Buffer(limit) => {
+                Ok((call::Body::Bytes(Intake::new(body, limit)?.into_memory(&self.memory).await?), None))
+            }
+            How::Spool(limit) => {
+                Box::pin(Intake::new(body, limit)?.into_spool(
+                    &self.shared.config.spool_folder,
+                    &self.memory,
+                    &self.disk,
+                ))
+                .await
+            }
         }
     }
 }
 
 impl<'a> Passage<'a> {
-    async fn begin(caller: &'a Arc<Caller>, method: &http::Method, host: &str, target: &PathAndQuery, client: Client) -> Self {
+    async fn begin(
+        caller: &'a Arc<Caller>,
+        method: &http::Method,
+        host: &str,
+        target: &PathAndQuery,
+        client: Client,
+    ) -> Self {
         // First, so that the scanner knows the token before it sees anything.
         let token = caller.authorization().await;
         let receipt = Receipt::of_request(caller.session.scanner(), method, host, target.as_str());
@@ -88,32 +124,68 @@ impl<'a> Passage<'a> {
     async fn run(&mut self, request: Request) -> Result<Response<Body>, Refusal> {
         let caller = self.caller;
         let policy = caller.policy().await?;
-        let mut call = self.parse(&policy, request).await?;
-        let mut facts = Facts::default();
+        let call = self.parse(&policy, request).await?;
         if call.is_write() {
-            caller.admit(None).await?;
+            return Ok(Box::pin(self.write(policy, call)).await?.map(Body::from));
         }
-        let prepared = caller.session.prepare(&policy, &mut call, &mut facts, caller.api()).await;
-        self.receipt.describe(caller.session.scanner(), &call, &facts);
-        prepared?;
-
-        let cleared = Arc::new(self.judge(policy, Arc::new(call), facts).await?);
+        let (call, facts) = self.prepare(&policy, call).await?;
+        // Only `write` knows of approvals and dry runs, so nothing else may be taken for a read.
+        let cleared = match self.judge(policy, call, facts, None).await? {
+            Judged::Cleared(cleared) if !cleared.permit.is_write() => Arc::new(cleared),
+            _ => return Err(not_a_read()),
+        };
         let permit = &cleared.permit;
-        if let (Err(why), true) = (&self.token, permit.carries_token()) {
-            return Ok(caller.fail(&self.receipt, permit.admitted_by(), why)?.map(Body::from));
+        if let Some(reply) = self.shadow().and_then(|shadow| shadow.simulation.read(permit.call())) {
+            caller.admit(None).await?;
+            caller.record(&self.receipt, Some(permit.admitted_by()), Some(200), Some(SIMULATED_READ))?;
+            return Ok(reply.map(Body::from));
         }
-        caller.admit(permit.carries_token().then(|| cleared.policy.calls_per_hour())).await?;
+        if let Some(failure) = self.count(&cleared).await? {
+            return Ok(failure.map(Body::from));
+        }
+        caller.forward_read(cleared, &self.receipt, self.token.as_deref().ok()).await
+    }
 
-        let token = self.token.as_deref().ok();
-        if !permit.is_write() {
-            return caller.forward_read(cleared, &self.receipt, token).await;
-        }
-        let body = permit.request().body.clone();
+    async fn write(&mut self, mut policy: Arc<InForce>, mut call: Call) -> Result<Response<Bytes>, Refusal> {
+        let (caller, request) = (self.caller, call.request.clone());
+        let mut case = Case::open(caller, self.client.clone(), &call, self.receipt.body_sha256);
+        let cleared = loop {
+            self.receipt.describe(caller.session.scanner(), &call, &Facts::default());
+            caller.admit(None).await?;
+            if let Some(shared_reply) = case.join(&self.receipt).await? {
+                return Ok(shared_reply);
+            }
+            let (prepared, facts) = self.prepare(&policy, call).await?;
+            match self.judge(policy.clone(), prepared, facts, Some(&mut case)).await? {
+                Judged::Cleared(cleared) => break Arc::new(cleared),
+                Judged::Held(awaited) => {
+                    self.leases.release().await;
+                    case.wait(awaited, &policy).await?;
+                }
+            }
+            policy = caller.policy().await?;
+            call = self.parse(&policy, request.clone()).await?;
+        };
+
+        let body = cleared.permit.request().body.clone();
         if body.length() > 0 {
             self.receipt.body_sha256 = Some(offload(body.length(), move || body.sha256()).await?);
         }
-        self.leases.require_time_left()?;
-        Ok(Box::pin(caller.forward_write(cleared, &self.receipt, token, "policy")).await?.map(Body::from))
+        let reply = if let Some(shadow) = self.shadow() {
+            case.simulate(shadow, &cleared, &self.receipt).await?
+        } else {
+            // An App's token may have run out while the write waited.
+            self.token = caller.authorization().await;
+            if let Some(failure) = self.count(&cleared).await? {
+                return Ok(failure);
+            }
+            self.leases.require_time_left()?;
+            case.spend().await?;
+            let approver = case.approver(cleared.permit.approval());
+            caller.forward_write(cleared, &self.receipt, self.token.as_deref().ok(), &approver).await?
+        };
+        case.close(&reply);
+        Ok(reply)
     }
 
     async fn parse(&mut self, policy: &Arc<InForce>, request: Request) -> Result<Call, Refusal> {
@@ -134,45 +206,90 @@ impl<'a> Passage<'a> {
                 Ok(call)
             }
             Err(unread) => {
-                (self.receipt.framing, self.receipt.operation, self.receipt.repository) = (unread.framing, unread.operation, unread.repository);
+                (self.receipt.framing, self.receipt.operation, self.receipt.repository) =
+                    (unread.framing, unread.operation, unread.repository);
                 self.receipt.is_write = unread.operation.is_some_and(|operation| operation.is_write());
                 Err(unread.refusal)
             }
         }
     }
 
-    /// Judges until nothing is missing. After any wait, the policy and the facts are taken afresh.
-    async fn judge(&mut self, mut policy: Arc<InForce>, call: Arc<Call>, mut facts: Facts) -> Result<Cleared, Refusal> {
-        let caller = self.caller;
+    async fn prepare(&mut self, policy: &InForce, mut call: Call) -> Result<(Arc<Call>, Facts), Refusal> {
+        let (session, mut facts) = (&self.caller.session, Facts::default());
+        let prepared = session.prepare(policy, &mut call, &mut facts, self.caller.api()).await;
+        self.receipt.describe(session.scanner(), &call, &facts);
+        prepared.map(|()| (Arc::new(call), facts))
+    }
+
+    /// Judges until nothing is missing. If the policy changes meanwhile, it starts again.
+    async fn judge(
+        &mut self,
+        mut policy: Arc<InForce>,
+        call: Arc<Call>,
+        mut facts: Facts,
+        mut case: Option<&mut Case<'_>>,
+    ) -> Result<Judged, Refusal> {
+        let (caller, mut approval) = (self.caller, None);
         loop {
-            match judge(&policy, &call, &facts, None) {
+            // An approval holds for the facts that it was found with, so it serves one judging.
+            match judge(&policy, &call, &facts, approval.take().as_ref()) {
                 Verdict::Refuse(refusal) => return Err(refusal),
                 Verdict::Need(needs) => {
                     for need in needs {
-                        let fact = Box::pin(caller.session.resolve(&policy, &call, &need, caller.api())).await?;
+                        let fact = match self
+                            .shadow()
+                            .and_then(|shadow| shadow.simulation.resolve(&policy, &need))
+                        {
+                            Some(simulated) => simulated,
+                            None => {
+                                Box::pin(caller.session.resolve(&policy, &call, &need, caller.api())).await?
+                            }
+                        };
                         facts.insert(need, fact);
                     }
                     self.receipt.describe(caller.session.scanner(), &call, &facts);
-                    let now = caller.policy().await?;
-                    // What was looked up depends on the policy, as protected files do.
-                    if now.version != policy.version {
-                        (policy, facts) = (now, Facts::default());
+                }
+                Verdict::Ask(ask) => {
+                    match Box::pin(case.as_mut().ok_or_else(not_a_read)?.consult(&call, &facts, &ask)).await?
+                    {
+                        Ruling::Cleared(given, _) => approval = Some(given),
+                        Ruling::Wait(awaited) => return Ok(Judged::Held(awaited)),
                     }
                 }
-                Verdict::Ask(_) => {
-                    let message = "This write needs a person's approval, and nobody is there to give it.";
-                    return Err(Refusal::new(Reason::ApprovalPending, message).with_flag("--approval", "skip"));
-                }
-                Verdict::Permit(permit) if !permit.serialised_on().is_empty() && !self.leases.are_held() => {
+                Verdict::Permit(permit)
+                    if !permit.serialised_on().is_empty()
+                        && !self.leases.are_held()
+                        && self.shadow().is_none() =>
+                {
                     Box::pin(self.leases.take(permit.serialised_on())).await?;
-                    (policy, facts) = (caller.policy().await?, Facts::default());
+                    facts = Facts::default();
                 }
                 Verdict::Permit(permit) => {
                     self.receipt.add_implied(caller.session.scanner(), &permit, &facts);
-                    return Ok(Cleared { policy, permit, facts });
+                    return Ok(Judged::Cleared(Cleared { policy, permit, facts }));
                 }
             }
+            let now = caller.policy().await?;
+            // What was looked up depends on the policy, as protected files do.
+            if now.version != policy.version {
+                (policy, facts, approval) = (now, Facts::default(), None);
+            }
         }
+    }
+
+    /// Counts a call against the cap. If it needs the token and there is none, this gives its reply.
+    async fn count(
+        &self,
+        Cleared { policy, permit, .. }: &Cleared,
+    ) -> Result<Option<Response<Bytes>>, Refusal> {
+        if let (Err(why), true) = (&self.token, permit.carries_token()) {
+            return self.caller.fail(&self.receipt, permit.admitted_by(), why).map(Some);
+        }
+        self.caller.admit(permit.carries_token().then(|| policy.calls_per_hour())).await.map(|()| None)
+    }
+
+    fn shadow(&self) -> Option<&'a Shadow> {
+        self.caller.shared.config.oversight.shadow()
     }
 
     async fn summarise(&mut self) -> Result<Response<Body>, Refusal> {
@@ -189,11 +306,22 @@ impl<'a> Passage<'a> {
     }
 }
 
+fn not_a_read() -> Refusal {
+    Refusal::malformed("This call was read as a read, and then turned out to write.")
+}
+
 /// Runs `work` off the async threads, unless it has so few bytes to go through that the hand-over would cost more.
-pub(crate) async fn offload<T: Send + 'static>(bytes: u64, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+pub(crate) async fn offload<T: Send + 'static>(
+    bytes: u64,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Refusal> {
     if bytes <= 64 << 10 {
         return Ok(work());
     }
-    let failed = |_| Refusal::new(Reason::Malformed, "The sandbox failed while it read this. Please report that as a bug.");
+    let failed = |_| {
+        Refusal::new(Reason::Malformed, "The sandbox failed while it read this. Please report that as a bug.")
+    };
     tokio::task::spawn_blocking(work).await.map_err(failed)
 }
+
+const SIMULATED_READ: &str = "Not sent: it reads an object that this run has only simulated.";

@@ -171,7 +171,9 @@ pub async fn each_agent_has_a_bounded_queue(connect: impl Connect) {
 
     let oldest = queue.list().await.unwrap().requests.remove(0);
     assert!(queue.spend(&oldest).await.unwrap());
-    ask(&queue, question("noisy", 1000)).await;
+    let newest = ask(&queue, question("noisy", 1000)).await;
+    assert!(queue.answer(&newest, Decision::Deny { reason: None }, "ada").await.unwrap());
+    ask(&queue, question("noisy", 1001)).await;
 }
 
 pub async fn a_watcher_is_seen_until_it_leaves(connect: impl Connect) {

@@ -9,6 +9,7 @@ pub mod approvals;
 mod conformance;
 pub mod credentials;
 mod embedded;
+pub mod journal;
 mod store;
 mod valkey;
 

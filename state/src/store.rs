@@ -87,6 +87,8 @@ pub enum Table {
     Credentials,
     /// Who is merging or retargeting in a repository just now.
     Leases,
+    /// How far each deferred write has got.
+    Applied,
 }
 
 impl Table {
@@ -98,6 +100,7 @@ impl Table {
             Self::Watchers => "watchers",
             Self::Credentials => "credentials",
             Self::Leases => "leases",
+            Self::Applied => "applied",
         }
     }
 }

@@ -1,10 +1,156 @@
-//! `sandbox apply`.
+//! `sandbox apply`: shows the writes of a bundle, and sends them through the pipeline.
 
+mod sender;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use nix::sys::termios::{FlushArg, tcflush};
+use sandbox_github::Hosts;
+use sandbox_proxy::approval::Oversight;
+use sandbox_proxy::shadow::Bundle;
+use sandbox_proxy::{Config, Proxy};
+use sandbox_receipts::text::{count, visible};
+use sandbox_receipts::{Keys, Log, Opening, RunId, Trust, default_path};
+use sandbox_state::journal::{Journal, Step};
+
+use crate::approvals::{person, show};
+use crate::output::say;
+use crate::policy::PolicyArgs;
+use crate::{paths, store};
+use sender::Sender;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The bundle that `sandbox run --defer` wrote
+    file: PathBuf,
+    /// Send without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Only check the bundle and show its writes
+    #[arg(long, conflicts_with = "yes")]
+    show: bool,
+    /// A file of public keys that may have signed the bundle [default: this host's keys]
+    #[arg(long, value_name = "FILE")]
+    key: Vec<PathBuf>,
+    /// What became of a write that an earlier apply was interrupted in
+    #[arg(long, value_name = "OUTCOME")]
+    assume: Option<Assumption>,
+    /// Write the receipts to this file [default: a new file in the state folder]
+    #[arg(long, value_name = "FILE")]
+    receipts: Option<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Assumption {
+    /// It took effect: go on with the next
+    Sent,
+    /// It did not: send it now
+    Unsent,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let state = paths::state()?;
+    let bundle = Bundle::open(&args.file, &Trust::load(&args.key, &state)?);
+    let bundle = bundle.with_context(|| format!("cannot apply {}", args.file.display()))?;
+    if args.show {
+        return display(&bundle, 0).map(|()| ExitCode::SUCCESS);
+    }
+    let (live, agent) = args.policy.load()?;
+    let settings = &live.starting().settings;
+    let (store, hosts) = (store::open(settings)?, Hosts::new(settings.host.as_deref()));
+    let journal = Journal::new(store.clone(), &bundle.digest);
+
+    store::block_on(async {
+        let (first, total) = (first_unfinished(&journal, &bundle, args.assume).await?, bundle.writes.len());
+        if first == total {
+            say(if total == 0 {
+                "the bundle holds no write"
+            } else {
+                "every write has been applied already"
+            });
+            return Ok(ExitCode::SUCCESS);
+        }
+        if first > 0 {
+            say(format_args!("resuming: {first} of {} had been applied", count(total as u64, "write")));
+        }
+        // Unlike a listing, this is not finished when its reader goes away.
+        display(&bundle, first).map_err(|cause| anyhow::anyhow!("cannot show the writes: {cause}"))?;
+        ensure!(args.yes || confirm(total - first)?, "nothing was sent");
+
+        let run = RunId::generate()?;
+        let opening = Opening {
+            agent: Some(agent.clone()),
+            command: vec!["sandbox".into(), "apply".into(), args.file.display().to_string()],
+            policy: live.starting().agents[&agent].effective(),
+            ..Opening::default()
+        };
+        let receipts = args.receipts.unwrap_or_else(|| default_path(&state, run));
+        let log = Log::create(&receipts, run, &Keys::open(&state)?, opening)?;
+        let how = if args.yes { "apply --yes" } else { "apply" };
+        let oversight = Oversight::approved_by(format!("{} ({how}, bundle {:.12})", person(), bundle.digest));
+        let spool_folder = state.clone();
+        let config = Config {
+            live: Arc::new(live),
+            log: log.clone(),
+            store,
+            oversight: oversight.into(),
+            spool_folder,
+        };
+        let proxy = Proxy::new(config);
+
+        let sender = Sender { proxy: &proxy, agent: &agent, hosts, journal, spool_folder: &state };
+        let sent = sender.send_all(bundle).await;
+        proxy.finish().await;
+        log.close(Some(sent.is_err().into()))?;
+        say(format_args!("receipts: {}", receipts.display()));
+        sent.map(|()| ExitCode::SUCCESS)
+    })
+}
+
+/// Where to go on. That is unknown after an interruption in mid-write, unless the person says.
+async fn first_unfinished(
+    journal: &Journal,
+    bundle: &Bundle,
+    assume: Option<Assumption>,
+) -> anyhow::Result<usize> {
+    for (index, write) in bundle.writes.iter().enumerate() {
+        match (journal.step(index).await?, assume) {
+            (Some(Step::Done(_)), _) => {}
+            (None, _) => return Ok(index),
+            (begun, Some(Assumption::Unsent)) => {
+                journal.advance(index, begun, None).await?;
+                return Ok(index);
+            }
+            (begun, Some(Assumption::Sent)) => {
+                journal.advance(index, begun, Some(sender::done(write, &serde_json::Value::Null))).await?;
+            }
+            (_, None) => bail!("write {} ({}) {}", index + 1, visible(&write.shown.title), sender::UNKNOWN),
+        }
+    }
+    Ok(bundle.writes.len())
+}
+
+fn display(bundle: &Bundle, first: usize) -> anyhow::Result<()> {
+    let mut out = io::stdout().lock();
+    for (write, number) in bundle.writes.iter().zip(1..).skip(first) {
+        let heading = format!("Write {number} of {}: {}", bundle.writes.len(), write.shown.operation);
+        writeln!(out, "{}\n{}\n", visible(&heading), show::effect(&write.shown, show::width()).join("\n"))?;
+    }
+    Ok(())
+}
+
+fn confirm(writes: usize) -> anyhow::Result<bool> {
+    if io::stdin().is_terminal() {
+        tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
+    }
+    write!(io::stderr(), "Send {} to GitHub? [y/N] ", count(writes as u64, "write"))?;
+    let mut answer = String::new();
+    ensure!(io::stdin().read_line(&mut answer)? > 0, "nobody answered, so nothing was sent; pass --yes");
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -1,14 +1,120 @@
-//! `sandbox approvals`.
+//! `sandbox approvals`, and the prompt at a run's own terminal.
 
 mod oversight;
+mod queue;
+pub mod show;
+mod terminal;
+mod watch;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-pub use oversight::{OversightArgs, attach_terminal, conclude};
+use anyhow::{Context, ensure};
+pub use oversight::OversightArgs;
+pub use queue::person;
+use sandbox_proxy::approval::listed;
+use sandbox_receipts::Keys;
+use sandbox_receipts::text::{count, visible};
+use sandbox_state::Approvals;
+use sandbox_state::approvals::{Decision, Request};
+pub use terminal::attach_terminal;
+
+use crate::output::{self, Listing, say};
+use crate::paths;
+use crate::store::{self, StoreArgs};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    store: StoreArgs,
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show the writes that wait for an answer, each with all that it would do
+    List(Listing),
+    /// Show each request as it arrives, and answer it; meanwhile, runs hold their writes
+    Watch {
+        /// Print one JSON object for each request, and ask nothing
+        #[arg(long)]
+        json: bool,
+    },
+    /// Let a write through
+    Approve {
+        /// The request's id
+        id: String,
+        /// Also approve its operation in its repository, for the rest of the run that asked
+        #[arg(long)]
+        for_run: bool,
+    },
+    /// Refuse a write
+    Deny {
+        /// The request's id
+        id: String,
+        /// What the agent is told
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let settings = args.store.policy()?.settings;
+    let queue = queue::open(&settings, store::open(&settings)?, Keys::open(&paths::state()?)?.into())?;
+    store::block_on(async {
+        match args.command {
+            Command::List(listing) => list(&queue, &listing).await,
+            Command::Watch { json } => watch::run(&queue, json).await,
+            Command::Approve { id, for_run: false } => answer(&queue, &id, Decision::Approve).await,
+            Command::Approve { id, for_run: true } => answer(&queue, &id, Decision::ApproveForRun).await,
+            Command::Deny { id, reason } => answer(&queue, &id, Decision::Deny { reason }).await,
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn list(queue: &Approvals, listing: &Listing) -> anyhow::Result<()> {
+    let requests = unanswered(queue).await?;
+    let mut out = listing.destination.open()?;
+    for request in &requests {
+        if listing.json {
+            output::json_line(&mut out, &listed(request))?;
+        } else {
+            writeln!(out, "{}\n", show::request(request, show::width()).join("\n"))?;
+        }
+    }
+    out.flush()?;
+    match requests.len() {
+        _ if listing.json => {}
+        0 => say("no write waits for approval"),
+        waiting => say(format_args!(
+            "{} to answer with `sandbox approvals approve ID` or `deny ID`",
+            count(waiting as u64, "request")
+        )),
+    }
+    Ok(())
+}
+
+async fn answer(queue: &Approvals, id: &str, decision: Decision) -> anyhow::Result<()> {
+    let is_meant = |request: &Request| request.id.eq_ignore_ascii_case(id.trim());
+    let mut found: Vec<_> = unanswered(queue).await?.into_iter().filter(is_meant).collect();
+    let id = visible(id);
+    ensure!(found.len() < 2, "several requests have the id {id}; answer them with `sandbox approvals watch`");
+    let gone =
+        || format!("no request {id} waits: it may be answered or expired; see `sandbox approvals list`");
+    let request = found.pop().with_context(gone)?;
+    let verb = show::verb(&decision);
+    ensure!(queue.answer(&request, decision, &person()).await?, gone());
+    say(format_args!("{verb}: {}", visible(&request.question.title)));
+    Ok(())
+}
+
+async fn unanswered(queue: &Approvals) -> anyhow::Result<Vec<Request>> {
+    let mut all = queue.list().await?;
+    for (key, flaw) in all.rejected {
+        say(format_args!("warning: the record approvals/{} is rejected: {flaw}", visible(&key)));
+    }
+    all.requests.retain(|request| request.answer.is_none());
+    Ok(all.requests)
 }

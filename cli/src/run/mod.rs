@@ -166,7 +166,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let tally = serving.finish();
     drop((git, exposure));
-    let concluded = approvals::conclude(&oversight);
+    let concluded = args.oversight.conclude(&oversight);
     let closed = log.close(status.as_ref().ok().map(|&status| status.into()));
     let (mut status, tally) = (status?, tally?);
 

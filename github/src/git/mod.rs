@@ -15,7 +15,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE, IF_RANGE, RANGE};
 use http::response::Parts;
 use http::{HeaderValue, Method, Response};
 pub use push::Command;
-pub(crate) use push::Push;
+pub(crate) use push::{LONGEST_HEAD, Push};
 pub use report::Report;
 use sandbox_policies::call::{
     Action, Body, Call, Effect, Place, Protocol, Reason, Refusal, RepositoryId, Request,

@@ -57,7 +57,8 @@ impl Push {
         let has = |name| capabilities.split(' ').any(|capability| capability == name);
 
         let names = lines.iter().filter_map(|line| line.splitn(3, ' ').nth(2));
-        let report = Report::new(names, has("report-status") || has("report-status-v2"), has("side-band-64k"));
+        let report =
+            Report::new(names, has("report-status") || has("report-status-v2"), has("side-band-64k"));
         *framing = Framing::Push(report.clone());
         if lines.len() > MOST_REFS {
             return Err(Refusal::new(Reason::TooLarge, format!("Push at most {MOST_REFS} refs at a time.")));
@@ -72,7 +73,8 @@ impl Push {
 
         let start = input.get_ref().position;
         let head = Cursor::new(body, 0).take(start);
-        let mut findings = session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
+        let mut findings =
+            session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
         let mut push = Self { commands, pack: None, tainted: HashSet::new(), report };
         if start < body.length() {
             let pack = Pack::read(body, start, &session.scanner, &session.spool_folder)?;
@@ -90,7 +92,8 @@ impl Command {
         let (Some(old), Some(new), Some(name)) =
             (words.next().and_then(Id::parse), words.next().and_then(Id::parse), words.next())
         else {
-            let message = "A push's commands are `OLD NEW REF`. Signed pushes and SHA-256 ids are not supported.";
+            let message =
+                "A push's commands are `OLD NEW REF`. Signed pushes and SHA-256 ids are not supported.";
             return Err(Refusal::malformed(message));
         };
         let unless_zero = |id: Id| (id.0 != [0; 20]).then(|| id.to_string());
@@ -120,10 +123,13 @@ fn read_section(input: &mut io::Take<Cursor>) -> Result<Vec<String>, Refusal> {
             Ok(None) => return Ok(lines),
             Ok(Some(mut line)) => {
                 line.pop_if(|last| *last == b'\n');
-                lines.push(String::from_utf8(line).map_err(|_| Refusal::malformed("A ref's name must be UTF-8."))?);
+                lines.push(
+                    String::from_utf8(line).map_err(|_| Refusal::malformed("A ref's name must be UTF-8."))?,
+                );
             }
             Err(_) if input.limit() == 0 => {
-                let message = format!("The push's commands take over {} MiB. Push fewer refs.", LONGEST_HEAD >> 20);
+                let message =
+                    format!("The push's commands take over {} MiB. Push fewer refs.", LONGEST_HEAD >> 20);
                 return Err(Refusal::new(Reason::TooLarge, message));
             }
             Err(error) => return Err(unreadable(error)),
@@ -139,5 +145,5 @@ fn unreadable(error: io::Error) -> Refusal {
     Refusal::malformed(format!("The push's commands cannot be read: {error}."))
 }
 
-const LONGEST_HEAD: u64 = 1 << 20;
+pub(crate) const LONGEST_HEAD: u64 = 1 << 20;
 const MOST_REFS: usize = 1000;

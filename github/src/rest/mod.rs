@@ -13,7 +13,9 @@ pub mod search;
 
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, IF_RANGE, RANGE};
 use http::{HeaderValue, Method};
-use sandbox_policies::call::{Action, Body, Call, Effect, Finding, Place, Protocol, Reason, Refusal, RepositoryId, Request};
+use sandbox_policies::call::{
+    Action, Body, Call, Effect, Finding, Place, Protocol, Reason, Refusal, RepositoryId, Request,
+};
 use sandbox_policies::{InForce, Operation};
 use serde_json::{Map, Value};
 use url::form_urlencoded;
@@ -23,7 +25,7 @@ pub use self::path::{Path, encode};
 pub(crate) use self::prepare::prepare;
 pub(crate) use self::reply::outcome;
 pub use self::scan::scan_json;
-pub(crate) use self::scan::{decode_base64, scan_upload};
+pub(crate) use self::scan::{decode_base64, file_content, scan_upload};
 use crate::{Framing, Service, Session, Unread};
 
 /// What a REST write was given. It is among its call's notes.
@@ -45,21 +47,41 @@ impl Input {
 }
 
 pub(crate) fn is_graphql(service: Service, path: &str) -> bool {
-    service == Service::Graphql || matches!(service, Service::Api | Service::Uploads) && path::resembles_graphql(path)
+    service == Service::Graphql
+        || matches!(service, Service::Api | Service::Uploads) && path::resembles_graphql(path)
 }
 
-pub(crate) fn read(session: &Session, policy: &InForce, service: Service, raw_path: &str, request: Request) -> Result<Call, Box<Unread>> {
-    let mut reader = Reader { session, policy, request, operation: None, place: Place::Account, input: Input::default(), secrets: Vec::new() };
+pub(crate) fn read(
+    session: &Session,
+    policy: &InForce,
+    service: Service,
+    raw_path: &str,
+    request: Request,
+) -> Result<Call, Box<Unread>> {
+    let mut reader = Reader {
+        session,
+        policy,
+        request,
+        operation: None,
+        place: Place::Account,
+        input: Input::default(),
+        secrets: Vec::new(),
+    };
     match reader.read(service, raw_path) {
         Ok((path, actions)) => {
-            let mut call = Call { path: Some(path), secrets: reader.secrets, ..Call::new(reader.request, Protocol::Rest, actions) };
+            let mut call = Call {
+                path: Some(path),
+                secrets: reader.secrets,
+                ..Call::new(reader.request, Protocol::Rest, actions)
+            };
             if call.is_write() {
                 call.notes.insert(reader.input);
             }
             Ok(call)
         }
         Err(refusal) => {
-            let repository = if let Place::Repository(repository) = reader.place { Some(repository) } else { None };
+            let repository =
+                if let Place::Repository(repository) = reader.place { Some(repository) } else { None };
             Err(Box::new(Unread { refusal, framing: Framing::Json, operation: reader.operation, repository }))
         }
     }
@@ -86,13 +108,18 @@ impl Reader<'_> {
             self.operation = Some(route.operation);
             // Most calls are reads of one repository, which need no parameter.
             if !is_read || self.place == Place::Account || segments.contains(&"compare") {
-                let value = |it: sandbox_policies::Parameter| (it.name.to_owned(), segments[it.segments].join("/").into());
+                let value = |it: sandbox_policies::Parameter| {
+                    (it.name.to_owned(), segments[it.segments].join("/").into())
+                };
                 self.input.parameters = route.parameters().map(value).collect();
                 reached = self.locate()?;
             }
         }
         if (service == Service::Uploads) != (self.operation == Some(UPLOAD)) {
-            return Err(Refusal::new(Reason::NoRule, "Release assets, and nothing else, go to the upload host."));
+            return Err(Refusal::new(
+                Reason::NoRule,
+                "Release assets, and nothing else, go to the upload host.",
+            ));
         }
         if !reply::is_verbatim(self.operation, &self.request.headers) {
             // A part of a reply could not be filtered.
@@ -108,8 +135,13 @@ impl Reader<'_> {
         let canonical = path.to_string();
         if canonical != raw_path || query.as_deref() != self.request.path_and_query.query() {
             let full = self.request.path_and_query.path();
-            let target = format!("{}{canonical}{}", &full[..full.len() - raw_path.len()], query.map(|it| format!("?{it}")).unwrap_or_default());
-            self.request.path_and_query = target.try_into().map_err(|_| Refusal::malformed("The URL is too long."))?;
+            let target = format!(
+                "{}{canonical}{}",
+                &full[..full.len() - raw_path.len()],
+                query.map(|it| format!("?{it}")).unwrap_or_default()
+            );
+            self.request.path_and_query =
+                target.try_into().map_err(|_| Refusal::malformed("The URL is too long."))?;
         }
         Ok((canonical, actions))
     }
@@ -129,8 +161,11 @@ impl Reader<'_> {
             // A comparison can reach into a fork: `main...owner:branch`, or `main...owner:name:branch`.
             _ => {
                 let sides = self.input.parameter("basehead").unwrap_or_default().split("..");
-                let fork = |side: &str| match side.trim_start_matches('.').split(':').collect::<Vec<_>>()[..] {
-                    [owner, _] => Some(effects::repository(owner, self.input.parameter("repo").unwrap_or_default())),
+                let fork = |side: &str| match side.trim_start_matches('.').split(':').collect::<Vec<_>>()[..]
+                {
+                    [owner, _] => {
+                        Some(effects::repository(owner, self.input.parameter("repo").unwrap_or_default()))
+                    }
                     [owner, name, _, ..] => Some(effects::repository(owner, name)),
                     _ => None,
                 };
@@ -159,8 +194,10 @@ impl Reader<'_> {
     fn confine_search(&self, action: &mut Action, query: &str) -> Result<String, Refusal> {
         let name = action.operation.map(Operation::name).unwrap_or_default();
         let key = if name == "search/labels" { "repository_id" } else { "q" };
-        let (given, others): (Vec<_>, Vec<_>) = form_urlencoded::parse(query.as_bytes()).partition(|(other, _)| other == key);
-        let ([(_, given)], false) = (&given[..], others.iter().any(|(other, _)| other.contains(['[', ']']))) else {
+        let (given, others): (Vec<_>, Vec<_>) =
+            form_urlencoded::parse(query.as_bytes()).partition(|(other, _)| other == key);
+        let ([(_, given)], false) = (&given[..], others.iter().any(|(other, _)| other.contains(['[', ']'])))
+        else {
             return Err(Refusal::malformed(format!("A search needs exactly one `{key}` in its query.")));
         };
         let value = match name {
@@ -170,25 +207,35 @@ impl Reader<'_> {
                 given.to_string()
             }
             _ => {
-                let is_advanced = others.iter().any(|(key, value)| key == "advanced_search" && value == "true");
+                let is_advanced =
+                    others.iter().any(|(key, value)| key == "advanced_search" && value == "true");
                 let (constrained, places) = search::constrain(self.policy, given, is_advanced)?;
                 action.effects.extend(places.into_iter().map(Effect::Reach));
                 constrained
             }
         };
-        Ok(form_urlencoded::Serializer::new(String::new()).append_pair(key, &value).extend_pairs(others).finish())
+        Ok(form_urlencoded::Serializer::new(String::new())
+            .append_pair(key, &value)
+            .extend_pairs(others)
+            .finish())
     }
 
     fn write(&mut self) -> Result<Vec<Action>, Refusal> {
         let Request { method, headers, body, path_and_query, .. } = &mut self.request;
         let Some(operation) = self.operation else {
-            let message = format!("{method} on this path is no operation of GitHub's API that the sandbox knows, so no rule can allow it.");
+            let message = format!(
+                "{method} on this path is no operation of GitHub's API that the sandbox knows, so no rule can allow it."
+            );
             return Err(Refusal::new(Reason::NoRule, message));
         };
         if headers.get_all(CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
-            return Err(Refusal::malformed("A compressed body cannot be checked. Send it without Content-Encoding."));
+            return Err(Refusal::malformed(
+                "A compressed body cannot be checked. Send it without Content-Encoding.",
+            ));
         }
-        self.input.query = form_urlencoded::parse(path_and_query.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        self.input.query = form_urlencoded::parse(path_and_query.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
         let scanner = &self.session.scanner;
         match body.in_memory().filter(|_| !matches!(operation, UPLOAD | RAW_MARKDOWN)) {
             None => self.secrets = scan::scan_upload(scanner, body)?,
@@ -209,16 +256,22 @@ impl Reader<'_> {
 
 fn place_of(segments: &[String]) -> Result<Place, Refusal> {
     match segments {
-        [first, owner, name, ..] if first == "repos" => effects::repository(owner, name).map(Place::Repository),
+        [first, owner, name, ..] if first == "repos" => {
+            effects::repository(owner, name).map(Place::Repository)
+        }
         [first, id, ..] if first == "repositories" => by_id(id),
-        [first, _, ..] if first.to_lowercase().starts_with("repos") => Err(Refusal::malformed("The path of a repository starts with /repos/OWNER/NAME.")),
+        [first, _, ..] if first.to_lowercase().starts_with("repos") => {
+            Err(Refusal::malformed("The path of a repository starts with /repos/OWNER/NAME."))
+        }
         _ => Ok(Place::Account),
     }
 }
 
 fn by_id(id: &str) -> Result<Place, Refusal> {
     let number = id.parse::<u64>().ok().filter(|number| number.to_string() == id);
-    number.map(|number| Place::Behind(RepositoryId::Number(number))).ok_or_else(|| Refusal::malformed("A repository's id is a plain number."))
+    number
+        .map(|number| Place::Behind(RepositoryId::Number(number)))
+        .ok_or_else(|| Refusal::malformed("A repository's id is a plain number."))
 }
 
 /// The most bytes in a JSON body: a file of 25 MB, in base64.

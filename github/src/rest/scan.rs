@@ -1,7 +1,7 @@
 //! Looks for secrets in a REST request's body.
 
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use sandbox_policies::Operation;
 use sandbox_policies::call::{Body, Finding, Reason, Refusal};
 use serde_json::Value;
@@ -18,7 +18,8 @@ pub fn scan_json(scanner: &Scanner, json: &Value) -> Vec<Finding> {
             Value::Object(members) => {
                 for (key, value) in members {
                     let in_key = scanner.scan(key.as_bytes(), "the name of a field");
-                    let place = if in_key.is_empty() { format!("the field `{key:.60}`") } else { place.to_owned() };
+                    let place =
+                        if in_key.is_empty() { format!("the field `{key:.60}`") } else { place.to_owned() };
                     findings.extend(in_key);
                     walk(scanner, value, &place, findings);
                 }
@@ -32,10 +33,13 @@ pub fn scan_json(scanner: &Scanner, json: &Value) -> Vec<Finding> {
 }
 
 /// The file that a write carries as base64, if it carries one.
-pub(super) fn file_content(operation: Operation, body: &Value) -> Result<Option<Vec<u8>>, Refusal> {
+pub(crate) fn file_content(operation: Operation, body: &Value) -> Result<Option<Vec<u8>>, Refusal> {
     let is_encoded = match operation.name() {
         "repos/create-or-update-file-contents" => true,
-        "git/create-blob" => !body["encoding"].is_null() && !body["encoding"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("utf-8")),
+        "git/create-blob" => {
+            !body["encoding"].is_null()
+                && !body["encoding"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("utf-8"))
+        }
         _ => false,
     };
     let invalid = || Refusal::malformed("`content` must be valid base64.");
@@ -50,6 +54,7 @@ pub(crate) fn decode_base64(content: &Value) -> Option<Vec<u8>> {
 
 /// The secrets in a body that is not JSON.
 pub(crate) fn scan_upload(scanner: &Scanner, body: &Body) -> Result<Vec<Finding>, Refusal> {
-    let unreadable = |error| Refusal::new(Reason::Busy, format!("The upload cannot be read back to be checked: {error}."));
+    let unreadable =
+        |error| Refusal::new(Reason::Busy, format!("The upload cannot be read back to be checked: {error}."));
     scanner.scan_reader(Cursor::new(body, 0), "the upload").map_err(unreadable)
 }

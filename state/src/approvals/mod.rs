@@ -133,6 +133,12 @@ impl Approvals {
             if taken < QUEUE_LIMIT {
                 break;
             }
+            // Denials that no agent came back for must not keep its queue full.
+            if let Some(Found { request: Ok(request), .. }) = self.load(&key).await?
+                && matches!(request.answer, Some(Answer { decision: Decision::Deny { .. }, .. }))
+            {
+                self.spend(&request).await?;
+            }
             taken -= usize::from(self.discard(&key).await?);
         }
         Ok(taken < QUEUE_LIMIT)

@@ -1,5 +1,7 @@
 //! End-to-end tests. They are one binary, which links once.
 
+mod agents;
+mod approvals;
 mod ci;
 mod clients;
 mod containment;

@@ -1,0 +1,114 @@
+//! Sends a bundle's writes in order, each at most once.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
+use http::Response;
+use sandbox_github::Hosts;
+use sandbox_github::simulate::Substitutions;
+use sandbox_proxy::shadow::{Bundle, Deferred};
+use sandbox_proxy::{Client, Proxy};
+use sandbox_receipts::Outcome;
+use sandbox_receipts::text::{shorten, visible};
+use sandbox_state::journal::{Journal, Step};
+use serde_json::Value;
+
+use crate::output::say;
+
+pub struct Sender<'a> {
+    pub proxy: &'a Proxy,
+    pub agent: &'a str,
+    pub hosts: Hosts,
+    pub journal: Journal,
+    pub spool_folder: &'a Path,
+}
+
+impl Sender<'_> {
+    /// Stops at the first write that does not take effect.
+    pub async fn send_all(&self, mut bundle: Bundle) -> anyhow::Result<()> {
+        let (mut real_ids, total) = (Substitutions::default(), bundle.writes.len());
+        for index in 0..total {
+            let mut step = self.journal.step(index).await?;
+            if step.is_none() {
+                let title = visible(&bundle.writes[index].shown.title).into_owned();
+                let sent = self.send(&mut bundle, index, &real_ids).await;
+                let (done, page) =
+                    sent.with_context(|| format!("stopped at write {} of {total} ({title})", index + 1))?;
+                let page = page.map(|page| format!(": {}", visible(&page))).unwrap_or_default();
+                say(format_args!("applied {} of {total}, {title}{page}", index + 1));
+                step = Some(done);
+            }
+            let Some(Step::Done(found)) = step else { bail!(RIVAL) };
+            real_ids.learn(found);
+        }
+        Ok(())
+    }
+
+    /// Gives the write's last step, and the page of what it made.
+    async fn send(
+        &self,
+        bundle: &mut Bundle,
+        index: usize,
+        real_ids: &Substitutions,
+    ) -> anyhow::Result<(Step, Option<String>)> {
+        let mut request = bundle.request(index, self.spool_folder)?;
+        real_ids.apply(&self.hosts, &mut request)?;
+        ensure!(self.journal.advance(index, None, Some(Step::Begun)).await?, RIVAL);
+
+        let reply = self.proxy.call(self.agent, request, Client::default()).await;
+        let body = serde_json::from_slice(reply.body()).unwrap_or_default();
+        match fate(&reply, &body) {
+            Fate::Applied(page) => {
+                let done = done(&bundle.writes[index], &body);
+                self.journal.advance(index, Some(Step::Begun), Some(done.clone())).await?;
+                Ok((done, page))
+            }
+            Fate::Failed => {
+                self.journal.advance(index, Some(Step::Begun), None).await?;
+                bail!(
+                    "{}\nOnce that is put right, the same command goes on from this write.",
+                    complaint(&reply, &body)
+                )
+            }
+            Fate::Unknown => bail!("{}\nThe write {UNKNOWN}", complaint(&reply, &body)),
+        }
+    }
+}
+
+/// The step of a write that took effect, with the real ids in its reply.
+pub fn done(write: &Deferred, reply: &Value) -> Step {
+    Step::Done(Substitutions::found(&write.stand_ins, reply))
+}
+
+enum Fate {
+    Applied(Option<String>),
+    /// It provably changed nothing.
+    Failed,
+    Unknown,
+}
+
+fn fate(reply: &Response<Bytes>, body: &Value) -> Fate {
+    let Some(outcome) = reply.extensions().get::<Outcome>().filter(|outcome| !outcome.unsent) else {
+        return Fate::Failed;
+    };
+    // Of several GraphQL mutations, the first may have worked.
+    let is_partial = body["data"].as_object().is_some_and(|data| data.values().any(|it| !it.is_null()));
+    match outcome.status {
+        Some(200..300) if outcome.error.is_none() => Fate::Applied(outcome.url.clone()),
+        Some(..500) if !is_partial => Fate::Failed,
+        _ => Fate::Unknown,
+    }
+}
+
+fn complaint(reply: &Response<Bytes>, body: &Value) -> String {
+    let recorded = reply.extensions().get::<Outcome>().and_then(|outcome| outcome.error.as_deref());
+    let text = String::from_utf8_lossy(reply.body());
+    let message = body["message"].as_str().or(recorded).unwrap_or(&text);
+    let particulars = body.get("errors").map(|errors| format!(" {errors}")).unwrap_or_default();
+    visible(&shorten(&format!("{message}{particulars}"), 1000)).into_owned()
+}
+
+pub const UNKNOWN: &str = "may or may not have reached GitHub: its outcome is unknown, so it is not sent \
+    again. Look on GitHub, then run the same command with `--assume sent` or `--assume unsent`.";
+const RIVAL: &str = "another `sandbox apply` is sending this bundle";

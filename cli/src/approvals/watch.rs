@@ -1,0 +1,142 @@
+//! `sandbox approvals watch`.
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::time::Duration;
+
+use nix::sys::termios::{FlushArg, tcflush};
+use sandbox_proxy::approval::listed;
+use sandbox_receipts::text::visible;
+use sandbox_state::Approvals;
+use sandbox_state::approvals::{Decision, PRESENCE, Presence, Request};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+use super::{person, show};
+use crate::output::{self, say};
+
+/// Watches until it is told to stop.
+pub async fn run(queue: &Approvals, json: bool) -> anyhow::Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut presence = queue.arrive().await?;
+    say("watching for writes that need approval; Ctrl-C ends");
+    let mut watcher = Watcher { queue, json, lines: (!json).then(read_lines), seen: HashSet::new() };
+    let result = tokio::select! {
+        result = watcher.follow() => result,
+        () = stay(queue, &mut presence) => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+        _ = hangup.recv() => Ok(()),
+    };
+    queue.leave(presence).await?;
+    result
+}
+
+/// Renews the sign that somebody is here. The watcher reports a store that is down.
+async fn stay(queue: &Approvals, presence: &mut Presence) {
+    loop {
+        sleep(PRESENCE.unsigned_abs() / 3).await;
+        if let Ok(renewed) = queue.arrive().await {
+            let _ = queue.leave(std::mem::replace(presence, renewed)).await;
+        }
+    }
+}
+
+struct Watcher<'a> {
+    queue: &'a Approvals,
+    json: bool,
+    /// What the person types, until the input ends.
+    lines: Option<mpsc::Receiver<String>>,
+    seen: HashSet<String>,
+}
+
+impl Watcher<'_> {
+    async fn follow(&mut self) -> anyhow::Result<()> {
+        let mut is_failing = false;
+        loop {
+            match self.show_new().await {
+                Err(cause) if cause.is::<sandbox_state::Error>() => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        say(format_args!("{cause}; still watching"));
+                    }
+                }
+                result => is_failing = result.map(|()| false)?,
+            }
+            sleep(INTERVAL).await;
+        }
+    }
+
+    async fn show_new(&mut self) -> anyhow::Result<()> {
+        let requests = self.queue.list().await?.requests;
+        self.seen.retain(|id| requests.iter().any(|request| request.id == *id));
+        for request in requests {
+            if self.seen.contains(&request.id) || !is_open(self.queue, &request).await? {
+                continue;
+            }
+            if self.json {
+                output::json_line(&mut io::stdout(), &listed(&request))?;
+            } else {
+                writeln!(io::stdout(), "\n{}", show::request(&request, show::width()).join("\n"))?;
+                self.ask(&request).await?;
+            }
+            self.seen.insert(request.id);
+        }
+        Ok(())
+    }
+
+    async fn ask(&mut self, request: &Request) -> anyhow::Result<()> {
+        let Some(lines) = &mut self.lines else { return Ok(()) };
+        // What was typed before this request was shown is not meant for it.
+        if io::stdin().is_terminal() {
+            tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
+            while lines.try_recv().is_ok() {}
+        }
+        let scope = show::scope(&request.question);
+        write!(io::stdout(), "y approves, a approves {}, n REASON denies, l leaves it: ", visible(&scope))?;
+        io::stdout().flush()?;
+        let decision = loop {
+            let Ok(line) = tokio::time::timeout(INTERVAL, lines.recv()).await else {
+                if is_open(self.queue, request).await? {
+                    continue;
+                }
+                writeln!(io::stdout(), "\nanswered elsewhere")?;
+                // An answer that is being typed just now must not land on the next request.
+                sleep(Duration::from_secs(1)).await;
+                return Ok(());
+            };
+            let Some(line) = line else {
+                self.lines = None;
+                return Ok(writeln!(io::stdout(), "\nno input: answer with `sandbox approvals approve ID`")?);
+            };
+            let (word, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+            match (word.to_lowercase().as_str(), Some(rest.trim()).filter(|rest| !rest.is_empty())) {
+                ("y" | "yes", None) => break Decision::Approve,
+                ("a", None) => break Decision::ApproveForRun,
+                ("n" | "no", reason) => break Decision::Deny { reason: reason.map(str::to_owned) },
+                ("l", None) => return Ok(()),
+                _ => say("type y, a, n or l"),
+            }
+        };
+        let verb = show::verb(&decision);
+        let is_first = self.queue.answer(request, decision, &person()).await?;
+        Ok(writeln!(io::stdout(), "{}", if is_first { verb } else { "answered elsewhere" })?)
+    }
+}
+
+async fn is_open(queue: &Approvals, request: &Request) -> Result<bool, sandbox_state::Error> {
+    let now = queue.find(&request.question.agent, &request.question.binding).await?;
+    Ok(now.is_some_and(|now| now.id == request.id && now.answer.is_none()))
+}
+
+/// A thread of its own, since a read of stdin cannot be cancelled.
+fn read_lines() -> mpsc::Receiver<String> {
+    let (sender, receiver) = mpsc::channel(1024);
+    std::thread::spawn(move || {
+        io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+    });
+    receiver
+}
+
+const INTERVAL: Duration = Duration::from_millis(200);

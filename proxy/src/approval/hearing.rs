@@ -1,0 +1,207 @@
+//! One write's way to its approval.
+//!
+//! [`Hearing::consult`] never waits. Whenever it says to, the caller [waits](Hearing::wait) and then
+//! judges the call from the start, so an approval is only ever matched against fresh facts.
+
+use std::time::Duration;
+
+use sandbox_github::simulate::Forecast;
+use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::judge::{Approval, Ask};
+use sandbox_policies::{ApprovalMode, InForce};
+use sandbox_receipts::text::shorten;
+use sandbox_state::approvals::{Decision, QUEUE_LIMIT, Question, Request};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::Desk;
+use super::model::Rating;
+use crate::Client;
+use crate::caller::state_unavailable;
+
+/// What is remembered of one call between judgings.
+pub(crate) struct Hearing<'a> {
+    desk: &'a Desk,
+    agent: &'a str,
+    began: Instant,
+    /// The model's word on the write with this binding.
+    rating: Option<(String, Rating)>,
+    /// The binding of the request that was waited for.
+    awaited: Option<String>,
+}
+
+/// What the hearing has come to.
+pub(crate) enum Ruling {
+    /// A stored approval must be spent before the write is sent.
+    Cleared(Approval, Option<Box<Request>>),
+    Wait(Awaited),
+}
+
+/// Whose word is missing.
+pub(crate) enum Awaited {
+    Model(Box<Question>),
+    Person(Box<Request>),
+    /// An identical write is asking already.
+    Twin,
+}
+
+impl<'a> Hearing<'a> {
+    pub fn new(desk: &'a Desk, agent: &'a str) -> Self {
+        Self { desk, agent, began: Instant::now(), rating: None, awaited: None }
+    }
+
+    /// Looks for the word that the write needs, and stores the question if a person must give it.
+    pub async fn consult(&self, ask: &Ask, question: Question) -> Result<Ruling, Refusal> {
+        let desk = self.desk;
+        desk.catch_up(self.agent, ask).await.map_err(state_unavailable)?;
+        let question = self.complete(question, ask);
+        let stored = desk.queue.find(self.agent, &question.binding).await.map_err(state_unavailable)?;
+        let request = match (stored, self.standing(ask), self.rating_of(&question)) {
+            (Some(answered @ Request { answer: Some(_), .. }), ..) => answered,
+            (_, Standing::Granted(note), _) => return Ok(Ruling::Cleared(Approval::Person(note), None)),
+            // Sending it again must not buy another opinion from the model.
+            (Some(request), ..) => request,
+            (None, ..) if self.awaited.as_ref() == Some(&question.binding) => return Err(taken()),
+            (None, Standing::Needs(ApprovalMode::Auto), None) => {
+                return Ok(Ruling::Wait(Awaited::Model(Box::new(question))));
+            }
+            (None, Standing::Needs(ApprovalMode::Auto), Some(Rating::Clear(words))) => {
+                return Ok(Ruling::Cleared(Approval::Model(words.clone()), None));
+            }
+            (None, ..) => {
+                desk.submit(question, ask).await.map_err(state_unavailable)?.ok_or_else(queue_full)?
+            }
+        };
+        let Some(answer) = &request.answer else {
+            desk.follow(&request, ask);
+            return Ok(Ruling::Wait(Awaited::Person(Box::new(request))));
+        };
+        desk.notice_answer(&request, &ask.questions).await.map_err(state_unavailable)?;
+        if let Decision::Deny { reason } = &answer.decision {
+            desk.queue.spend(&request).await.map_err(state_unavailable)?;
+            return Err(denied(reason.as_deref()));
+        }
+        let note = format!("{} (request {})", answer.by, request.id);
+        Ok(Ruling::Cleared(Approval::Person(note), Some(Box::new(request))))
+    }
+
+    /// Returns once it is worth judging again.
+    pub async fn wait(
+        &mut self,
+        awaited: Awaited,
+        policy: &InForce,
+        client: &Client,
+        stop: &CancellationToken,
+    ) -> Result<(), Refusal> {
+        let request = match awaited {
+            Awaited::Twin => return Ok(()),
+            Awaited::Person(request) => request,
+            Awaited::Model(question) => {
+                let rating = self.desk.rater.rate(&question, stop).await;
+                self.rating = Some((question.binding, rating));
+                return Ok(());
+            }
+        };
+        self.awaited = Some(request.question.binding.clone());
+        let patience = match policy.current.approval_wait {
+            Some(patience) => patience,
+            None if self.desk.can_be_answered().await.map_err(state_unavailable)? => DEFAULT_PATIENCE,
+            None => Duration::ZERO,
+        };
+        let mut changes = self.desk.changes();
+        loop {
+            let still_open = self.desk.unanswered(&request.id).await.map_err(state_unavailable)?;
+            tokio::select! {
+                biased;
+                () = client.leaving() => return Err(pending(&request)),
+                () = stop.cancelled() => return Err(pending(&request)),
+                () = async {}, if still_open.is_none() => return Ok(()),
+                () = sleep_until(self.began + patience) => return Err(pending(&request)),
+                _ = changes.changed() => {}
+                () = sleep(POLL_INTERVAL) => {}
+            }
+        }
+    }
+
+    /// What would happen in a real run in which every question is answered with yes.
+    pub async fn forecast(&self, ask: &Ask, question: &Question, stop: &CancellationToken) -> Forecast {
+        let (required, reason) = match self.standing(ask) {
+            Standing::Granted(_) => (false, "the mode is once, and an earlier write has asked".into()),
+            Standing::Needs(ApprovalMode::Auto) => match self.desk.rater.rate(question, stop).await {
+                Rating::Clear(words) => (false, format!("the model cleared it: {words}")),
+                Rating::Ask(words) => (true, format!("the model did not clear it: {words}")),
+            },
+            Standing::Needs(ApprovalMode::Once) => (true, "the mode is once, and this is the first".into()),
+            Standing::Needs(_) => (true, "the policy has a person approve this write".into()),
+        };
+        for asked in ask.questions.iter().filter(|asked| asked.mode == ApprovalMode::Once) {
+            self.desk.grant(self.agent, asked, String::new(), true);
+        }
+        Forecast { required, reason }
+    }
+
+    fn standing(&self, ask: &Ask) -> Standing {
+        let (mut note, mut strictest) = (String::new(), None);
+        for asked in &ask.questions {
+            match self.desk.granted(self.agent, asked) {
+                Some(granted) => note = granted,
+                None => strictest = strictest.max(Some(asked.mode)),
+            }
+        }
+        strictest.map_or(Standing::Granted(note), Standing::Needs)
+    }
+
+    fn rating_of(&self, question: &Question) -> Option<&Rating> {
+        self.rating.as_ref().filter(|(binding, _)| *binding == question.binding).map(|(_, rating)| rating)
+    }
+
+    fn complete(&self, question: Question, ask: &Ask) -> Question {
+        let verdict =
+            self.rating_of(&question).map(|(Rating::Clear(words) | Rating::Ask(words))| words.clone());
+        let once = ask.questions.iter().any(|asked| asked.mode == ApprovalMode::Once);
+        Question { run: self.desk.run.clone(), verdict, once, ..question }
+    }
+}
+
+enum Standing {
+    /// Every part of the write has been approved for the rest of the run.
+    Granted(String),
+    /// The strictest mode among the parts that have not.
+    Needs(ApprovalMode),
+}
+
+fn pending(request: &Request) -> Refusal {
+    let id = &request.id;
+    let verdict = request.question.verdict.as_deref().map(|words| format!(" Automatic approval: {words}"));
+    let message = format!(
+        "A person must approve this write, and nobody has yet. It waits as request {id}: the operator \
+         can run `sandbox approvals approve {id}`. After that, the same request passes when you send it \
+         again, unchanged.{}",
+        verdict.unwrap_or_default()
+    );
+    Refusal::new(Reason::ApprovalPending, message).with_flag("--approval", "skip")
+}
+
+fn denied(reason: Option<&str>) -> Refusal {
+    let reason = reason.map(|reason| format!(" Their reason: {}", shorten(reason, 1000))).unwrap_or_default();
+    let message = format!("A person denied this write. Do not send it again as it is.{reason}");
+    Refusal::new(Reason::ApprovalDenied, message)
+}
+
+pub(super) fn taken() -> Refusal {
+    let message = "The request for this write has left the queue: an identical call used its answer, or it \
+                   expired or was damaged. Check whether the write took effect before you send it again.";
+    Refusal::new(Reason::ApprovalPending, message)
+}
+
+fn queue_full() -> Refusal {
+    let message = format!(
+        "{QUEUE_LIMIT} of your writes already wait for approval, which is the most that may. The operator \
+         can answer them: `sandbox approvals list`."
+    );
+    Refusal::new(Reason::Busy, message)
+}
+
+const DEFAULT_PATIENCE: Duration = Duration::from_mins(5);
+/// Answers given elsewhere arrive through the store.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);

@@ -1,0 +1,141 @@
+//! `--defer` and `sandbox apply`.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use sandbox_tests::Script;
+
+use super::*;
+
+/// Defers an issue, a comment on it that names it, and a label for it.
+fn defer_three(world: &World) {
+    let script = format!(
+        "{PYGITHUB}issue = app.create_issue('New')\n\
+         issue.create_comment(str(issue.number))\n\
+         issue.add_to_labels('bug')"
+    );
+    let run = world.inside("--defer writes").args(["python3", "-c", &script]).output();
+    run.succeeds().complains("deferred 3 writes");
+    world.upstream_saw_no_write();
+}
+
+fn sent_paths(world: &World) -> Vec<String> {
+    world.upstream_writes().iter().map(|write| write.path.replace("/repos/acme/app", "")).collect()
+}
+
+#[test]
+fn a_push_a_pull_request_and_its_label_apply_with_the_real_number() {
+    let world = world_with("");
+    world.write(
+        "open.py",
+        format!("{PYGITHUB}app.create_pull(base='main', head='agent/fix', title='Fix').add_to_labels('bug')"),
+    );
+    let again = "echo more >> fix.txt; git commit -qam More; git push origin HEAD";
+    let script = format!("{COMMIT}; git push origin HEAD; {again}; python3 ../open.py");
+    world.run("--defer writes", &script).succeeds().complains("sandbox apply writes");
+    world.upstream_saw_no_write();
+    assert_eq!(world.receipts().iter().filter(|receipt| receipt["decision"] == "deferred").count(), 4);
+
+    let applied = world.sandbox("apply writes --yes").output().succeeds();
+    applied.prints("Fix the crash").prints("Open a pull request in acme/app, agent/fix into main: Fix");
+    let pull = world.github("GET", "/repos/acme/app/pulls/76", Value::Null);
+    assert_eq!(pull["head"]["sha"], world.shell("git -C app rev-parse HEAD").stdout.trim());
+    assert_eq!(world.github("GET", "/repos/acme/app/issues/76", Value::Null)["labels"][0]["name"], "bug");
+    assert!(approvers(&world).iter().all(|who| who.starts_with("person: tester (apply --yes")));
+
+    world.sandbox("apply writes --yes").output().succeeds().complains("applied already");
+    assert_eq!(world.upstream_writes().len(), 4);
+}
+
+#[test]
+fn apply_asks_first_and_leaves_text_alone() {
+    let world = world_with("");
+    defer_three(&world);
+    world.sandbox("apply writes").output().fails().prints("Write 3 of 3").complains("--yes");
+    for (typed, code) in [("n", 1), ("y", 0)] {
+        world.upstream_saw_no_write();
+        let mut apply = world.sandbox("apply writes").spawn();
+        apply.wait_for("Send 3 writes");
+        apply.send(typed);
+        apply.finish().exits(code);
+    }
+    assert_eq!(sent_paths(&world), ["/issues", "/issues/76/comments", "/issues/76/labels"]);
+    assert!(world.upstream_writes()[1].json()["body"].as_str().unwrap().starts_with("2000000"));
+}
+
+#[test]
+fn a_bundle_that_is_altered_or_signed_by_a_stranger_is_refused() {
+    let world = world_with("");
+    defer_three(&world);
+    let bundle = fs::read(world.workspace().join("writes")).unwrap();
+    let flipped = |place: usize| {
+        let mut copy = bundle.clone();
+        copy[place] ^= 1;
+        copy
+    };
+    let flips = (0..bundle.len()).step_by(bundle.len() / 12).chain([bundle.len() - 1]).map(flipped);
+    for altered in
+        flips.chain([bundle[..bundle.len() - 1].to_vec(), [&bundle[..], b" "].concat(), Vec::new()])
+    {
+        world.write("altered", altered);
+        world.sandbox("apply altered --yes").output().exits(1).complains("cannot apply altered");
+    }
+
+    let elsewhere =
+        |arguments| world.sandbox(arguments).env("XDG_STATE_HOME", world.home().join("other")).output();
+    elsewhere("apply writes --yes").fails().complains("--key");
+    world.upstream_saw_no_write();
+    world.write("ci.pub", world.sandbox("keys public").output().stdout);
+    elsewhere("apply writes --yes --key ci.pub").succeeds();
+    assert_eq!(world.upstream_writes().len(), 3);
+}
+
+#[test]
+fn its_own_policy_or_github_stops_it_and_it_resumes_there() {
+    let world = world_with("");
+    defer_three(&world);
+    let strict = world.write(
+        world.path("policies/strict.toml"),
+        "[agents.a]\nrepos = ['acme/app']\nallow = ['issues/create']",
+    );
+    let refused = world.sandbox("apply writes --yes --policy").arg(strict).output();
+    refused.fails().complains("stopped at write 2 of 3").complains("no-rule");
+    assert_eq!(sent_paths(&world), ["/issues"]);
+
+    world.script(Script::on("POST /repos/*").status(422).json(json!({ "message": "Locked" })).times(1));
+    world.sandbox("apply writes --yes").output().fails().complains("Locked");
+    world.sandbox("apply writes --yes").output().succeeds().complains("resuming: 1 of 3");
+    assert_eq!(
+        sent_paths(&world),
+        ["/issues", "/issues/76/comments", "/issues/76/comments", "/issues/76/labels"]
+    );
+}
+
+#[test]
+fn a_kill_in_mid_write_is_reported_and_nothing_is_sent_twice() {
+    for (assumption, comments) in [("sent", 1), ("unsent", 2)] {
+        let world = world_with("");
+        defer_three(&world);
+        world.script(Script::on("POST /repos/acme/app/issues/76/comments").held().times(1));
+        let apply = world.sandbox("apply writes --yes").spawn();
+        eventually("the comment arrive", || world.upstream_writes().len() == 2);
+        apply.signal(Signal::SIGKILL);
+        apply.finish();
+
+        world.sandbox("apply writes --yes").output().fails().complains("write 2").complains("may or may not");
+        assert_eq!(world.upstream_writes().len(), 2);
+        world.sandbox("apply writes --yes --assume").arg(assumption).output().succeeds();
+        let sent = sent_paths(&world);
+        assert_eq!((sent.len(), sent.last().unwrap().as_str()), (2 + comments, "/issues/76/labels"));
+    }
+}
+
+#[test]
+fn the_agent_can_neither_supply_the_bundle_nor_redirect_it() {
+    let world = world_with("");
+    let precious = world.write(world.home().join("precious"), "mine");
+    world.run("--defer writes", &format!("ln -sf {} writes || echo forged > writes", precious.display()));
+    assert_eq!(world.read(precious), "mine");
+    world.sandbox("apply writes --yes").output().succeeds().complains("holds no write");
+    world.run("--defer missing/writes", "true").exits(125).complains("--defer cannot write missing/writes");
+}

@@ -1,0 +1,69 @@
+//! Writes that wait for a person or a model, and writes that are simulated or deferred.
+
+mod apply;
+mod auto;
+mod modes;
+mod queue;
+mod records;
+mod retries;
+mod shadow;
+mod terminal;
+
+use sandbox_tests::{Agent, Reply, World, eventually};
+use serde_json::{Value, json};
+
+const COMMENTS: &str = "/repos/acme/app/issues/42/comments";
+
+/// Clones `acme/app` and commits a file on the branch `agent/fix`.
+const COMMIT: &str = "git clone -q https://github.com/acme/app; cd app; git switch -qc agent/fix
+    echo fixed > fix.txt; git add .; git commit -qm 'Fix the crash'";
+
+/// Binds `app` to `acme/app` through the real PyGithub.
+const PYGITHUB: &str = "import github, os\n\
+    app = github.Github(auth=github.Auth.Token(os.environ['GITHUB_TOKEN'])).get_repo('acme/app')\n";
+
+/// A world whose default policy has one maintainer of `acme/*`, and then `more`.
+fn world_with(more: &str) -> World {
+    let world = World::new();
+    set_policy(&world, more);
+    world
+}
+
+fn set_policy(world: &World, more: &str) {
+    let agent = "[agents.bot]\nrepos = ['acme/*']\npresets = ['maintainer']\nbranches = ['agent/*']";
+    world.policy(&format!("{agent}\n{more}"));
+}
+
+fn comment(agent: &mut Agent, text: &str) -> Reply {
+    agent.call("POST", COMMENTS, json!({ "body": text }))
+}
+
+fn waiting(world: &World) -> Vec<Value> {
+    world.sandbox("approvals list --json").output().succeeds().json_lines()
+}
+
+/// Waits until there is exactly one request.
+fn only_request(world: &World) -> Value {
+    let mut requests = Vec::new();
+    eventually("one request", || {
+        requests = waiting(world);
+        requests.len() == 1
+    });
+    requests.remove(0)
+}
+
+/// Answers the only request with a subcommand of `approvals`.
+fn answer(world: &World, how: &str) {
+    let request = only_request(world);
+    world.sandbox(&format!("approvals {how}")).arg(request["id"].as_str().unwrap()).output().succeeds();
+}
+
+fn sent_comments(world: &World) -> Vec<String> {
+    world.upstream_writes().iter().map(|write| write.json()["body"].as_str().unwrap().to_owned()).collect()
+}
+
+/// What the receipts say of who let each sent write through.
+fn approvers(world: &World) -> Vec<String> {
+    let sent = world.receipts().into_iter().filter(|receipt| receipt["decision"] == "allow");
+    sent.filter_map(|receipt| Some(receipt["approval"].as_str()?.to_owned())).collect()
+}
