@@ -33,7 +33,7 @@ fn no_process_inside_holds_the_token() {
         let mut agent = world.agent("--repo acme/app --preset read-only");
         agent.get("/repos/acme/app").has_status(200);
         agent.shell("cat /proc/1/environ").fails();
-        agent.shell("ls /proc/1/fd/").fails();
+        agent.shell("readlink /proc/1/fd/3 || ls /proc/1/root/").fails();
         agent.shell("kill -KILL 1 || :; cat /proc/[0-9]*/cmdline /proc/self/environ").never_shows(TOKEN);
 
         let holds_token = |pid: &str| {

@@ -69,7 +69,7 @@ fn a_full_screen_program_draws_reads_keys_and_follows_the_window() {
     let world = World::new();
     world.write("screen.py", FULL_SCREEN);
     let terminal = world.terminal();
-    terminal.enter("TERM=xterm sandbox run -- /usr/bin/env python3 screen.py");
+    terminal.enter("TERM=xterm TERMINFO=/lib/terminfo sandbox run -- python3 screen.py");
     terminal.wait_for("120x40 start");
     terminal.press("Up");
     terminal.wait_for("120x40 KEY_UP");

@@ -67,6 +67,15 @@ fn the_hosts_git_runs_nothing_that_the_agent_wrote() {
 }
 
 #[test]
+fn the_import_does_not_use_a_git_that_the_agent_put_on_the_path() {
+    let world = repository();
+    let plant = "git commit --allow-empty -m Second; mkdir bin; printf '#!/bin/sh\ntouch ~/ran' > bin/git; chmod +x bin/git";
+    world.outside("sh").args(["-c", "PATH=$PWD/bin:$PATH sandbox run -- sh -ec \"$0\"", plant]).output().succeeds();
+    assert!(!world.home().join("ran").exists());
+    assert_eq!(git(&world, "log -1 --format=%s"), "Second");
+}
+
+#[test]
 fn a_repository_that_the_agent_starts_comes_out_disarmed() {
     let world = World::new();
     world.write("a", "1");
@@ -119,7 +128,7 @@ fn a_worktree_works_though_its_repository_lies_outside() {
 #[test]
 fn submodules_work_whether_or_not_they_were_checked_out() {
     let world = repository();
-    let library = format!("-c http.extraheader='Authorization: token {TOKEN}' submodule add -q https://github.com/acme/app");
+    let library = format!("-c url.https://x:{TOKEN}@github.com/.insteadOf=https://github.com/ submodule add -q https://github.com/acme/app");
     world.shell(&format!("git {library} deps/one; git {library} deps/two; git commit -qm Modules")).succeeds();
     world.shell("git submodule deinit -q deps/two; rm -r .git/modules/deps/two").succeeds();
     let script = "git submodule update --init; git mv a deps/a\n\

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
+use sandbox_proxy::token::host_command;
 
 use super::refs::Refs;
 
@@ -19,8 +20,14 @@ pub struct Host(pub PathBuf);
 impl Host {
     /// A git command that runs no hook and fetches nothing.
     pub fn git(&self, arguments: &[&str]) -> Invocation {
-        let mut command = Command::new("git");
-        for (name, _) in env::vars_os() {
+        let name = arguments.first().copied().unwrap_or_default().to_owned();
+// The agent may have left a `git` of its own in a folder on PATH.
+let command = host_command(&["git".into()]).map(|command| self.configure(command, arguments));
+Invocation { command, name }
+}
+
+fn configure(&self, mut command: Command, arguments: &[&str]) -> Command {
+for (name, _) in env::vars_os() {
             let name_text = name.to_string_lossy();
             if name_text.starts_with("GIT_") && !name_text.starts_with("GIT_CONFIG_") {
                 command.env_remove(name);
@@ -36,7 +43,7 @@ impl Host {
             .env("GIT_NO_REPLACE_OBJECTS", "1")
             .env("LC_ALL", "C")
             .process_group(0);
-        Invocation { command, name: arguments.first().copied().unwrap_or_default().to_owned() }
+        command
     }
 
     /// The refs as they are now, however they are stored.
@@ -57,21 +64,20 @@ impl Host {
 }
 
 /// A git command, ready to run.
-pub struct Invocation {
-    command: Command,
+pub struct Invocation { command: Result<Command, String>,
     name: String,
 }
 
 impl Invocation {
     /// Sets a variable.
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
+        self.command.iter_mut().for_each(|command| _ = command.env(name, &value));
         self
     }
 
     /// Adds a path to the arguments.
     pub fn path(mut self, path: &Path) -> Self {
-        self.command.arg(path);
+        self.command.iter_mut().for_each(|command| _ = command.arg(path));
         self
     }
 
@@ -90,11 +96,12 @@ impl Invocation {
     }
 
     /// Its output, given a file as input.
-    pub fn reading(mut self, mut input: File) -> anyhow::Result<Vec<u8>> {
-        let mut attempts = 0;
+    pub fn reading(self, mut input: File) -> anyhow::Result<Vec<u8>> {
+        let mut command = self.command.map_err(|cause| anyhow!("cannot start git: {cause}"))?;
+let mut attempts = 0;
         loop {
             input.rewind()?;
-            let output = self.command.stdin(input.try_clone()?).output().context("cannot start git")?;
+            let output = command.stdin(input.try_clone()?).output().context("cannot start git")?;
             if output.status.success() {
                 return Ok(output.stdout);
             }

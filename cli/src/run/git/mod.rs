@@ -84,7 +84,9 @@ impl Drop for Git {
 /// Brings the agent's work to the host. One failure does not hold up the rest, and what could not
 /// be imported stays on disk.
 fn finish(record: &Record) {
-    let mut sweep = Sweep::new(record);
+    // After a crash, these are not the folders of the current run.
+sandbox_proxy::token::distrust(record.roots().map(Path::to_owned));
+let mut sweep = Sweep::new(record);
     for stage in &record.stages {
         report(stage.finish(&mut sweep), &stage.folder);
     }

@@ -45,7 +45,7 @@ impl Refs {
 
     /// Writes the refs into a new git folder, in as few files as can be.
     pub fn write(&self, git_folder: &Path) -> io::Result<()> {
-        fs::create_dir(git_folder.join("refs"))?;
+        fs::create_dir_all(git_folder.join("refs/heads"))?;
         let mut packed = String::new();
         for (name, value) in &self.0 {
             match symbolic(value) {

@@ -76,10 +76,15 @@ impl View {
     /// Shows the host's own git folder, read-only and without its credentials.
     pub fn show_read_only(repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {
         layout.freeze(&repository.common);
+layout.empty(&repository.common.join("logs"));
         layout
             .replace(&repository.common.join("config"), settings::for_agent(&repository.config).to_string());
         for checkout in &repository.checkouts {
-            let file = repository.common.join(&checkout.subfolder).join("config.worktree");
+let folder = repository.common.join(&checkout.subfolder);
+// These record the addresses that were pulled from, as they were typed.
+layout.empty(&folder.join("logs"));
+layout.replace(&folder.join("FETCH_HEAD"), "");
+let file = folder.join("config.worktree");
             layout.replace(&file, settings::for_agent(&Config::read(&file)?).to_string());
         }
         Ok(())
