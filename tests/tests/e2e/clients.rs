@@ -74,7 +74,8 @@ fn javas_http_client() {
 #[test]
 fn headless_chromium() {
     // Its own sandbox needs a nested user namespace.
-    let chromium = "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --dump-dom";
+    let chromium =
+        "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --dump-dom";
     reads_the_repository(&World::new(), &format!("{chromium} {URL}"));
 }
 
@@ -83,14 +84,20 @@ fn pip_installs_from_an_index() {
     let world = World::new();
     world.write("../wheel/tiny.py", "print('tiny works')");
     world.write("../wheel/tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n");
-    world.write("../wheel/tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n");
+    world.write(
+        "../wheel/tiny-1.dist-info/WHEEL",
+        "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    );
     world.write("../wheel/tiny-1.dist-info/RECORD", "");
     world.shell("cd ../wheel; python3 -m zipfile --create ../package *").succeeds();
     serve_package(&world, "/tiny-1-py3-none-any.whl");
     let page = Script::on("GET /simple/tiny/").host(INDEX).header("content-type", "text/html");
     world.script(page.body("<a href='/tiny-1-py3-none-any.whl'>tiny</a>"));
     let install = format!("python3 -m venv env; env/bin/pip install --index-url https://{INDEX}/simple tiny");
-    world.run(&format!("--host {INDEX}"), &format!("{install}; env/bin/python -m tiny")).succeeds().prints("tiny works");
+    world
+        .run(&format!("--host {INDEX}"), &format!("{install}; env/bin/python -m tiny"))
+        .succeeds()
+        .prints("tiny works");
 }
 
 #[test]
@@ -101,10 +108,27 @@ fn npm_installs_from_a_registry() {
     world.write("../source/package/index.js", "console.log('tiny works')");
     world.shell("tar -C ../source -czf ../package package").succeeds();
     serve_package(&world, "/tiny.tgz");
-    let versions = json!({ "name": "tiny", "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": manifest } });
+    let versions =
+        json!({ "name": "tiny", "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": manifest } });
     world.script(Script::on("GET /tiny").host(INDEX).json(versions));
-    let install = format!("npm install --no-audit --registry https://{INDEX} tiny; node -e 'require(\"tiny\")'");
+    let install =
+        format!("npm install --no-audit --registry https://{INDEX} tiny; node -e 'require(\"tiny\")'");
     world.run(&format!("--host {INDEX}"), &install).succeeds().prints("tiny works");
+}
+
+#[test]
+fn the_example_policies_are_valid_and_the_script_runs() {
+    let world = World::new();
+    for entry in std::fs::read_dir(sandbox_tests::locations::project().join("examples/agents")).unwrap() {
+        let file = entry.unwrap().path();
+        world.write(file.file_name().unwrap(), std::fs::read(&file).unwrap());
+    }
+    world.shell("for policy in *.toml; do sandbox policy check --policy $policy; done").succeeds();
+    world
+        .run("--policy script.toml", "python3 unlabelled.py acme/app")
+        .succeeds()
+        .prints("#")
+        .complains(" 0 refused");
 }
 
 #[track_caller]

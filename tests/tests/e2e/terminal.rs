@@ -39,13 +39,16 @@ fn ctrl_z_suspends_and_fg_resumes() {
     let world = World::new();
     let terminal = world.terminal();
     for (rest, run) in [("", "plain"), ("| cat", "piped")] {
-        terminal.enter(&format!("clear; sandbox run -- sh -c 'echo {run} $?; read line; echo got $line' {rest}"));
+        terminal
+            .enter(&format!("clear; sandbox run -- sh -c 'echo {run} $?; read line; echo got $line' {rest}"));
         terminal.wait_for(&format!("{run} 0"));
         terminal.press("C-z");
         terminal.wait_for("Stopped");
         terminal.enter("echo outer $((6 * 7)); fg");
         terminal.wait_for("outer 42");
-        eventually("the job in front", || terminal.tmux(&["display", "-p", "#{pane_current_command}"]) == "sandbox\n");
+        eventually("the job in front", || {
+            terminal.tmux(&["display", "-p", "#{pane_current_command}"]) == "sandbox\n"
+        });
         terminal.enter("typed");
         terminal.wait_for("got typed");
         terminal.wait_for("sandbox: receipts:");
@@ -69,7 +72,7 @@ fn a_full_screen_program_draws_reads_keys_and_follows_the_window() {
     let world = World::new();
     world.write("screen.py", FULL_SCREEN);
     let terminal = world.terminal();
-    terminal.enter("TERM=xterm TERMINFO=/lib/terminfo sandbox run -- python3 screen.py");
+    terminal.enter("TERM=xterm TERMINFO=~/../tools/share/terminfo sandbox run -- python3 screen.py");
     terminal.wait_for("120x40 start");
     terminal.press("Up");
     terminal.wait_for("120x40 KEY_UP");

@@ -135,7 +135,7 @@ pub fn import_stash(view: &View, refs: &Refs, host: &Host, keeper: &mut Keeper) 
 pub fn whole_histories<'i>(host: &Host, mut ids: BTreeSet<&'i str>) -> BTreeSet<&'i str> {
     let are_whole = |input: String| {
         let walk =
-            ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all"];
+            ["rev-list", "--objects", "--quiet", "--exclude-promisor-objects", "--stdin", "--not", "--all"];
         host.git(&walk).text(input).is_ok()
     };
     if !ids.is_empty() && !are_whole(ids.iter().flat_map(|id| [id, "\n"]).collect()) {
