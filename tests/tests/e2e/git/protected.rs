@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{CODER, Checkout, WORKFLOW, colleague};
 
-const PUSH: &str = "git push --force origin HEAD:agent/x";
+const PUSH: &str = "git push --force origin HEAD:refs/heads/agent/x";
 
 #[test]
 fn no_commit_of_a_push_may_touch_one() {

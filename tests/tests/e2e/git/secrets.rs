@@ -4,7 +4,7 @@ use sandbox_tests::{TOKEN, World};
 
 use super::{CODER, Checkout, colleague, key};
 
-const PUSH: &str = "git push --force origin HEAD:agent/x";
+const PUSH: &str = "git push --force origin HEAD:refs/heads/agent/x";
 
 #[test]
 fn a_key_anywhere_in_a_push_is_refused_by_kind_and_place() {
