@@ -32,6 +32,9 @@ struct Included {
     path: Vec<String>,
 }
 
+/// The leaves under each hash of a path, and the tree that is being built of them.
+type Subtrees = Vec<(Range<u64>, Tree)>;
+
 /// What a sound proof shows.
 #[derive(Debug)]
 pub struct Proven {
@@ -59,7 +62,7 @@ impl Proof {
         }
 
         let empty = |range| (range, Tree::default());
-        let mut paths: Vec<Vec<(Range<u64>, Tree)>> = wanted
+        let mut paths: Vec<Subtrees> = wanted
             .iter()
             .map(|(seq, _)| merkle::siblings(seq - 1, size).into_iter().map(empty).collect())
             .collect();
@@ -68,7 +71,7 @@ impl Proof {
             let subtrees = paths.iter_mut().flatten().filter(|(range, _)| range.contains(&(seq - 1)));
             subtrees.for_each(|(_, tree)| tree.push(leaf));
         })?;
-        let include = |((_, line), path): ((u64, String), Vec<(Range<u64>, Tree)>)| Included {
+        let include = |((_, line), path): ((u64, String), Subtrees)| Included {
             line,
             path: path.iter().map(|(_, tree)| BASE64_STANDARD.encode(tree.root())).collect(),
         };
