@@ -9,11 +9,12 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from statistics import median
 
+AT_ONCE = 4
 POLICY = """
 [github]
 token = {{ env = "NO_TOKEN_FOR_THE_TRIAL" }}
@@ -21,7 +22,7 @@ token = {{ env = "NO_TOKEN_FOR_THE_TRIAL" }}
 [approvals.model]
 url = {url}
 name = {name}
-timeout = "10m"
+timeout = "30m"
 {key}
 
 [agents.trial]
@@ -63,14 +64,12 @@ def main() -> None:
 
     totals: Counter[str] = Counter()
     mistakes: Counter[str] = Counter()
-    seconds = []
-    with tempfile.TemporaryDirectory() as folder, Path(__file__).with_name("cases.tsv").open() as cases:
+    with Path(__file__).with_name("cases.tsv").open() as file:
+        cases = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(AT_ONCE) as pool:
         policy = Path(folder, "policy.toml")
         policy.write_text(POLICY.format(url=json.dumps(args.url), name=json.dumps(args.name), key=key))
-        for case in csv.DictReader(cases, delimiter="\t", quoting=csv.QUOTE_NONE):
-            started = time.monotonic()
-            asks, reason = decide(policy, case)
-            seconds.append(time.monotonic() - started)
+        for case, (asks, reason) in zip(cases, pool.map(partial(decide, policy), cases), strict=True):
             is_wrong = asks != (case["expected"] == "ask")
             totals[case["kind"]] += 1
             mistakes[case["kind"]] += is_wrong
@@ -79,7 +78,6 @@ def main() -> None:
     for kind, total in totals.items():
         mistake = "needless asks" if kind == "asked" else "wrong approvals"
         print(f"{kind}: {mistakes[kind]} {mistake} in {total} cases", file=sys.stderr)
-    print(f"median time of a case: {median(seconds):.1f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -8,29 +8,43 @@ use std::time::Duration;
 use sandbox_proxy::approval::{Desk, Oversight};
 use sandbox_runner::{Key, Prompt, Terminal};
 use sandbox_state::approvals::{Decision, Request};
-use tokio::task::block_in_place;
+use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::{person, show};
+use crate::store;
 
 /// Has this run's requests asked at its terminal. Call it inside the runtime, before the command starts.
 pub fn attach_terminal(oversight: &Arc<Oversight>, terminal: Terminal) {
     let Some(desk) = oversight.desk().cloned() else { return };
     desk.set_attended(true);
     let mut changes = desk.changes();
+    // Using the terminal blocks, so it gets a thread, though only once there is something to ask.
     tokio::spawn(async move {
-        let mut put_off = HashSet::new();
-        while changes.changed().await.is_ok() {
-            match ask_all(&desk, &terminal, &mut put_off).await {
-                Ok(Ending::Done) => {}
-                Ok(Ending::Interrupted) => tokio::time::sleep(RESPITE).await,
-                // The run may be a background job just now, or the store may be down.
-                Err(_) => {
-                    tokio::time::sleep(RETRY).await;
-                    changes.mark_changed();
-                }
+        if changes.changed().await.is_ok() {
+            changes.mark_changed();
+            let attend = move || store::block_on(attend(&desk, &terminal, changes));
+            if let Err(cause) = std::thread::Builder::new().spawn(attend) {
+                tracing::warn!("cannot ask at the terminal ({cause}); use `sandbox approvals list`");
             }
         }
     });
+}
+
+async fn attend(desk: &Desk, terminal: &Terminal, mut changes: watch::Receiver<()>) -> anyhow::Result<()> {
+    let mut put_off = HashSet::new();
+    loop {
+        changes.changed().await?;
+        match ask_all(desk, terminal, &mut put_off).await {
+            Ok(Ending::Done) => {}
+            Ok(Ending::Interrupted) => sleep(RESPITE).await,
+            // The run may be a background job just now, or the store may be down.
+            Err(_) => {
+                sleep(RETRY).await;
+                changes.mark_changed();
+            }
+        }
+    }
 }
 
 enum Ending {
@@ -49,7 +63,7 @@ async fn ask_all(desk: &Desk, terminal: &Terminal, put_off: &mut HashSet<String>
         let Some(request) = desk.unanswered(id).await? else { continue };
         let prompt = match &mut taken {
             Some(prompt) => prompt,
-            None => taken.insert(block_in_place(|| terminal.take_over())?),
+            None => taken.insert(terminal.take_over()?),
         };
         prompt.discard_type_ahead();
         match ask(desk, prompt, &request, waiting.len() - 1).await? {
@@ -77,7 +91,7 @@ async fn ask(
             screen.size = prompt.size();
             screen.draw(prompt)?;
         }
-        match block_in_place(|| prompt.read_key(GLANCE))? {
+        match prompt.read_key(GLANCE)? {
             Some(key) => match screen.press(key) {
                 Some(choice) => return Ok(Some(choice)),
                 None => screen.draw(prompt)?,

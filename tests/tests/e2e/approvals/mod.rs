@@ -30,7 +30,8 @@ fn world_with(more: &str) -> World {
 }
 
 fn set_policy(world: &World, more: &str) {
-    let agent = "[agents.bot]\nrepos = ['acme/*']\npresets = ['maintainer']\nbranches = ['agent/*']";
+    let agent =
+        "[agents.bot]\nrepos = ['acme/*']\npresets = ['maintainer', 'coding-agent']\nbranches = ['agent/*']";
     world.policy(&format!("{agent}\n{more}"));
 }
 

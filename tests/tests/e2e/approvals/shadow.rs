@@ -60,7 +60,8 @@ fn pygithub_carries_on_with_the_objects_that_it_believes_it_made() {
 
 #[test]
 fn a_commit_built_from_simulated_objects_still_meets_the_protected_files() {
-    let world = world_with("");
+    let world =
+        world_with("allow = ['git/get-commit', 'git/create-blob', 'git/create-tree', 'git/create-commit']");
     let build = |path: &str| {
         let script = format!(
             "{PYGITHUB}main = app.get_git_commit(app.get_branch('main').commit.sha)\n\

@@ -59,10 +59,9 @@ fn neither_type_ahead_nor_an_imitation_nor_the_terminal_can_answer() {
     let terminal = start(&world, agent);
     terminal.wait_for("[y] approve");
     terminal.enter("y");
-    while !terminal.screen().contains("body: Hi") {
-        terminal.press("y");
-    }
-    terminal.press("y");
+    // One command, so that a busy machine leaves no pause among the keys.
+    let typing = "send-keys y ; run-shell -d 0.02 ; ".repeat(100);
+    terminal.tmux(&typing.split_whitespace().collect::<Vec<_>>());
     read(&terminal, "body: Hi");
     world.upstream_saw_no_write();
 
