@@ -1,5 +1,6 @@
 //! Project tasks, run as `cargo xtask TASK`.
 
+mod bench;
 mod catalogue;
 mod demo;
 mod dist;
@@ -20,6 +21,8 @@ enum Task {
     Demo,
     /// Run every test (needs root)
     Test(test::Args),
+    /// Time sandbox beside its peers (needs root)
+    Bench(bench::Args),
     /// Fetch the pinned Python, Node, gh and other tools that the tests use
     Tools,
     /// Build a static binary, an archive and a .deb in target/dist, and try both
@@ -34,6 +37,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(args),
+        Task::Bench(args) => bench::run(args),
         Task::Tools => tools::fetch().map(drop),
         Task::Dist => dist::run(),
         Task::Ebpf(args) => ebpf::run(args),

@@ -89,6 +89,7 @@ impl Wire {
             .timer(TokioTimer::new())
             .header_read_timeout(HEADER_TIME)
             .max_buf_size(BUFFER)
+            .max_header_size(BUFFER)
             .serve_connection(
                 TokioIo::new(stream),
                 service_fn(|request| self.call(&handler, &presence, request)),

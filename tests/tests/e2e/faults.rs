@@ -9,13 +9,8 @@ const FLAGS: &str = "--repo acme/app --preset issue-triage --approval skip";
 const COMMENTS: &str = "/repos/acme/app/issues/1/comments";
 
 /// The most memory that the runner has used, in MiB.
-pub fn peak_memory(agent: &Agent) -> u64 {
-    memory(agent, "VmHWM:")
-}
-
-fn memory(agent: &Agent, field: &str) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", agent.process.pid())).unwrap();
-    status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+fn peak_memory(agent: &Agent) -> u64 {
+    agent.process.memory("VmHWM") >> 10
 }
 
 fn python(world: &World, agent: &mut Agent, script: &str) -> String {
@@ -141,10 +136,10 @@ fn floods_of_names_and_refusals_take_bounded_memory_and_disk() {
     let mut agent = world.agent(FLAGS);
     agent.get("/user").has_status(200);
     python(&world, &mut agent, "for number in range(20000): socket.gethostbyname(f'{number}.example.com')");
-    let before = memory(&agent, "RssAnon:");
+    let before = agent.process.memory("RssAnon");
     agent.shell("curl -s 'https://api.github.com/emojis?n=[1-10000]' >/dev/null").succeeds();
     agent.get("/user").has_status(200);
-    assert!(memory(&agent, "RssAnon:") < before + 5);
+    assert!(agent.process.memory("RssAnon") < before + 5000);
     agent.finish().complains("10,000");
     assert!(fs::metadata(&world.logs()[0]).unwrap().len() < 2 << 20);
     world.sandbox("receipts verify").arg(&world.logs()[0]).output().succeeds();

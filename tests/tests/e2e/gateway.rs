@@ -167,7 +167,10 @@ fn three_gateways_on_valkey_act_as_one() {
     assert_eq!(everywhere(&a, COMMENT).matches("201 Created").count(), 1);
     assert_eq!(world.upstream_writes().len(), 1);
 
-    assert_eq!(everywhere(&a, "-Z /user?n=[1-100]").matches("\"login\"").count(), 199, "the comment was the first of 200");
+    let used = world.sandbox("agents list --json").output().json_lines()[0].clone();
+    assert_eq!(used["calls_in_last_hour"], 1, "{used}");
+    everywhere(&a, "-Z /user?n=[1-100]");
+    assert_eq!(world.upstream_calls().iter().filter(|call| call.starts_with("GET /user")).count(), 199);
     assert_eq!(everywhere(&b, "/user").matches("200 OK").count(), 3);
     world.sandbox("agents revoke b").output().succeeds();
     assert_eq!(everywhere(&b, "/user").matches("x-sandbox-refusal: foreign-credential").count(), 3);

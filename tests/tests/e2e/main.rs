@@ -23,3 +23,4 @@ mod guardrails;
 mod forbidden;
 mod faults;
 mod gateway;
+mod presets;

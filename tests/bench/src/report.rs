@@ -1,0 +1,85 @@
+//! Takes turns, and prints ratios with their spread. Only figures of one round are compared with each other.
+
+use std::fmt::Write;
+
+/// A table in Markdown, printed as it is measured.
+pub struct Report {
+    rounds: usize,
+    only: Option<String>,
+    medians: Vec<(String, String, f64)>,
+}
+
+/// A name, and a way to take one sample.
+pub type Entrant<'a> = (&'a str, Box<dyn Fn() -> f64 + 'a>);
+
+pub fn entrant<'a>(name: &'a str, sample: impl Fn() -> f64 + 'a) -> Entrant<'a> {
+    (name, Box::new(sample))
+}
+
+impl Report {
+    pub fn begin(rounds: usize, only: Option<String>) -> Self {
+        println!("| measure | entrant | median | first ÷ this (least to most) |\n|---|---|--:|--:|");
+        Self { rounds, only, medians: Vec::new() }
+    }
+
+    pub fn wants(&self, measure: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| only.split(',').any(|text| measure.contains(text)))
+    }
+
+    /// Compares the first entrant with each of the others.
+    pub fn compare(&mut self, measure: &str, entrants: &[Entrant<'_>]) {
+        if !self.wants(measure) {
+            return;
+        }
+        let round = |_| entrants.iter().map(|(_, sample)| sample()).collect();
+        let rounds: Vec<Vec<f64>> = (0..self.rounds).map(round).collect();
+        for (index, (name, _)) in entrants.iter().enumerate() {
+            let [_, median, _] = spread(rounds.iter().map(|round| round[index]));
+            let [least, ratio, most] = spread(rounds.iter().map(|round| round[0] / round[index]));
+            let (label, ratio) = if index == 0 { (measure, String::new()) } else { ("", format!("{ratio:.2} ({least:.2} to {most:.2})")) };
+            println!("| {label} | {name} | {} | {ratio} |", rounded(median));
+            self.medians.push((measure.into(), (*name).into(), median));
+        }
+    }
+
+    /// A figure that is taken once.
+    pub fn note(&self, measure: &str, figure: impl FnOnce() -> f64) {
+        if self.wants(measure) {
+            println!("| {measure} | sandbox | {} | |", rounded(figure()));
+        }
+    }
+
+    /// One measure as bars, in SVG.
+    pub fn chart(&self, measure: &str) -> String {
+        let mut bars: Vec<_> = self.medians.iter().filter(|(own, ..)| own == measure).collect();
+        bars.sort_by(|one, other| other.2.total_cmp(&one.2));
+        let height = 44 + 28 * bars.len();
+        let mut svg = format!(
+            "<svg xmlns='http://www.w3.org/2000/svg' width='680' height='{height}' font-family='sans-serif' font-size='14'>\n\
+             <rect width='680' height='{height}' fill='white'/>\n<text x='12' y='22' font-weight='bold'>{measure}</text>\n"
+        );
+        for (row, (_, name, median)) in bars.iter().enumerate() {
+            let (top, width) = (36 + 28 * row, (median / bars[0].2 * 440.0).round());
+            let (baseline, colour) = (top + 15, if name == "sandbox" { "#0969da" } else { "#afb8c1" });
+            let _ = writeln!(
+                svg,
+                "<text x='150' y='{baseline}' text-anchor='end'>{name}</text><rect x='160' y='{top}' width='{width}' height='20' fill='{colour}'/>\
+                 <text x='{}' y='{baseline}'>{}</text>",
+                168.0 + width,
+                rounded(*median)
+            );
+        }
+        svg + "</svg>\n"
+    }
+}
+
+fn spread(samples: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut samples: Vec<f64> = samples.collect();
+    samples.sort_by(f64::total_cmp);
+    [samples[0], samples[samples.len() / 2], samples[samples.len() - 1]]
+}
+
+fn rounded(figure: f64) -> String {
+    let decimals = [100.0, 10.0, 1.0].iter().filter(|&&bound| figure < bound).count();
+    format!("{figure:.decimals$}")
+}
