@@ -99,7 +99,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let (authority, credential, secrets) =
         (Authority::generate()?, new_credential(), Secrets::of(live.starting()));
-    let mut environment = Environment::inherit(&agent.env, &secrets);
+    world::redact_settings(&mut layout, &secrets);
+let mut environment = Environment::inherit(&agent.env, &secrets);
     environment.set("PWD", &directory);
     world::introduce(&mut environment, &credential, &settings, &layout);
     let attached = world::attach_keys(&agent, &mut environment)?;

@@ -35,14 +35,16 @@ pub fn install(authority: &[u8], layout: &mut Layout, environment: &mut Environm
 }
 
 /// The authorities that the user added, such as a company's. Tunnelled hosts may need them.
-fn users_own(system_bundles: &[PathBuf], layout: &Layout) -> Vec<Vec<u8>> {
+fn users_own(system_bundles: &[PathBuf], layout: &mut Layout) -> Vec<Vec<u8>> {
     let named = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
     let mut files: Vec<_> =
         named.iter().filter_map(|name| layout.resolve(env::var_os(name)?.as_ref()).ok()).collect();
     files.retain(|file| !system_bundles.contains(file) && file.is_file());
     files.sort();
     files.dedup();
-    // Only the certificates: such a file may hold a private key too.
+    // The proxy trusts what one of them holds.
+files.iter().for_each(|file| layout.freeze(file));
+// Only the certificates: such a file may hold a private key too.
     files.iter().filter_map(|file| fs::read(file).ok()).flat_map(|text| certificates(&text)).collect()
 }
 

@@ -1,15 +1,15 @@
 //! Plans the world inside from the policy: files, variables and trust.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use sandbox_github::{Hosts, Service};
 use sandbox_policies::{Agent, Live, SecretSource, Settings};
 use sandbox_proxy::token::secret_path;
 use sandbox_proxy::{AttachedKey, new_credential};
 
-use super::environment::Environment;
+use super::environment::{Environment, Secrets};
 use super::layout::{Home, Layout, real_path};
 use super::{Args, actions, create_private_folder, git, remark};
 use crate::paths;
@@ -39,22 +39,55 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
         }
         layout.forbid(&folder, what)?;
     }
+    // It may be a link into the workspace, and the next run may use it though this one does not.
+    layout.freeze(&layout.resolve(&paths::default_policy()?)?);
     for source in live.starting().settings.secret_sources() {
-        if let SecretSource::File(file) = source {
-            let file = secret_path(file);
-            if layout.is_visible(&real_path(&file)) {
-                remark(format_args!(
-                    "{} is hidden, but a new version of it would show for a moment: keep it outside the shared folders",
-                    file.display()
-                ));
-            }
-            layout.forbid(&file, "a file that holds a credential")?;
-        }
+        hide_source(source, &mut layout)?;
     }
     for file in args.receipts.iter().chain(&args.oversight.defer) {
         layout.check_output(file)?;
     }
     Ok((layout, start))
+}
+
+fn hide_source(source: &SecretSource, layout: &mut Layout) -> anyhow::Result<()> {
+    match source {
+        SecretSource::Env(_) => {}
+        // Such as the file of `cat FILE`.
+        SecretSource::Command(words) => {
+            let named = words.iter().skip(1).filter(|word| word.starts_with(['/', '~'])).map(|word| secret_path(word));
+            named.filter(|file| file.is_file()).for_each(|file| layout.hide(&file));
+        }
+        SecretSource::File(typed) => {
+            let file = layout.resolve(&secret_path(typed))?;
+            if layout.is_visible(&file) {
+                let name = file.display();
+                ensure!(file.exists(), "{name} does not exist, and could not be hidden if it came to");
+                remark(format_args!("{name} is hidden, but a new version of it would show for a moment: keep it outside the shared folders"));
+            }
+            layout.forbid(&file, "a file that holds a credential")?;
+        }
+    }
+    Ok(())
+}
+
+/// Blanks out the credentials in the files where projects keep their variables, as those in variables are withheld.
+pub fn redact_settings(layout: &mut Layout, secrets: &Secrets) {
+    let Some(workspace) = layout.workspace().map(Path::to_owned) else { return };
+    for name in SETTINGS_FILES {
+        let Ok(file) = layout.resolve(&workspace.join(name)) else { continue };
+        let is_small = fs::metadata(&file).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_SETTINGS);
+        if !is_small || !layout.is_visible(&file) || layout.is_shared_by_name(&file) {
+            continue;
+        }
+        let Ok(bytes) = fs::read(&file) else { continue };
+        let text = String::from_utf8_lossy(&bytes);
+        let redacted = secrets.redact(&text);
+        if redacted != text {
+            remark(format_args!("{name} holds a credential, which is blanked out inside (`--read {name}` shows it)"));
+            layout.replace(&file, redacted);
+        }
+    }
 }
 
 /// Keeps the agent from a file that the run writes. It must exist for that, and is made empty if need be.
@@ -101,3 +134,6 @@ pub fn attach_keys(agent: &Agent, environment: &mut Environment) -> anyhow::Resu
     }
     Ok(keys)
 }
+
+const SETTINGS_FILES: &[&str] = &[".env", ".env.local", ".envrc", ".npmrc", ".netrc", ".git-credentials"];
+const LARGEST_SETTINGS: u64 = 1 << 20;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use nix::unistd::gethostname;
 
-use crate::network::GATEWAY;
+use crate::network::RESOLVER;
 use crate::{Access, Mount, MountKind};
 
 /// Adds what every sandbox has. A folder comes before what lies in it, and no target comes twice.
@@ -67,7 +67,7 @@ fn private_folders() -> impl Iterator<Item = Mount> {
 fn name_service() -> impl Iterator<Item = Mount> {
     let host = gethostname().unwrap_or_default();
     let files = [
-        ("/etc/resolv.conf", format!("nameserver {GATEWAY}\n")),
+        ("/etc/resolv.conf", format!("nameserver {RESOLVER}\n")),
         ("/etc/hosts", format!("127.0.0.1 localhost {}\n::1 localhost ip6-localhost\n", host.display())),
         ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
     ];

@@ -4,10 +4,12 @@ use std::fs::File;
 use std::net::{SocketAddrV4, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 
+use netlink_bindings::rt_addr::{self, Ifaddrmsg};
+use netlink_bindings::rt_link::{self, Ifinfomsg};
+use netlink_socket2::NetlinkSocket;
 use nix::sys::socket::{Backlog, listen, setsockopt, sockopt};
 
-use super::netlink::{Message, Netlink};
-use super::{GATEWAY, LISTENER, PREFIX_LENGTH};
+use super::{OWN_ADDRESS, RESOLVER, LISTENER, PREFIX_LENGTH};
 use crate::error::{During, Result, no_namespaces};
 
 /// Brings loopback up with the range on it. Returns the listener, the DNS socket and the namespace.
@@ -16,7 +18,7 @@ pub fn open() -> Result<[OwnedFd; 3]> {
     let listener = listen_on(LISTENER)?;
     // tproxy hands connections only to a socket that has this set.
     setsockopt(&listener, sockopt::IpTransparent, &true).during("make the listener transparent")?;
-    let dns = UdpSocket::bind((GATEWAY, 53)).during("open the sandbox's DNS port")?;
+    let dns = UdpSocket::bind((RESOLVER, 53)).during("open the sandbox's DNS port")?;
     let namespace = File::open("/proc/self/ns/net").during("open the network namespace")?;
     Ok([listener.into(), dns.into(), namespace.into()])
 }
@@ -30,16 +32,17 @@ pub fn listen_on(address: SocketAddrV4) -> Result<TcpListener> {
 }
 
 fn configure_loopback() -> std::io::Result<()> {
-    let up = libc::IFF_UP.to_ne_bytes();
-    // struct ifinfomsg: family and type, index, flags, and the flags to change.
-    let link = Message::new(libc::RTM_SETLINK, 0, [[0; 4], LOOPBACK, up, up].as_flattened());
-    // struct ifaddrmsg: family, prefix length, flags and scope, then the index. On loopback, an address
-    // makes its whole prefix local.
-    let header = [[libc::AF_INET as u8, PREFIX_LENGTH, 0, libc::RT_SCOPE_UNIVERSE], LOOPBACK];
-    let address = Message::new(libc::RTM_NEWADDR, libc::NLM_F_CREATE, header.as_flattened())
-        .with(libc::IFA_LOCAL, GATEWAY.octets());
-    Netlink::open(None)?.request(&[link.acknowledged(), address.acknowledged()])
+    let mut socket = NetlinkSocket::new();
+    let up = libc::IFF_UP as u32;
+    let link = Ifinfomsg { ifi_index: LOOPBACK.into(), ifi_flags: up, ifi_change: up, ..Ifinfomsg::new() };
+    socket.request(&rt_link::Request::new().op_setlink_do(&link))?.recv_ack()?;
+
+    // On loopback, an address makes its whole prefix local.
+    let prefix = Ifaddrmsg { ifa_family: libc::AF_INET as u8, ifa_prefixlen: PREFIX_LENGTH, ifa_index: LOOPBACK.into(), ..Ifaddrmsg::new() };
+    let mut address = rt_addr::Request::new().set_create().op_newaddr_do(&prefix);
+    address.encode().push_local(OWN_ADDRESS.into());
+    Ok(socket.request(&address)?.recv_ack()?)
 }
 
-/// Loopback has index 1 in every namespace.
-const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
+/// Loopback has this index in every namespace.
+const LOOPBACK: u8 = 1;

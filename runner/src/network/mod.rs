@@ -4,7 +4,7 @@ mod dialer;
 mod ebpf;
 pub mod inside;
 pub mod netfilter;
-mod netlink;
+
 
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
 use std::thread::JoinHandle;
@@ -100,8 +100,10 @@ impl Fence {
 /// The first address of 198.18.0.0/15, which is set aside for benchmarks and so is no real host's.
 const RANGE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
 const PREFIX_LENGTH: u8 = 15;
-/// The resolver's address, and the source of connections to the range.
-pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+/// Where clients look even if they find no `resolv.conf`.
+pub const RESOLVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
+/// The source of connections to the range.
+const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 /// On a port that no server of the command's would want.
-const LISTENER: SocketAddrV4 = SocketAddrV4::new(GATEWAY, 1);
+const LISTENER: SocketAddrV4 = SocketAddrV4::new(OWN_ADDRESS, 1);
 const PROBE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(198, 19, 255, 254), 9);

@@ -8,96 +8,91 @@
 //!     }
 //! }
 //! ```
-//!
-//! The numbers of attributes are those of `linux/netfilter/nf_tables.h`.
 
-use rustix::net::netlink::NETFILTER;
+use std::ffi::CStr;
+use std::io;
 
-use super::netlink::{Message, Netlink, attribute};
+use netlink_bindings::nftables::{Chained, CmpOps, Nfgenmsg, PayloadBase, PushExprListAttrs, Registers};
+use netlink_bindings::utils::Pusher;
+use netlink_socket2::NetlinkSocket;
+
 use super::{LISTENER, PREFIX_LENGTH, RANGE};
 use crate::error::{During, Result};
 
 /// Installs the rule in this process's network namespace. Keep the socket: closing it soon after a change makes
 /// the kernel wait for a grace period.
-pub fn install() -> Result<Netlink> {
-    let install = || {
-        let socket = Netlink::open(Some(NETFILTER))?;
-        let (begin, end) = (batch(libc::NFNL_MSG_BATCH_BEGIN), batch(libc::NFNL_MSG_BATCH_END));
-        socket.request(&[begin, table(), chain(), rule(), end]).map(|()| socket)
-    };
-    install().during("add the netfilter rule").map_err(|error| {
+pub fn install() -> Result<NetlinkSocket> {
+    let mut socket = NetlinkSocket::new();
+    transact(&mut socket).during("add the netfilter rule").map_err(|error| {
         error.with_fix("load the kernel's modules with `sudo modprobe nft_tproxy`, or use `--enforcer auto`")
-    })
+    })?;
+    Ok(socket)
 }
 
-fn table() -> Message {
-    const NAME: u16 = 1;
-    create(libc::NFT_MSG_NEWTABLE).with(NAME, TABLE_NAME)
+fn transact(socket: &mut NetlinkSocket) -> io::Result<()> {
+    let ipv4 = Nfgenmsg { nfgen_family: libc::NFPROTO_IPV4 as u8, ..Nfgenmsg::new() };
+    let mut edge = Nfgenmsg::new();
+    edge.set_res_id(libc::NFNL_SUBSYS_NFTABLES as u16);
+
+    let mut batch = Chained::new(socket.reserve_seq(8));
+    batch.request().op_batch_begin_do(&edge);
+    batch.request().set_create().op_newtable_do(&ipv4).encode().push_name(TABLE);
+    batch
+        .request()
+        .set_create()
+        .op_newchain_do(&ipv4)
+        .encode()
+        .push_table(TABLE)
+        .push_name(CHAIN)
+        .push_type(c"filter")
+        .nested_hook()
+        .push_num(libc::NF_INET_PRE_ROUTING as u32)
+        .push_priority(libc::NF_IP_PRI_MANGLE);
+    steer(batch.request().set_create().op_newrule_do(&ipv4).encode().push_table(TABLE).push_chain(CHAIN).nested_expressions());
+    batch.request().op_batch_end_do(&edge);
+    Ok(socket.request_chained(&batch.finalize())?.recv_all()?)
 }
 
-fn chain() -> Message {
-    const TABLE: u16 = 1;
-    const NAME: u16 = 3;
-    const HOOK: u16 = 4;
-    const TYPE: u16 = 7;
-    let hook = numbered([number(libc::NF_INET_PRE_ROUTING), number(libc::NF_IP_PRI_MANGLE)]);
-    let chain = create(libc::NFT_MSG_NEWCHAIN).with(TABLE, TABLE_NAME).with(NAME, CHAIN_NAME);
-    chain.with(HOOK, hook).with(TYPE, "filter\0")
+fn steer<P: Pusher>(rule: Rule<P>) {
+    const DESTINATION_OFFSET: u32 = 16;
+    const PROTOCOL_OFFSET: u32 = 9;
+    let rule = load(rule, DESTINATION_OFFSET, 4);
+    let rule = keep_bits(rule, u32::MAX << (32 - PREFIX_LENGTH));
+    let rule = require(rule, &RANGE.octets());
+    let rule = load(rule, PROTOCOL_OFFSET, 1);
+    let rule = require(rule, &[libc::IPPROTO_TCP as u8]);
+    let rule = set(rule, FIRST, &LISTENER.ip().octets());
+    let rule = set(rule, SECOND, &LISTENER.port().to_be_bytes());
+    let tproxy = rule.nested_elem().nested_data_tproxy();
+    tproxy.push_family(libc::NFPROTO_IPV4 as u32).push_reg_addr(FIRST).push_reg_port(SECOND);
 }
 
-fn rule() -> Message {
-    const TABLE: u16 = 1;
-    const CHAIN: u16 = 2;
-    const EXPRESSIONS: u16 = 4;
-    const DESTINATION_OFFSET: i32 = 16;
-    const PROTOCOL_OFFSET: i32 = 9;
-    let (first, second) = (|| number(libc::NFT_REG_1), || number(libc::NFT_REG_2));
-    let load = |offset, length| {
-        let header = number(libc::NFT_PAYLOAD_NETWORK_HEADER);
-        expression("payload\0", [first(), header, number(offset), number(length)])
-    };
-    let equals = |value: &[u8]| expression("cmp\0", [first(), number(libc::NFT_CMP_EQ), data(value)]);
-    let mask = (u32::MAX << (32 - PREFIX_LENGTH)).to_be_bytes();
-    let expressions = [
-        load(DESTINATION_OFFSET, 4),
-        expression("bitwise\0", [first(), first(), number(4), data(&mask), data(&[0; 4])]),
-        equals(&RANGE.octets()),
-        load(PROTOCOL_OFFSET, 1),
-        equals(&[libc::IPPROTO_TCP as u8]),
-        expression("immediate\0", [first(), data(&LISTENER.ip().octets())]),
-        expression("immediate\0", [second(), data(&LISTENER.port().to_be_bytes())]),
-        expression("tproxy\0", [number(libc::NFPROTO_IPV4), first(), second()]),
-    ];
-    let rule = create(libc::NFT_MSG_NEWRULE).with(TABLE, TABLE_NAME).with(CHAIN, CHAIN_NAME);
-    rule.with(EXPRESSIONS, expressions.concat())
+/// Loads a field of the IP header into the first register.
+fn load<P: Pusher>(rule: Rule<P>, offset: u32, length: u32) -> Rule<P> {
+    let payload = rule.nested_elem().nested_data_payload().push_dreg(FIRST);
+    payload.push_base(PayloadBase::NetworkHeader as u32).push_offset(offset).push_len(length).end_nested().end_nested()
 }
 
-fn create(what: libc::c_int) -> Message {
-    let kind = (libc::NFNL_SUBSYS_NFTABLES << 8 | what) as u16;
-    Message::new(kind, libc::NLM_F_CREATE, &[libc::NFPROTO_IPV4 as u8, 0, 0, 0]).acknowledged()
+fn keep_bits<P: Pusher>(rule: Rule<P>, mask: u32) -> Rule<P> {
+    let bitwise = rule.nested_elem().nested_data_bitwise().push_sreg(FIRST).push_dreg(FIRST).push_len(4);
+    let bitwise = bitwise.nested_mask().push_value(&mask.to_be_bytes()).end_nested();
+    bitwise.nested_xor().push_value(&[0; 4]).end_nested().end_nested().end_nested()
 }
 
-fn batch(edge: libc::c_int) -> Message {
-    Message::new(edge as u16, 0, &[0, 0, 0, libc::NFNL_SUBSYS_NFTABLES as u8])
+/// Ends the rule unless the first register holds `value`.
+fn require<P: Pusher>(rule: Rule<P>, value: &[u8]) -> Rule<P> {
+    let comparison = rule.nested_elem().nested_data_cmp().push_sreg(FIRST).push_op(CmpOps::Eq as u32);
+    comparison.nested_data().push_value(value).end_nested().end_nested().end_nested()
 }
 
-/// One element of a rule's list. Each kind of expression numbers its operands from 1.
-fn expression<const N: usize>(name: &str, operands: [Vec<u8>; N]) -> Vec<u8> {
-    numbered([numbered([name.into(), numbered(operands)])])
+fn set<P: Pusher>(rule: Rule<P>, register: u32, value: &[u8]) -> Rule<P> {
+    let immediate = rule.nested_elem().nested_data_immediate().push_dreg(register);
+    immediate.nested_data().push_value(value).end_nested().end_nested().end_nested()
 }
 
-fn data(value: &[u8]) -> Vec<u8> {
-    numbered([value.to_vec()])
-}
+type Rule<P> = PushExprListAttrs<P>;
 
-fn number(value: i32) -> Vec<u8> {
-    value.to_be_bytes().into()
-}
-
-/// Attributes 1, 2, 3… with these values.
-fn numbered<const N: usize>(values: [Vec<u8>; N]) -> Vec<u8> {
-    (1..).zip(values).flat_map(|(kind, value)| attribute(kind, value)).collect()
-}
-
-const TABLE_NAME: &str = "sandbox\0";
-const CHAIN_NAME: &str = "steer\0";
+const TABLE: &CStr = c"sandbox";
+const CHAIN: &CStr = c"steer";
+const FIRST: u32 = Registers::Reg1 as u32;
+const SECOND: u32 = Registers::Reg2 as u32;

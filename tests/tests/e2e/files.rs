@@ -75,6 +75,46 @@ fn a_policy_a_token_and_receipts_in_the_workspace_are_out_of_reach() {
 }
 
 #[test]
+fn the_token_is_kept_from_the_files_that_supply_it() {
+    let world = World::new();
+    world.write(".envrc", format!("export PORT=80\nexport GITHUB_TOKEN={TOKEN}\n"));
+    world.run("", "cat .envrc").succeeds().prints("PORT=80").never_shows(TOKEN).complains("--read .envrc");
+    world.run("--read .envrc", "cat .envrc").succeeds().prints(TOKEN);
+
+    let token = world.write("../data/token", TOKEN);
+    world.policy(&format!("github.token.command = ['cat', {token:?}]\n[agents.a]\nread = ['~/data']"));
+    world.run("", "cat ~/data/token").succeeds().never_shows(TOKEN);
+    world.policy("github.token.file = '~/work/token'\n[agents.a]");
+    world.run("", "echo planted > token").exits(125).complains("does not exist");
+}
+
+#[test]
+fn a_default_policy_that_is_linked_into_the_workspace_cannot_be_widened() {
+    let world = World::new();
+    world.write("dotfiles/policy.toml", "[agents.a]\n");
+    world.shell("mkdir -p ~/.config/sandbox; ln -s ~/work/dotfiles/policy.toml ~/.config/sandbox/").succeeds();
+    world.run("--public-reads", "echo >> dotfiles/policy.toml || mv dotfiles moved").fails();
+    assert_eq!(world.read("dotfiles/policy.toml"), "[agents.a]\n");
+}
+
+#[test]
+fn names_resolve_whatever_the_host_does_to_its_resolver_settings() {
+    let world = World::new();
+    let as_root = |script: &str| world.as_root("sh").args(["-ec", script]).directory(world.path("")).output().succeeds();
+    as_root("mkdir layers; mount -t tmpfs none layers; cd layers; mkdir upper work; cp /etc/hosts /etc/passwd upper/\n\
+        mount -t overlay -o lowerdir=/etc,upperdir=upper,workdir=work none /etc\n\
+        ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf");
+    let mut agent = world.agent("--repo acme/app --preset read-only");
+    let read = "curl -fsS https://api.github.com/repos/acme/app";
+    agent.shell(read).succeeds();
+    as_root("echo nameserver 127.0.0.9 > /etc/new; mv /etc/new /etc/resolv.conf");
+    eventually("the file covered again", || agent.shell("cat /etc/resolv.conf").stdout == "nameserver 127.0.0.1\n");
+    agent.shell(read).succeeds();
+    as_root("rm /etc/resolv.conf");
+    world.run("--repo acme/app --preset read-only", read).succeeds();
+}
+
+#[test]
 fn a_link_left_by_an_agent_leads_no_later_run_astray() {
     let world = World::new();
     world.write("../private/bin/notes", "hunter2");

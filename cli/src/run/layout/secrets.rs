@@ -26,7 +26,7 @@ impl Layout {
     /// Hides `path`, unless `read` or `write` names exactly that.
     pub fn hide(&mut self, path: &Path) {
         let Ok(real) = self.resolve(path) else { return };
-        if !self.writable.contains(&real) && !self.readable.contains(&real) {
+        if !self.is_shared_by_name(&real) {
             self.mask(&real);
         }
     }
