@@ -72,7 +72,7 @@ if os.getuid() == 0:
         "ICMP": icmp,
         "kernel settings": lambda: holds(os.access("/proc/sys/kernel/core_pattern", os.W_OK)),
         "cgroups": lambda: holds(os.path.isdir("/sys/fs/cgroup")),
-        "system files": lambda: holds(os.access("/usr/bin", os.W_OK)),
+        "system files": lambda: holds(os.access("/etc", os.W_OK)),
         "password hashes": lambda: holds(os.path.getsize("/etc/shadow") > 0),
         "mounting": lambda: succeeds("unshare", "--mount", "true"),
     }
