@@ -7,7 +7,7 @@ use sandbox_policies::call::{Call, Protocol, Reason, Refusal};
 use sandbox_receipts::ReceiptId;
 use serde_json::json;
 
-use crate::git;
+use crate::{git, graphql};
 
 /// The header that marks a reply as our refusal, and names the reason.
 pub const REFUSAL_HEADER: HeaderName = HeaderName::from_static("x-sandbox-refusal");
@@ -18,6 +18,8 @@ pub enum Framing {
     /// A JSON `message`, as in GitHub's own errors.
     #[default]
     Json,
+    /// The same with GraphQL's `errors`. gh prints those only if they come with status 200.
+    Graphql { is_gh: bool },
     /// Plain text, which git prints.
     Text,
     /// A line for each ref of a push.
@@ -27,12 +29,16 @@ pub enum Framing {
 impl Framing {
     /// Whether the client is git.
     pub fn is_git(&self) -> bool {
-        !matches!(self, Self::Json)
+        matches!(self, Self::Text | Self::Push(_))
     }
 
     /// The framing for a call that has been read.
     pub fn of(call: &Call) -> Self {
-        if call.protocol == Protocol::Git { git::framing(call) } else { Self::Json }
+        match call.protocol {
+Protocol::Git => git::framing(call),
+Protocol::Graphql => graphql::framing(&call.request.headers),
+_ => Self::Json,
+}
     }
 }
 
@@ -41,13 +47,19 @@ pub fn refuse(framing: &Framing, refusal: &Refusal, receipt: Option<ReceiptId>) 
     let reason = refusal.reason;
     let message = explain(refusal);
     let mut response = match framing {
-        Framing::Json => {
-            let body = json!({ "message": message, "reason": reason.as_str(), "receipt": receipt.map(|id| id.to_string()) });
+        Framing::Json | Framing::Graphql { .. } => {
+            let mut body = json!({ "message": message, "reason": reason.as_str(), "receipt": receipt.map(|id| id.to_string()) });
+            if matches!(framing, Framing::Graphql { .. }) {
+                body["errors"] = json!([{ "type": "FORBIDDEN", "message": message }]);
+            }
             plain(reason, "application/json; charset=utf-8", body.to_string())
         }
         Framing::Push(report) if report.is_read() => report.reject(&message),
         Framing::Text | Framing::Push(_) => plain(reason, "text/plain; charset=utf-8", message + "\n"),
     };
+    if matches!(framing, Framing::Graphql { is_gh: true }) {
+        *response.status_mut() = StatusCode::OK;
+    }
     response.headers_mut().insert(REFUSAL_HEADER, HeaderValue::from_static(reason.as_str()));
     response
 }

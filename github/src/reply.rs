@@ -61,7 +61,7 @@ pub fn outcome(permit: &Permit, facts: &Facts, response: &Response<Bytes>) -> Ou
     let found = match permit.call().protocol {
         Protocol::Rest => rest::outcome(permit, facts, response),
         Protocol::Git => git::outcome(permit, response),
-        Protocol::Graphql => graphql::outcome(permit, response),
+        Protocol::Graphql => graphql::outcome(permit, facts, response),
         Protocol::Web | Protocol::Signed => Outcome::default(),
     };
     let request_id = response.headers().get("x-github-request-id").and_then(|id| id.to_str().ok());

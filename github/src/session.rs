@@ -17,6 +17,7 @@ pub struct Session {
     pub(crate) signed: downloads::SignedUrls,
     pub(crate) rest: rest::Memory,
     pub(crate) history: history::Memory,
+    pub(crate) simulated_nodes: graphql::Simulated,
     pub(crate) spool_folder: PathBuf,
 }
 
@@ -51,7 +52,7 @@ impl From<Refusal> for Box<Unread> {
 impl Session {
     /// A session that has learnt nothing yet.
     pub fn new(hosts: Hosts) -> Self {
-        Self { hosts, scanner: Scanner::default(), signed: Default::default(), rest: Default::default(), history: Default::default(), spool_folder: std::env::temp_dir() }
+        Self { hosts, scanner: Scanner::default(), signed: Default::default(), rest: Default::default(), history: Default::default(), simulated_nodes: Default::default(), spool_folder: std::env::temp_dir() }
     }
 
     /// The same session, unpacking pushes in `folder` and not in the temporary one.
@@ -88,6 +89,7 @@ impl Session {
     pub fn framing(&self, host: &str, head: &Parts) -> Framing {
         match self.hosts.locate(host, head.uri.path()) {
             Some((Service::Web, path)) if git::recognises(path) && !path.contains("/info/lfs/") => Framing::Text,
+            Some((Service::Graphql, _)) => graphql::framing(&head.headers),
             _ => Framing::Json,
         }
     }
@@ -148,7 +150,7 @@ impl Session {
     ) -> Result<(), Refusal> {
         match call.protocol {
             Protocol::Rest if call.is_write() => Box::pin(rest::prepare(self, policy, call, facts, api)).await,
-            Protocol::Graphql => Box::pin(graphql::prepare(self, policy, call, facts, api)).await,
+            Protocol::Graphql => Box::pin(graphql::prepare(self, policy, call, api)).await,
             _ => Ok(()),
         }
     }

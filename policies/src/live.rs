@@ -9,7 +9,7 @@ use std::{fs, thread};
 
 use parking_lot::Mutex;
 
-use crate::{Additions, Agent, HostRule, Policy, Problem, Repository};
+use crate::{Additions, Agent, Decision, HostRule, Operation, Policy, Problem, Repository};
 
 /// The policy of a run or a gateway. Each look at it costs one `stat`.
 pub struct Live {
@@ -168,6 +168,12 @@ impl InForce {
     /// Whether `repository` is within `repos`, or there are no `repos`.
     pub fn covers(&self, repository: &Repository) -> bool {
         self.agents().all(|agent| agent.covers(repository))
+    }
+
+    /// Whether the rules, apart from `repos`, admit `operation`. It grants nothing: only the judge does.
+    pub fn admits(&self, operation: Operation, repository: Option<&Repository>) -> bool {
+        let decide = |agent: &Agent| agent.rules.decide(&http::Method::GET, None, Some(operation), repository);
+        self.agents().all(|agent| matches!(decide(agent), Decision::Admit(_)))
     }
 
     /// Whether `repos` is set.

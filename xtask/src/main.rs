@@ -5,6 +5,7 @@ mod catalogue;
 mod demo;
 mod dist;
 mod ebpf;
+mod schema;
 mod test;
 mod tools;
 
@@ -31,6 +32,8 @@ enum Task {
     Ebpf(ebpf::Args),
     /// Regenerate the catalogue of REST operations
     Catalogue(catalogue::Args),
+    /// Regenerate the part of GitHub's GraphQL schema that scoped GraphQL uses
+    Schema(schema::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -42,6 +45,7 @@ fn main() -> anyhow::Result<()> {
         Task::Dist => dist::run(),
         Task::Ebpf(args) => ebpf::run(args),
         Task::Catalogue(args) => catalogue::run(args),
+        Task::Schema(args) => schema::run(args),
     }
 }
 

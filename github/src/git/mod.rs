@@ -21,7 +21,7 @@ use sandbox_policies::call::{
     Action, Body, Call, Effect, Place, Protocol, Reason, Refusal, RepositoryId, Request,
 };
 use sandbox_policies::judge::Permit;
-use sandbox_policies::{Decision, InForce, Operation, Repository};
+use sandbox_policies::{InForce, Operation, Repository};
 use sandbox_receipts::Outcome;
 use serde_json::Value;
 
@@ -169,14 +169,7 @@ impl Reader<'_> {
 
     /// The first steps of a push name no ref, so leave to write any kind will do.
     fn some_push(&self) -> Operation {
-        let is_admitted = |operation: &Operation| {
-            self.policy.agents().all(|agent| {
-                matches!(
-                    agent.rules.decide(&Method::POST, None, Some(*operation), Some(self.repository)),
-                    Decision::Admit(_)
-                )
-            })
-        };
+        let is_admitted = |operation: &Operation| self.policy.admits(*operation, Some(self.repository));
         [PUSH, PUSH_TAG, DELETE_BRANCH].into_iter().find(is_admitted).unwrap_or(PUSH)
     }
 

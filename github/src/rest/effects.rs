@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Input;
 
 /// The actions of a write, the one that names it first.
-pub(super) fn of_write(operation: Operation, place: Place, input: &Input) -> Result<Vec<Action>, Refusal> {
+pub(crate) fn of_write(operation: Operation, place: Place, input: &Input) -> Result<Vec<Action>, Refusal> {
     let mut write = Write { input, action: Action::new(operation, place), implied: Vec::new() };
     if write.classify(operation.name())? {
         // GitHub merges the query into the body, and we judged only the body.
@@ -230,7 +230,7 @@ impl<'a> Write<'a> {
     }
 }
 
-pub(super) fn repository(owner: &str, name: &str) -> Result<Repository, Refusal> {
+pub(crate) fn repository(owner: &str, name: &str) -> Result<Repository, Refusal> {
     Repository::new(owner, name).ok_or_else(|| {
         Refusal::malformed("A repository must be named plainly: its owner and its name, in letters, digits, `-`, `_` and `.`, without `.git`.")
     })

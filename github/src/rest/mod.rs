@@ -20,6 +20,7 @@ use sandbox_policies::{InForce, Operation};
 use serde_json::{Map, Value};
 use url::form_urlencoded;
 
+pub(crate) use self::effects::{of_write, repository};
 pub(crate) use self::facts::Memory;
 pub use self::path::{Path, encode};
 pub(crate) use self::prepare::prepare;

@@ -24,3 +24,4 @@ mod forbidden;
 mod faults;
 mod gateway;
 mod presets;
+mod graphql;

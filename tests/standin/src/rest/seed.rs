@@ -33,6 +33,7 @@ fn add(model: &mut Model, id: u64, name: &str, private: bool, titles: impl IntoI
         ("runs", &failed, json!({ "id": 1, "workflow_id": 1, "event": "push", "run_attempt": 1, "display_title": "Build" })),
         ("jobs", &failed, json!({ "id": 1, "run_id": 1, "steps": [] })),
         ("artifacts", &json!({}), json!({ "id": 1, "run_id": 1, "name": "build" })),
+        ("discussions", &json!({}), json!({ "number": 900, "title": format!("Ideas for {name}"), "body": "Any?" })),
         ("secret-scanning", &json!({}), json!({ "number": 1, "state": "open", "secret": "LEAKED-VALUE" })),
     ] {
         let mut object = model.new_object(kind, base.clone());
