@@ -11,7 +11,7 @@ fn works(agent: &mut Agent, commands: &str) {
     let mut failures = Vec::new();
     for line in commands.lines() {
         let (command, expected) = line.split_once(" => ").unwrap_or((line, ""));
-        let outcome = agent.shell(&format!("export GH_REPO=acme/app; cd app 2> /dev/null; {command} 2>&1"));
+        let outcome = agent.shell(&format!("export GH_REPO=acme/app; test -d app && cd app; ({command}) 2>&1"));
         if outcome.code != Some(0) || !outcome.stdout.contains(expected) {
             failures.push(format!("{line}\n{}", outcome.stdout));
         }
