@@ -17,7 +17,7 @@ use crate::store;
 /// Has this run's requests asked at its terminal. Call it inside the runtime, before the command starts.
 pub fn attach_terminal(oversight: &Arc<Oversight>, terminal: Terminal) {
     let Some(desk) = oversight.desk().cloned() else { return };
-    desk.set_attended(true);
+    desk.attend();
     let mut changes = desk.changes();
     // Using the terminal blocks, so it gets a thread, though only once there is something to ask.
     tokio::spawn(async move {

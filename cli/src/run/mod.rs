@@ -92,6 +92,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         exposure = accept::note_exposed(&mut live)?;
     }
     let (keys, store) = (Arc::new(Keys::open(&state)?), store::open(&settings)?);
+    if settings.state.is_some() {
+        store::block_on(async { Ok(store.check().await?) })?;
+    }
     let oversight = args.oversight.open(&settings, store.clone(), keys.clone(), run)?;
     for file in args.receipts.iter().chain(&args.oversight.defer) {
         world::reserve(file, &mut layout)?;
@@ -100,7 +103,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (authority, credential, secrets) =
         (Authority::generate()?, new_credential(), Secrets::of(live.starting()));
     world::redact_settings(&mut layout, &secrets);
-let mut environment = Environment::inherit(&agent.env, &secrets);
+    let mut environment = Environment::inherit(&agent.env, &secrets);
     environment.set("PWD", &directory);
     world::introduce(&mut environment, &credential, &settings, &layout);
     let attached = world::attach_keys(&agent, &mut environment)?;

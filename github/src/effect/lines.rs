@@ -6,6 +6,7 @@ use sandbox_receipts::text::{count, shorten};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
+use super::NOT_SHOWN;
 use crate::secrets::Scanner;
 
 /// Lines without secrets. What does not fit is counted, and the count is shown first.
@@ -67,7 +68,7 @@ impl<'a> Lines<'a> {
         let (Some(old), Some(new)) = (text(old), text(new)) else {
             let size = count(new.len() as u64, "byte");
             return self
-                .push(&format!("NOT SHOWN: {size} of content that is binary or too large to compare"));
+                .push(&format!("{NOT_SHOWN}: {size} of content that is binary or too large to compare"));
         };
         let (old, new) = (self.scanner.redact(old), self.scanner.redact(new));
         let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*old, &*new);
@@ -78,7 +79,7 @@ impl<'a> Lines<'a> {
         if self.left_out > 0 {
             let left_out = count(self.left_out, "byte");
             self.lines
-                .insert(0, format!("NOT SHOWN: {left_out} of this write, which is too long to show whole"));
+                .insert(0, format!("{NOT_SHOWN}: {left_out} of this write, which is too long to show whole"));
         }
         self.lines
     }

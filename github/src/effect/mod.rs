@@ -13,6 +13,9 @@ use sha2::{Digest, Sha256};
 use crate::{Api, Session};
 use lines::Lines;
 
+/// How a line of the details starts if it stands for a part of the write that they leave out.
+pub const NOT_SHOWN: &str = "NOT SHOWN";
+
 /// A write, described. It holds no secret, but is the agent's text and has yet to be made visible.
 #[derive(Debug)]
 pub struct Description {

@@ -4,7 +4,7 @@ use sandbox_policies::call::Call;
 use sandbox_receipts::text::{count, shorten};
 use serde_json::{Value, json};
 
-use super::Draft;
+use super::{Draft, NOT_SHOWN};
 use crate::git::{self, Command};
 use crate::history::summarise;
 
@@ -33,7 +33,7 @@ impl Draft<'_> {
                 self.list("changed files", &summary.files, summary.has_more_files);
                 (input["commits"], input["files"]) = (commits.into(), summary.files.into());
             }
-            Err(refusal) => self.details.push(&format!("NOT SHOWN: its commits and files. {refusal}")),
+            Err(refusal) => self.details.push(&format!("{NOT_SHOWN}: its commits and files. {refusal}")),
         }
         let title = match commands {
             [Command { name, new: None, .. }] => {
@@ -51,7 +51,7 @@ impl Draft<'_> {
         }
         items.iter().for_each(|item| self.details.push(&format!("  {item}")));
         if has_more {
-            self.details.push("NOT SHOWN: the rest of this list");
+            self.details.push(&format!("{NOT_SHOWN}: the rest of this list"));
         }
     }
 }

@@ -6,7 +6,7 @@ use sandbox_policies::call::Body;
 use sandbox_receipts::text::count;
 use serde_json::{Map, Value};
 
-use super::{Draft, phrase};
+use super::{Draft, NOT_SHOWN, phrase};
 use crate::rest::{self, Input, encode};
 
 impl Draft<'_> {
@@ -53,7 +53,8 @@ impl Draft<'_> {
             (Value::Null, _) => {
                 let body = &self.call.request.body;
                 let size = count(body.length(), "byte");
-                self.details.push(&format!("NOT SHOWN: {size} with SHA-256 {}", hex::encode(body.sha256())));
+                self.details
+                    .push(&format!("{NOT_SHOWN}: {size} with SHA-256 {}", hex::encode(body.sha256())));
             }
             (body, _) => self.details.json("", body),
         }

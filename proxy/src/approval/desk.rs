@@ -1,6 +1,8 @@
 //! Where one run's questions meet the queue that people answer.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -29,7 +31,7 @@ pub struct Desk {
     /// Ticks when a request is opened or answered here.
     changes: watch::Sender<()>,
     /// Whether a terminal shows the open requests.
-    attended: Mutex<bool>,
+    is_attended: AtomicBool,
 }
 
 /// A request that this run has seen unanswered.
@@ -64,13 +66,13 @@ impl Desk {
             open: Mutex::default(),
             grants: Mutex::default(),
             changes: watch::Sender::new(()),
-            attended: Mutex::new(false),
+            is_attended: false.into(),
         }
     }
 
-    /// Says whether a person sees this run's requests at its terminal.
-    pub fn set_attended(&self, attended: bool) {
-        *self.attended.lock() = attended;
+    /// Says that a person sees this run's requests at its terminal.
+    pub fn attend(&self) {
+        self.is_attended.store(true, Relaxed);
     }
 
     /// Ticks when [`Self::open_ids`] may have changed.
@@ -102,8 +104,13 @@ impl Desk {
         Ok(is_first)
     }
 
-    /// Lets the notify commands that are still running finish, within reason.
+    /// Brings the open requests up to date, and lets the notify commands finish, within reason.
     pub(crate) async fn finish(&self) {
+        for id in self.open_ids() {
+            if self.unanswered(&id).await.is_err() {
+                break;
+            }
+        }
         self.notices.close();
         if tokio::time::timeout(NOTICE_GRACE, self.notices.wait()).await.is_err() {
             tracing::warn!("the notify command was still running at the end, and was stopped");
@@ -111,8 +118,7 @@ impl Desk {
     }
 
     pub(super) async fn can_be_answered(&self) -> Result<bool, Error> {
-        let attended = *self.attended.lock();
-        Ok(attended || self.queue.is_watched().await?)
+        Ok(self.is_attended.load(Relaxed) || self.queue.is_watched().await?)
     }
 
     /// Stores a question, unless the same one is there. With the queue full, there is no request.

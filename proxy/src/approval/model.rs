@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use sandbox_github::effect::NOT_SHOWN;
 use sandbox_policies::Model;
 use sandbox_receipts::text::shorten;
 use sandbox_state::approvals::Question;
@@ -57,8 +58,8 @@ impl Rater {
         let action =
             json!({ "operation": question.operation, "effect": question.title, "details": question.details });
         let action = action.to_string();
-        if action.len() > LARGEST_ACTION {
-            return Err("the write is too long for the model to see whole".into());
+        if action.len() > LARGEST_ACTION || question.details.iter().any(|line| line.starts_with(NOT_SHOWN)) {
+            return Err("the model cannot be shown the whole write".into());
         }
         let exchange = self.exchange(model, request(model, task, &action));
         let late = |_| format!("the model did not answer within {:?}", model.timeout);

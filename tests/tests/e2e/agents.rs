@@ -23,12 +23,12 @@ fn start_valkey(world: &World) -> Process {
     server
 }
 
-fn world_on_valkey(more: &str) -> World {
+fn world_on_valkey() -> World {
     let world = World::new();
     world.add_host("state.example.com");
     let password = world.write(world.path("secrets/valkey"), "open-sesame\n");
     let state = format!("[state]\nurl = 'rediss://state.example.com'\npassword = {{ file = {password:?} }}");
-    world.policy(&format!("{AGENT}{state}\n{more}"));
+    world.policy(&format!("{AGENT}{state}"));
     world
 }
 
@@ -67,7 +67,8 @@ fn a_credential_is_printed_once_and_only_its_hash_is_kept() {
 
 #[test]
 fn a_run_on_valkey_over_tls_refuses_while_it_is_down_and_resumes_by_itself() {
-    let world = world_on_valkey("");
+    let world = world_on_valkey();
+    world.run("", "true").exits(125).complains("cannot use Valkey at state.example.com:6379");
     let server = start_valkey(&world);
     let mut agent = world.agent("");
     agent.get("/repos/acme/app").has_status(200);
@@ -86,7 +87,7 @@ fn a_run_on_valkey_over_tls_refuses_while_it_is_down_and_resumes_by_itself() {
 
 #[test]
 fn an_answer_from_another_host_counts_only_if_its_key_is_trusted() {
-    let world = world_on_valkey("");
+    let world = world_on_valkey();
     let _server = start_valkey(&world);
     let laptop = |arguments: &str| {
         world.sandbox(arguments).env("XDG_STATE_HOME", world.home().join("laptop")).output()

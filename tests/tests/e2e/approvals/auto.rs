@@ -86,7 +86,9 @@ fn without_a_usable_verdict_a_person_is_asked_and_the_receipt_says_why() {
         comment(&mut agent, &number.to_string()).is_refused("approval-pending").says(why);
     }
     world.script(rating(0, 1.0));
-    comment(&mut agent, &"long ".repeat(2000)).is_refused("approval-pending").says("too long for the model");
+    for words in [2000, 100_000] {
+        comment(&mut agent, &"long ".repeat(words)).is_refused("approval-pending").says("the whole write");
+    }
     comment(&mut world.agent(""), "No task").is_refused("approval-pending");
     set_policy(&world, "approval = 'auto'");
     comment(&mut world.agent(TASK), "No model").is_refused("approval-pending");

@@ -9,10 +9,11 @@ mod retries;
 mod shadow;
 mod terminal;
 
-use sandbox_tests::{Agent, Reply, World, eventually};
+use sandbox_tests::{Agent, Outcome, Process, Program, Reply, World, eventually};
 use serde_json::{Value, json};
 
 const COMMENTS: &str = "/repos/acme/app/issues/42/comments";
+const GATEWAY: &str = "127.0.0.1:8700";
 
 /// Clones `acme/app` and commits a file on the branch `agent/fix`.
 const COMMIT: &str = "git clone -q https://github.com/acme/app; cd app; git switch -qc agent/fix
@@ -37,6 +38,20 @@ fn set_policy(world: &World, more: &str) {
 
 fn comment(agent: &mut Agent, text: &str) -> Reply {
     agent.call("POST", COMMENTS, json!({ "body": text }))
+}
+
+fn start_gateway(serve: Program) -> Process {
+    let gateway = serve.args(["--listen", GATEWAY]).spawn();
+    gateway.wait_for(GATEWAY);
+    gateway
+}
+
+/// Prints the reply with its head.
+fn comment_at_gateway(world: &World, agent: &str, text: &str) -> Outcome {
+    let credential = world.sandbox("agents issue").arg(agent).output().succeeds().stdout;
+    let authorization = format!("Authorization: Bearer {}", credential.trim());
+    let (url, body) = (format!("http://{GATEWAY}{COMMENTS}"), json!({ "body": text }).to_string());
+    world.outside("curl").args(["-si", "-H", &authorization, "-d", &body, &url]).output()
 }
 
 fn waiting(world: &World) -> Vec<Value> {

@@ -72,14 +72,8 @@ fn under_a_gateway_each_agent_has_its_own_requests_and_grants() {
     let world = world_with(
         "approval = 'once'\n[agents.other]\nrepos = ['acme/*']\npresets = ['maintainer']\napproval = 'once'",
     );
-    let gateway = world.sandbox("serve --listen 127.0.0.1:8700").spawn();
-    gateway.wait_for("8700");
-    let post = |agent: &str, text: &str| {
-        let credential = world.sandbox("agents issue").arg(agent).output().succeeds().stdout;
-        let authorization = format!("Authorization: Bearer {}", credential.trim());
-        let (url, body) = (format!("http://127.0.0.1:8700{COMMENTS}"), json!({ "body": text }).to_string());
-        world.outside("curl").args(["-si", "-H", &authorization, "-d", &body, &url]).output()
-    };
+    let _gateway = start_gateway(world.sandbox("serve"));
+    let post = |agent, text| comment_at_gateway(&world, agent, text);
     post("bot", "One").prints("approval-pending");
     answer(&world, "approve");
     post("other", "One").prints("approval-pending");

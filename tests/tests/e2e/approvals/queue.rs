@@ -163,3 +163,39 @@ fn the_queue_is_bounded() {
     assert_eq!(waiting(&world).len(), 100);
     world.upstream_saw_no_write();
 }
+
+#[test]
+fn an_approved_merge_asks_again_if_its_head_has_moved() {
+    let world = world_with("");
+    let main = world.github("GET", "/repos/acme/app/branches/main", Value::Null);
+    let commit = |path: &str| {
+        let file = json!({ "message": "Add", "branch": "agent/head", "content": "eAo=" });
+        world.github("PUT", &format!("/repos/acme/app/contents/{path}"), file)["commit"]["sha"].take()
+    };
+    for branch in ["refs/heads/agent/base", "refs/heads/agent/head"] {
+        world.github(
+            "POST",
+            "/repos/acme/app/git/refs",
+            json!({ "ref": branch, "sha": main["commit"]["sha"] }),
+        );
+    }
+    commit("reviewed.txt");
+    world.github(
+        "POST",
+        "/repos/acme/app/pulls",
+        json!({ "title": "Fix", "head": "agent/head", "base": "agent/base" }),
+    );
+    let mut agent = world.agent("");
+    let mut merge = || agent.call("PUT", "/repos/acme/app/pulls/76/merge", json!({}));
+    merge().is_refused("approval-pending");
+    answer(&world, "approve");
+
+    let head = commit("slipped-in.txt");
+    merge().is_refused("approval-pending");
+    let shown = format!("#76 merges agent/head (at {}) into agent/base", head.as_str().unwrap());
+    assert_eq!(only_request(&world)["details"][0], shown);
+    world.upstream_saw_no_write();
+    answer(&world, "approve");
+    merge().has_status(200);
+    assert_eq!(world.upstream_writes()[0].json()["sha"], head);
+}

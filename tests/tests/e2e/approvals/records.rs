@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
+use sandbox_tests::TOKEN;
 
 use super::*;
 
@@ -80,13 +81,14 @@ fn a_damaged_counter_refuses_every_call_until_it_is_deleted() {
     agent.get("/repos/acme/app").has_status(200);
 }
 
-/// An agent whose runner reads the date, and only the date, as offset by the file `clock`.
-fn agent_with_a_loose_clock(world: &World) -> Agent {
+/// A gateway whose date, and no other clock, follows [`set_clock`].
+fn gateway_with_a_loose_clock(world: &World) -> Process {
     let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     assert!(fs::exists(&library).unwrap(), "install libfaketime");
-    let runner =
-        world.inside("").env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", set_clock(world, "+0"));
-    Agent::start(runner.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1"))
+    // Through `env`, so that the library is not loaded by what enters the world as root.
+    let serve = world.outside("env").args([&format!("LD_PRELOAD={library}"), "sandbox", "serve"]);
+    let serve = serve.env("GITHUB_TOKEN", TOKEN).env("FAKETIME_TIMESTAMP_FILE", set_clock(world, "+0"));
+    start_gateway(serve.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1"))
 }
 
 fn set_clock(world: &World, offset: &str) -> PathBuf {
@@ -95,33 +97,42 @@ fn set_clock(world: &World, offset: &str) -> PathBuf {
     clock
 }
 
+fn stop_and_verify(world: &World, gateway: Process) {
+    gateway.signal(Signal::SIGTERM);
+    gateway.finish().succeeds();
+    world.sandbox("receipts verify").args(world.logs()).output().succeeds();
+}
+
 #[test]
 fn an_approval_lasts_a_day_whichever_way_the_clock_jumps() {
-    let world = world_with("");
-    let mut agent = agent_with_a_loose_clock(&world);
-    let mut open = |title| agent.call("POST", "/repos/acme/app/issues", json!({ "title": title }));
-    for (offset, passes) in [("+25h", false), ("-25h", false), ("+23h", true)] {
-        set_clock(&world, "+0");
-        open(offset).is_refused("approval-pending");
+    for (offset, reply) in
+        [("+25h", "approval-pending"), ("-25h", "approval-pending"), ("+23h", "201 Created")]
+    {
+        let world = world_with("");
+        let gateway = gateway_with_a_loose_clock(&world);
+        comment_at_gateway(&world, "bot", "Hello").prints("approval-pending");
         answer(&world, "approve");
         set_clock(&world, offset);
-        assert_eq!(open(offset).status == 201, passes, "at {offset}");
+        comment_at_gateway(&world, "bot", "Hello").prints(reply);
+        assert_eq!(world.upstream_writes().len(), usize::from(offset == "+23h"));
+        stop_and_verify(&world, gateway);
     }
-    assert_eq!(world.upstream_writes().len(), 1);
 }
 
 #[test]
 fn a_jump_of_the_clock_neither_refills_the_cap_nor_breaks_the_log() {
-    let world = world_with("calls_per_hour = 2");
-    let mut agent = agent_with_a_loose_clock(&world);
-    agent.get("/repos/acme/app").has_status(200);
-    set_clock(&world, "-3h");
-    agent.get("/repos/acme/app").has_status(200);
-    for offset in ["+3h", "-400d", "+400d"] {
+    let world = world_with("calls_per_hour = 2\napproval = 'skip'");
+    let gateway = gateway_with_a_loose_clock(&world);
+    for (offset, reply) in [
+        ("+0", "201 Created"),
+        ("-3h", "201 Created"),
+        ("+3h", "(cap)"),
+        ("-400d", "(cap)"),
+        ("+400d", "(cap)"),
+    ] {
         set_clock(&world, offset);
-        agent.get("/repos/acme/app").is_refused("cap");
+        comment_at_gateway(&world, "bot", offset).prints(reply);
     }
-    agent.finish().succeeds();
-    assert_eq!(world.upstream_calls().len(), 2);
-    world.sandbox("receipts verify").args(world.logs()).output().succeeds();
+    assert_eq!(sent_comments(&world), ["+0", "-3h"]);
+    stop_and_verify(&world, gateway);
 }

@@ -75,3 +75,17 @@ fn a_reply_that_was_not_delivered_answers_the_retry() {
     // That reply has been delivered now, so the same request is a second comment.
     assert_ne!(agent.shell(&post("")).json()["id"], first["id"]);
 }
+
+#[test]
+fn of_two_runs_that_hold_the_same_write_one_gets_the_approval() {
+    let world = world_with("approval_wait = '1m'");
+    let mut agents = [world.agent(""), world.agent("")];
+    agents.iter_mut().for_each(|agent| agent.begin("POST", COMMENTS, json!({ "body": "Hello" })));
+    eventually("both look up the title", || world.upstream_calls().len() == 2);
+    sleep(Duration::from_secs(1));
+    answer(&world, "approve");
+    let mut statuses = agents.map(|mut agent| agent.reply().status);
+    statuses.sort_unstable();
+    assert_eq!((statuses, waiting(&world).len()), ([201, 403], 0));
+    assert_eq!(sent_comments(&world), ["Hello"]);
+}

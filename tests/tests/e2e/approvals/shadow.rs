@@ -1,5 +1,7 @@
 //! `--dry-run`.
 
+use nix::sys::signal::Signal;
+
 use super::*;
 
 #[test]
@@ -73,5 +75,16 @@ fn a_commit_built_from_simulated_objects_still_meets_the_protected_files() {
     };
     build("notes.txt").succeeds().complains("would have sent 4 writes");
     build(".github/workflows/new.yml").fails().complains("protected-file");
+    world.upstream_saw_no_write();
+}
+
+#[test]
+fn a_gateway_simulates_too_and_its_objects_point_back_at_it() {
+    let world = world_with("");
+    let gateway = start_gateway(world.sandbox("serve --dry-run"));
+    let reply = comment_at_gateway(&world, "bot", "Hello").prints(r#""dryRun":true"#);
+    reply.prints(&format!(r#""url":"http://{GATEWAY}/"#));
+    gateway.signal(Signal::SIGTERM);
+    gateway.finish().succeeds().complains("would have sent 1 write");
     world.upstream_saw_no_write();
 }
