@@ -126,15 +126,18 @@ impl<'a> Passage<'a> {
         let policy = caller.policy().await?;
         let call = self.parse(&policy, request).await?;
         if call.is_write() {
-            return Ok(Box::pin(self.write(policy, call)).await?.map(Body::from));
+            return Box::pin(self.write(policy, call)).await;
         }
         let (call, facts) = self.prepare(&policy, call).await?;
         // Only `write` knows of approvals and dry runs, so nothing else may be taken for a read.
-        let cleared = match self.judge(policy, call, facts, None).await? {
-            Judged::Cleared(cleared) if !cleared.permit.is_write() => Arc::new(cleared),
-            _ => return Err(not_a_read()),
-        };
-        let permit = &cleared.permit;
+        match self.judge(policy, call, facts, None).await? {
+            Judged::Cleared(cleared) if !cleared.permit.is_write() => self.read(Arc::new(cleared)).await,
+            _ => Err(not_a_read()),
+        }
+    }
+
+    async fn read(&self, cleared: Arc<Cleared>) -> Result<Response<Body>, Refusal> {
+        let (caller, permit) = (self.caller, &cleared.permit);
         if let Some(reply) = self.shadow().and_then(|shadow| shadow.simulation.read(permit.call())) {
             caller.admit(None).await?;
             caller.record(&self.receipt, Some(permit.admitted_by()), Some(200), Some(SIMULATED_READ))?;
@@ -146,17 +149,21 @@ impl<'a> Passage<'a> {
         caller.forward_read(cleared, &self.receipt, self.token.as_deref().ok()).await
     }
 
-    async fn write(&mut self, mut policy: Arc<InForce>, mut call: Call) -> Result<Response<Bytes>, Refusal> {
+    async fn write(&mut self, mut policy: Arc<InForce>, mut call: Call) -> Result<Response<Body>, Refusal> {
         let (caller, request) = (self.caller, call.request.clone());
         let mut case = Case::open(caller, self.client.clone(), &call, self.receipt.body_sha256);
         let cleared = loop {
             self.receipt.describe(caller.session.scanner(), &call, &Facts::default());
             caller.admit(None).await?;
             if let Some(shared_reply) = case.join(&self.receipt).await? {
-                return Ok(shared_reply);
+                return Ok(shared_reply.map(Body::from));
             }
             let (prepared, facts) = self.prepare(&policy, call).await?;
             match self.judge(policy.clone(), prepared, facts, Some(&mut case)).await? {
+                // A GraphQL mutation can turn out to change nothing.
+                Judged::Cleared(cleared) if !cleared.permit.is_write() => {
+                    return self.read(Arc::new(cleared)).await;
+                }
                 Judged::Cleared(cleared) => break Arc::new(cleared),
                 Judged::Held(awaited) => {
                     self.leases.release().await;
@@ -177,7 +184,7 @@ impl<'a> Passage<'a> {
             // An App's token may have run out while the write waited.
             self.token = caller.authorization().await;
             if let Some(failure) = self.count(&cleared).await? {
-                return Ok(failure);
+                return Ok(failure.map(Body::from));
             }
             self.leases.require_time_left()?;
             case.spend().await?;
@@ -185,7 +192,7 @@ impl<'a> Passage<'a> {
             caller.forward_write(cleared, &self.receipt, self.token.as_deref().ok(), &approver).await?
         };
         case.close(&reply);
-        Ok(reply)
+        Ok(reply.map(Body::from))
     }
 
     async fn parse(&mut self, policy: &Arc<InForce>, request: Request) -> Result<Call, Refusal> {

@@ -22,13 +22,21 @@ impl<'a> Lines<'a> {
         Self { scanner, lines: Vec::new(), room: ROOM, left_out: 0 }
     }
 
+    pub fn len(&self) -> usize {
+        self.lines.len()
+    }
+
     pub fn push(&mut self, line: &str) {
+        self.insert(self.len(), line);
+    }
+
+    pub fn insert(&mut self, place: usize, line: &str) {
         // Even an empty line costs something, or there could be millions.
         let cost = line.len() + 8;
         match self.room.checked_sub(cost) {
             Some(room) => {
                 self.room = room;
-                self.lines.push(self.scanner.redact(line).into_owned());
+                self.lines.insert(place, self.scanner.redact(line).into_owned());
             }
             None => self.left_out += line.len() as u64 + 1,
         }

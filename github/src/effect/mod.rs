@@ -7,10 +7,10 @@ mod rest;
 
 use sandbox_policies::call::{Call, Fact, Facts, Need, Protocol};
 use sandbox_receipts::text::shorten;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{Api, Session};
+use crate::{Api, Session, graphql};
 use lines::Lines;
 
 /// How a line of the details starts if it stands for a part of the write that they leave out.
@@ -39,6 +39,7 @@ struct Draft<'a> {
     api: Api<'a>,
     details: Lines<'a>,
     shown_facts: Vec<String>,
+    lookups_left: u32,
 }
 
 impl Session {
@@ -49,9 +50,11 @@ impl Session {
         let mut details = Lines::new(&self.scanner);
         shown_facts.iter().for_each(|fact| details.push(fact));
 
-        let mut draft = Draft { session: self, call, facts, api, details, shown_facts };
+        let mut draft =
+            Draft { session: self, call, facts, api, details, shown_facts, lookups_left: MOST_LOOKUPS };
         let (title, input) = match call.protocol {
             Protocol::Git => draft.push().await,
+            Protocol::Graphql => draft.mutations().await,
             _ => draft.rest().await,
         };
         let url = format!("https://{}{}", call.request.host, call.request.path_and_query);
@@ -74,11 +77,30 @@ pub fn fingerprint(call: &Call, body_sha256: Option<[u8; 32]>) -> [u8; 32] {
 }
 
 impl Draft<'_> {
+    /// A GraphQL document is shown as the REST writes that it equals.
+    async fn mutations(&mut self) -> (String, Value) {
+        let writes = graphql::equivalents(self.call);
+        let (mut titles, mut inputs) = (Vec::new(), Vec::new());
+        for (write, number) in writes.iter().zip(1..) {
+            self.call = write;
+            let heading = self.details.len();
+            let (title, input) = self.rest().await;
+            if writes.len() > 1 {
+                self.details.insert(heading, &format!("{number}. {title}"));
+            }
+            titles.push(title);
+            inputs.push(input);
+        }
+        let title = shorten(&titles.join("; "), LONGEST_TITLES).into_owned();
+        (title, if inputs.len() == 1 { inputs.remove(0) } else { json!({ "writes": inputs }) })
+    }
+
     fn repository(&self) -> Option<String> {
         self.call.repository(self.facts).map(ToString::to_string)
     }
 
-    async fn look_up(&self, path: &str) -> Option<Value> {
+    async fn look_up(&mut self, path: &str) -> Option<Value> {
+        self.lookups_left = self.lookups_left.checked_sub(1)?;
         self.api.find(path).await.ok()?
     }
 
@@ -105,3 +127,6 @@ fn stated((need, fact): (&Need, &Fact)) -> Option<String> {
 }
 
 const LONGEST_URL: usize = 2000;
+const LONGEST_TITLES: usize = 500;
+/// One GraphQL document may hold many writes.
+const MOST_LOOKUPS: u32 = 10;

@@ -61,7 +61,7 @@ impl Draft<'_> {
     }
 
     /// GitHub replaces a file only if `sha` is the one it holds, so no other contents would be right.
-    async fn replaced_file(&self, input: &Input) -> Option<Vec<u8>> {
+    async fn replaced_file(&mut self, input: &Input) -> Option<Vec<u8>> {
         let sha = input.body["sha"].as_str().filter(|_| self.call.operation() == Some(WRITE_FILE))?;
         let branch = input.body["branch"].as_str().map(|branch| format!("?ref={}", encode(branch)));
         let file =

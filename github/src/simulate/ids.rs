@@ -1,4 +1,4 @@
-//! Ids for objects that do not exist, from ranges that GitHub is far from reaching.
+//! Ids for objects that do not exist, from ranges that GitHub is far from reaching for their kind.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 pub struct StandIn {
     /// The id as text, whether it is a number or not.
     pub simulated: String,
-    /// A JSON pointer.
+    /// A JSON pointer to the real id, or to a `url` that ends in it.
     pub pointer: String,
 }
 

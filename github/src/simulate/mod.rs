@@ -23,7 +23,8 @@ use self::ids::{Kind, is_simulated, text_of};
 use self::memory::Memory;
 pub use self::substitute::{Substitutions, Unresolved};
 pub use self::tips::Tips;
-use crate::Hosts;
+use crate::graphql::{self, NewIds};
+use crate::{Hosts, Session};
 
 /// The objects that one run believes it has made.
 #[derive(Default)]
@@ -65,22 +66,29 @@ impl Simulation {
     /// The reply to a write, and the ids that it hands out.
     pub fn write(
         &self,
-        hosts: &Hosts,
+        session: &Session,
         permit: &Permit,
         notice: &Notice<'_>,
     ) -> (Response<Bytes>, Vec<StandIn>) {
-        let call = &**permit.call();
+        let (call, hosts) = (&**permit.call(), session.hosts());
         let mut making =
             Making { simulation: self, hosts, call, repository: permit.repository(), stand_ins: Vec::new() };
         let (status, mut object) = match call.protocol {
             Protocol::Git => return (crate::git::simulate(call), Vec::new()),
+            Protocol::Graphql => (StatusCode::OK, making.mutations(session)),
             _ => {
                 let (status, object, path) = making.rest(notice.input);
-                self.memory.lock().remember(&path, &object);
+                let mut memory = self.memory.lock();
+                if status == StatusCode::CREATED || memory.recall(&path).is_some() {
+                    memory.remember(&path, &object);
+                }
                 (status, object)
             }
         };
-        if let (Some(members), Value::Object(notice)) = (object.as_object_mut(), json!(notice)) {
+        // gh takes a `message` beside `data` for an error.
+        let notice =
+            if call.protocol == Protocol::Graphql { json!({ "extensions": notice }) } else { json!(notice) };
+        if let (Some(members), Value::Object(notice)) = (object.as_object_mut(), notice) {
             members.extend(notice);
         }
         (reply(status, &object), making.stand_ins)
@@ -99,18 +107,45 @@ impl Simulation {
         self.memory.lock().resolve(policy, need)
     }
 
+    fn next_id(&self, kind: Kind) -> Value {
+        kind.id(self.serial.fetch_add(1, Ordering::Relaxed).wrapping_add(1))
+    }
+
     fn recall(&self, path: &str) -> Option<Value> {
         self.memory.lock().recall(path).cloned()
     }
 }
 
 impl Making<'_> {
+    fn mutations(&mut self, session: &Session) -> Value {
+        let (next_id, mut numbers) = (|kind| self.simulation.next_id(kind), Vec::new());
+        let (reply, shown) = graphql::simulate(session, self.call, || {
+            let number = next_id(Kind::Number);
+            numbers.push(text_of(&number));
+            NewIds { node: next_id(Kind::Node), number }
+        });
+        // gh prints only the address of what it made, and agents take the number from that.
+        let in_address = |number: String| Some((address_ending(&reply, &number)?, number));
+        let in_addresses = numbers.into_iter().filter_map(in_address);
+        let all = in_addresses.chain(shown.into_iter().map(|(id, pointer)| (pointer, text_of(&id))));
+        self.stand_ins.extend(all.map(|(pointer, simulated)| StandIn { simulated, pointer }));
+        reply
+    }
+
     /// A new id, for the place in the reply that `pointer` names.
     fn id(&mut self, kind: Kind, pointer: &str) -> Value {
-        let id = kind.id(self.simulation.serial.fetch_add(1, Ordering::Relaxed).wrapping_add(1));
+        let id = self.simulation.next_id(kind);
         self.stand_ins.push(StandIn { simulated: text_of(&id), pointer: pointer.to_owned() });
         id
     }
+}
+
+/// A JSON pointer to the first `url` that ends in `number`.
+fn address_ending(value: &Value, number: &str) -> Option<String> {
+    value.as_object()?.iter().find_map(|(key, member)| match member.as_str() {
+        Some(url) => (key == "url" && url.ends_with(number)).then(|| "/url".to_owned()),
+        None => Some(format!("/{key}{}", address_ending(member, number)?)),
+    })
 }
 
 fn reply(status: StatusCode, body: &Value) -> Response<Bytes> {

@@ -22,7 +22,14 @@ pub struct Unresolved(String);
 impl Substitutions {
     /// The real ids in the reply to a write, by their simulated ones. One that it lacks is null.
     pub fn found(stand_ins: &[StandIn], reply: &Value) -> BTreeMap<String, Value> {
-        let real = |it: &StandIn| reply.pointer(&it.pointer).cloned().unwrap_or_default();
+        let real = |it: &StandIn| match reply.pointer(&it.pointer) {
+            Some(Value::String(url)) if it.pointer.ends_with("/url") => url
+                .rsplit(|it: char| !it.is_ascii_digit())
+                .next()
+                .and_then(|number| number.parse::<u64>().ok())
+                .into(),
+            real => real.cloned().unwrap_or_default(),
+        };
         stand_ins.iter().map(|it| (it.simulated.clone(), real(it))).collect()
     }
 

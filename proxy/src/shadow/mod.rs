@@ -76,7 +76,7 @@ impl Shadow {
             None => "Dry run: the sandbox did not send this write to GitHub. Carry on as if it had worked.",
         };
         let notice = Notice { dry_run: true, tool: &shown.operation, input: &shown.input, approval, message };
-        let (reply, stand_ins) = self.simulation.write(session.hosts(), permit, &notice);
+        let (reply, stand_ins) = self.simulation.write(session, permit, &notice);
         self.keep(permit, shown, stand_ins).await?;
 
         let mut tally = self.tally.lock();

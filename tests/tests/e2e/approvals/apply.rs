@@ -139,3 +139,16 @@ fn the_agent_can_neither_supply_the_bundle_nor_redirect_it() {
     world.sandbox("apply writes --yes").output().succeeds().complains("holds no write");
     world.run("--defer missing/writes", "true").exits(125).complains("--defer cannot write missing/writes");
 }
+
+#[test]
+fn gh_opens_a_labelled_pull_request_over_graphql_and_all_of_it_applies() {
+    let world = world_with("graphql = 'scoped'");
+    let open = "url=$(gh pr create --title Fix --body Text --label bug)
+        gh api repos/acme/app/issues/${url##*/}/comments -f body=Hello";
+    world.run("--defer writes", &format!("{COMMIT}; git push -u origin HEAD; {open}")).succeeds();
+    world.upstream_saw_no_write();
+
+    world.sandbox("apply writes --yes").output().succeeds().prints("agent/fix into main: Fix");
+    assert_eq!(world.github("GET", "/repos/acme/app/issues/76", Value::Null)["labels"][0]["name"], "bug");
+    assert_eq!(sent_paths(&world).last().unwrap(), "/issues/76/comments");
+}

@@ -199,3 +199,15 @@ fn an_approved_merge_asks_again_if_its_head_has_moved() {
     merge().has_status(200);
     assert_eq!(world.upstream_writes()[0].json()["sha"], head);
 }
+
+#[test]
+fn a_graphql_mutation_asks_as_the_write_that_it_equals() {
+    let world = world_with("graphql = 'scoped'");
+    let close = "gh issue close 42 --repo acme/app";
+    world.run("", close).fails().complains("approval-pending");
+    assert_eq!(only_request(&world)["title"], "Close acme/app#42, Crash on start");
+    answer(&world, "approve");
+    world.upstream_saw_no_write();
+    world.run("", close).succeeds();
+    assert_eq!(world.github("GET", "/repos/acme/app/issues/42", Value::Null)["state"], "closed");
+}
