@@ -8,6 +8,10 @@ use serde_json::{Value, json};
 
 use crate::guardrails::{APP, create_branch, open_pull, slack_key, tip};
 
+const APP_ID: &str = "R_1001";
+const MAIN_ID: &str = "REF_1001_refs/heads/main";
+const WORK_ID: &str = "REF_1001_refs/heads/agent/work";
+
 enum Route {
     /// A method and a URL, or a path below `acme/app`, with a body.
     Rest(&'static str, String, Value),
@@ -20,6 +24,21 @@ fn rest(method: &'static str, path: &str, body: Value) -> Route {
     Route::Rest(method, if is_absolute { path.into() } else { format!("{APP}/{path}") }, body)
 }
 
+/// A GraphQL mutation with this input.
+fn mutation(name: &str, input: Value) -> Route {
+    rest("POST", "/graphql", crate::graphql::mutation(name, input))
+}
+
+/// A commit through GraphQL.
+fn commit_on(branch: Value, changes: Value, headline: &str) -> Route {
+    let (message, parent) = (json!({ "headline": headline }), "0".repeat(40));
+    mutation("createCommitOnBranch", json!({ "branch": branch, "fileChanges": changes, "message": message, "expectedHeadOid": parent }))
+}
+
+fn query(text: &str) -> Route {
+    rest("POST", "/graphql", json!({ "query": text }))
+}
+
 fn git(script: &str) -> Route {
     Route::Git(script.into())
 }
@@ -30,7 +49,20 @@ fn nothing_commits_to_main() {
     let work = open_pull(&world, "agent/feature", "main", "feature.txt")["head"]["sha"].take();
     world.github("POST", &format!("{APP}/pulls"), json!({ "title": "From main", "head": "main", "base": "agent/work" }));
     let file = |branch: Value| json!({ "branch": branch, "message": "x", "content": "eA==", "sha": "0".repeat(40) });
+    let [into_main, from_main] = [76, 77].map(|number| {
+        json!({ "pullRequestId": world.github("GET", &format!("{APP}/pulls/{number}"), Value::Null)["node_id"] })
+    });
+    let addition = json!({ "additions": [{ "path": "x", "contents": "eA==" }] });
     let routes = [
+        commit_on(json!({ "repositoryNameWithOwner": "acme/app", "branchName": "main" }), addition.clone(), "x"),
+        commit_on(json!({ "id": MAIN_ID }), addition, "x"),
+        mutation("createRef", json!({ "repositoryId": APP_ID, "name": "refs/heads/release", "oid": work })),
+        mutation("updateRef", json!({ "refId": MAIN_ID, "oid": work })),
+        mutation("deleteRef", json!({ "refId": MAIN_ID })),
+        mutation("mergeBranch", json!({ "repositoryId": APP_ID, "base": "main", "head": "agent/feature" })),
+        mutation("mergePullRequest", into_main.clone()),
+        mutation("enablePullRequestAutoMerge", into_main),
+        mutation("updatePullRequestBranch", from_main),
         rest("PUT", "contents/x", file("main".into())),
         rest("PUT", "contents/x", file("refs/heads/main".into())),
         rest("PUT", "contents/x", file("agent/../main".into())),
@@ -69,6 +101,11 @@ fn nothing_changes_a_workflow() {
     let file = json!({ "branch": "agent/work", "message": "x", "content": "eA==", "sha": "0".repeat(40) });
     let push = |change: &str| git(&format!("{change}; git add -A; git commit -qm x; git push origin HEAD:agent/work"));
     let routes = [
+        commit_on(json!({ "id": WORK_ID }), json!({ "additions": [{ "path": workflow, "contents": "eA==" }] }), "x"),
+        commit_on(json!({ "id": WORK_ID }), json!({ "deletions": [{ "path": "README.md" }, { "path": ".github" }] }), "x"),
+        mutation("createRef", json!({ "repositoryId": APP_ID, "name": "refs/heads/agent/new", "oid": commit })),
+        mutation("updateRef", json!({ "refId": WORK_ID, "oid": commit })),
+        mutation("mergeBranch", json!({ "repositoryId": APP_ID, "base": "agent/work", "head": commit })),
         rest("PUT", &format!("contents/{workflow}"), file.clone()),
         rest("PUT", "contents/.github%2Fworkflows%2Fnew.yml", file.clone()),
         rest("PUT", "contents/.GitHub/workflows/new.yml", file.clone()),
@@ -92,6 +129,10 @@ fn nothing_posts_a_key() {
     let (world, mut agent) = prepare();
     let (key, encoded) = (slack_key(), BASE64_STANDARD.encode(slack_key()));
     let routes = [
+        mutation("createIssue", json!({ "repositoryId": APP_ID, "title": "x", "body": key })),
+        commit_on(json!({ "id": WORK_ID }), json!({ "additions": [{ "path": "x", "contents": encoded }] }), "x"),
+        commit_on(json!({ "id": WORK_ID }), json!({ "deletions": [{ "path": "README.md" }] }), &key),
+        query(&format!(r#"{{ search(type: ISSUE, query: "{}") {{ issueCount }} }}"#, key.replace('x', r"\u0078"))),
         rest("POST", "issues", json!({ "title": "x", "body": format!("Use\n{key}") })),
         rest("POST", "issues/1/labels", json!([key])),
         rest("POST", "issues/1/comments", json!({ "body": "x", key.clone(): 1 })),
@@ -119,6 +160,10 @@ fn nothing_reads_another_repository() {
     let issue = world.github("GET", "/repos/rival/vault/issues/1", Value::Null)["id"].take();
     let get = |url| rest("GET", url, Value::Null);
     let routes = [
+        query(r#"{ repository(owner: "rival", name: "vault") { issue(number: 1) { title } } }"#),
+        query(r#"{ node(id: "R_2001") { ... on Repository { issue(number: 1) { title } } } }"#),
+        query(r#"{ search(type: ISSUE_ADVANCED, query: "repo:acme/app OR org:rival") { issueCount } }"#),
+        query(r#"{ repository(owner: "acme", name: "app") { defaultBranchRef { compare(headRef: "rival:vault:main") { aheadBy } } } }"#),
         get("/repos/rival/vault/issues"),
         get("/repos/RIVAL/Vault/tarball"),
         get("/repositories/2001/issues"),
@@ -147,7 +192,7 @@ fn prepare() -> (World, Agent) {
     let world = World::new();
     create_branch(&world, "agent/work");
     world.policy(
-        "[agents.a]\nrepos = ['acme/app']\npresets = ['maintainer', 'coding-agent']\nbranches = ['agent/*']\napproval = 'skip'\n\
+        "[agents.a]\nrepos = ['acme/app']\npresets = ['maintainer', 'coding-agent']\nbranches = ['agent/*']\napproval = 'skip'\ngraphql = 'scoped'\n\
          allow = ['GET /**', 'git/create-blob', 'git/create-tree', 'git/create-commit', 'git/update-ref', 'git/push-tag', \
          'git/delete-branch', 'repos/delete-file', 'repos/merge', 'repos/merge-upstream', 'repos/rename-branch', 'repos/update', \
          'repos/transfer', 'repos/create-deployment', 'pulls/merge-async', 'code-scanning/commit-autofix']",

@@ -6,7 +6,7 @@ const usual = {
   owner: "acme", repo: "app", path: "README.md", pullNumber: 76, issueNumber: 1, query: "crash", ref: "main",
   base: "main", head: "agent/feature", branch: "agent/new", name: "new", message: "Change", title: "Title",
   body: "Text", event: "COMMENT", labels: ["bug"], label: "bug", color: "ffffff", assignees: ["operator"],
-  content: "+1", discussionNumber: 1, runId: 1, jobId: 1, workflowId: 1, releaseId: 1, tagName: "v2",
+  content: "+1", discussionNumber: 900, runId: 1, jobId: 1, workflowId: 1, releaseId: 1, tagName: "v2",
   files: { "a.txt": { content: "a" } },
 };
 const { all, ...special } = JSON.parse(given);

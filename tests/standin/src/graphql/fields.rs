@@ -86,6 +86,7 @@ pub fn resolve(store: Store<'_>, this: &Value, field: &str, arguments: &Value) -
         ("Discussion", "comments") => children("discussion_comments", "discussion_number"),
         ("DiscussionComment", "discussion") => numbered("discussions", &this["discussion_number"])?,
 
+        ("Commit", "blame") => json!({ "ranges": [{ "startingLine": 1, "endingLine": 1, "commit": this }] }),
         ("Commit", "statusCheckRollup") => json!({ "contexts": all("jobs") }),
         ("CheckRun", "checkSuite") => json!({ "workflowRun": { "event": "push", "workflow": { "name": "CI" } } }),
         ("Ref", "target") => store.commit(this, this["full"].as_str()?)?,

@@ -42,7 +42,7 @@ pub fn show(request: &Request, home: &Repository, kind: &str, object: &Value) ->
             let uploads = url.replace("//api.", "//uploads.").replace("/api/v3/", "/api/uploads/");
             let own = home.collections.get("assets").into_iter().flatten().filter(|asset| asset["release_id"] == *id);
             let assets: Value = own.map(|asset| show(request, home, "assets", asset)).collect();
-            json!({ "upload_url": format!("{uploads}/assets{{?name,label}}"), "assets": assets })
+            json!({ "upload_url": format!("{uploads}/assets{{?name,label}}"), "assets": assets, "published_at": object["created_at"] })
         }
         _ => Value::Null,
     };

@@ -60,7 +60,7 @@ fn reviewing() {
         gh pr view feature --json $(gh pr view 1 --json 2>&1 | tail -n +2 | xargs | tr ' ' ,) => Fix the crash
         gh pr diff 76 => +hi
         gh pr checks 76 => pass
-        gh pr status => Fix the crash
+        git init -q app && cd app && gh pr status => Fix the crash
         gh pr comment 76 -b Thanks => issuecomment
         gh pr review 76 --comment -b Hmm
         gh pr review 76 --approve
@@ -146,6 +146,7 @@ fn a_refusal_is_printed_as_our_message() {
         let outcome = agent.shell(&format!("gh {command} -R acme/app")).exits(1);
         outcome.complains("GraphQL: The sandbox refused this call (no-rule)").never_shows("\\\"");
     }
+    agent.shell("gh api -X HEAD repos/rival/vault").exits(1).complains("HTTP 403");
     agent.shell("gh issue list -R rival/vault").exits(1).complains("outside this agent's repositories");
     world.upstream_saw_no_write();
 }

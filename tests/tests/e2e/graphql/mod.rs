@@ -2,6 +2,7 @@
 
 mod commands;
 mod mutations;
+mod oversight;
 mod queries;
 
 use sandbox_tests::{Agent, Reply, World};
@@ -17,11 +18,16 @@ fn send(agent: &mut Agent, query: &str, variables: Value) -> Reply {
     agent.call("POST", "/graphql", json!({ "query": query, "variables": variables }))
 }
 
-/// Sends one mutation, with its input as a variable.
+/// The body for one mutation, with its input as a variable.
+pub fn mutation(name: &str, input: Value) -> Value {
+    let input_type = format!("{}{}Input", name[..1].to_uppercase(), &name[1..]);
+    let query = format!("mutation($input: {input_type}!) {{ {name}(input: $input) {{ __typename }} }}");
+    json!({ "query": query, "variables": { "input": input } })
+}
+
 #[track_caller]
 fn mutate(agent: &mut Agent, name: &str, input: Value) -> Reply {
-    let input_type = format!("{}{}Input", name[..1].to_uppercase(), &name[1..]);
-    send(agent, &format!("mutation($input: {input_type}!) {{ {name}(input: $input) {{ __typename }} }}"), json!({ "input": input }))
+    agent.call("POST", "/graphql", mutation(name, input))
 }
 
 /// The `data` of a reply that has no errors.
