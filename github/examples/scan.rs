@@ -1,0 +1,18 @@
+//! Lists what the secret scan finds in the files named on stdin, one path a line.
+
+use std::fs::File;
+use std::io;
+
+use sandbox_github::secrets::Scanner;
+use sandbox_receipts::text::visible;
+
+fn main() -> io::Result<()> {
+    let scanner = Scanner::default();
+    for path in io::stdin().lines() {
+        let path = path?;
+        for finding in scanner.scan_reader(File::open(&path)?, &path)? {
+            println!("{}\t{}", finding.kind, visible(&finding.place));
+        }
+    }
+    Ok(())
+}
