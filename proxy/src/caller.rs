@@ -31,6 +31,8 @@ pub(crate) struct Caller {
     pub calls: Arc<Semaphore>,
     pub lookups: DefaultDirectRateLimiter,
     pub refusals: DefaultDirectRateLimiter,
+    /// Simulated writes do not count against the cap, yet each leaves its input in the log.
+    pub simulations: DefaultDirectRateLimiter,
     authorization: Mutex<Option<Arc<Authorization>>>,
     /// The version of the policy that the log last mentioned, or `None` if that was unreadable.
     recorded_version: Mutex<Option<u64>>,
@@ -57,6 +59,7 @@ impl Caller {
             // Together, less than the 5,000 calls an hour that GitHub gives a token.
             lookups: limiter(1, 1000),
             refusals: limiter(5, 1000),
+            simulations: limiter(1, 1000),
             authorization: Mutex::default(),
             recorded_version: Mutex::new(Some(0)),
             shared,

@@ -95,7 +95,8 @@ impl<'a> Lines<'a> {
 
 /// A write's input without secrets. Past the room for it, values give way to a note of their size.
 pub fn abridge(scanner: &Scanner, input: &Value) -> Value {
-    fn copy(scanner: &Scanner, value: &Value, room: &mut usize) -> Option<Value> {
+    fn copy(scanner: &Scanner, value: &Value, room: &mut usize, depth: u8) -> Option<Value> {
+        let depth = depth.checked_sub(1)?;
         *room = room.checked_sub(8)?;
         Some(match value {
             Value::String(text) if text.len() > *room => {
@@ -106,23 +107,25 @@ pub fn abridge(scanner: &Scanner, input: &Value) -> Value {
                 json!(scanner.redact(text))
             }
             Value::Array(items) => {
-                items.iter().map(|item| copy(scanner, item, room)).collect::<Option<_>>()?
+                items.iter().map(|item| copy(scanner, item, room, depth)).collect::<Option<_>>()?
             }
             Value::Object(members) => {
                 let member = |(key, value): (&String, _)| {
                     *room = room.checked_sub(key.len())?;
-                    Some((scanner.redact(key).into_owned(), copy(scanner, value, room)?))
+                    Some((scanner.redact(key).into_owned(), copy(scanner, value, room, depth)?))
                 };
                 Value::Object(members.iter().map(member).collect::<Option<_>>()?)
             }
             other => other.clone(),
         })
     }
-    copy(scanner, input, &mut { ROOM }).unwrap_or_else(|| json!({ "omitted": "too large to keep" }))
+    copy(scanner, input, &mut { ROOM }, DEEPEST).unwrap_or_else(|| json!({ "omitted": "too large to keep" }))
 }
 
 /// Enough for the longest comment that GitHub takes, in any script.
 const ROOM: usize = 288 << 10;
+/// The records that hold an input add levels of their own, and JSON readers stop at 128.
+const DEEPEST: u8 = 32;
 const LONGEST_NAME: usize = 100;
 const LARGEST_DIFFED: usize = 1 << 20;
 const DIFF_TIME: Duration = Duration::from_millis(50);

@@ -138,6 +138,10 @@ impl<'a> Case<'a> {
         receipt: &Receipt,
     ) -> Result<Response<Bytes>, Refusal> {
         let (caller, permit) = (self.caller, &cleared.permit);
+        if caller.simulations.check().is_err() {
+            let message = "After its first 1,000 writes, a dry run takes one a second. Slow down.";
+            return Err(Refusal::new(Reason::Busy, message));
+        }
         let question = self.question(permit.call(), &cleared.facts).await;
         let forecast = match (&self.hearing, permit.approval().and(self.ask.as_ref())) {
             (Some(hearing), Some(ask)) => {

@@ -152,3 +152,16 @@ fn gh_opens_a_labelled_pull_request_over_graphql_and_all_of_it_applies() {
     assert_eq!(world.github("GET", "/repos/acme/app/issues/76", Value::Null)["labels"][0]["name"], "bug");
     assert_eq!(sent_paths(&world).last().unwrap(), "/issues/76/comments");
 }
+
+#[test]
+fn no_input_makes_the_bundle_or_the_receipts_unreadable() {
+    let world = world_with("");
+    let mut agent = world.agent("--defer writes");
+    let deep = format!(r#"{{"body":"Hi","more":{}{}}}"#, "[".repeat(126), "]".repeat(126));
+    agent.raw("POST", COMMENTS, &[], Some(&deep)).has_status(201);
+    comment(&mut agent, &"\u{1}".repeat(280_000)).has_status(201);
+    comment(&mut agent, &"\n".repeat(1_000_000)).has_status(201);
+    agent.finish().succeeds();
+    assert_eq!(world.receipts().iter().filter(|receipt| receipt["decision"] == "deferred").count(), 3);
+    world.sandbox("apply writes --show").output().succeeds().prints("Write 3 of 3").prints("NOT SHOWN");
+}

@@ -136,3 +136,16 @@ fn a_jump_of_the_clock_neither_refills_the_cap_nor_breaks_the_log() {
     assert_eq!(sent_comments(&world), ["+0", "-3h"]);
     stop_and_verify(&world, gateway);
 }
+
+#[test]
+fn the_agent_cannot_answer_for_itself() {
+    let world = world_with("");
+    let mut agent = world.agent("");
+    comment(&mut agent, "Hello").is_refused("approval-pending");
+    let (request, state) = (only_request(&world), world.home().join(".local/state"));
+    let approve = format!("XDG_STATE_HOME={state:?} sandbox approvals approve {}", request["id"]);
+    agent.shell(&approve).fails().complains("no request");
+    comment(&mut agent, "Hello").is_refused("approval-pending");
+    assert_eq!(only_request(&world), request);
+    world.upstream_saw_no_write();
+}

@@ -88,3 +88,13 @@ fn a_gateway_simulates_too_and_its_objects_point_back_at_it() {
     gateway.finish().succeeds().complains("would have sent 1 write");
     world.upstream_saw_no_write();
 }
+
+#[test]
+fn a_flood_of_simulated_writes_is_paced() {
+    let world = world_with("");
+    let mut agent = world.agent("--dry-run");
+    let mut open = || agent.call("POST", "/repos/acme/app/issues", json!({ "title": "Again" }));
+    let taken = (0..2000).take_while(|_| open().header("x-sandbox-refusal") != Some("busy")).count();
+    assert!((1000..2000).contains(&taken), "{taken}");
+    agent.finish().complains("more, which the receipts list");
+}

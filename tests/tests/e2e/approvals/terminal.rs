@@ -95,3 +95,18 @@ fn a_run_that_ends_during_a_prompt_gives_the_terminal_back() {
     terminal.wait_for("42th");
     assert_eq!(only_request(&world)["input"]["body"], "Hi");
 }
+
+#[test]
+fn ctrl_c_leaves_the_prompt_and_a_second_one_stops_the_agent() {
+    let world = world_with("");
+    let terminal = start(&world, "echo started; post Hi");
+    read(&terminal, "body: Hi");
+    terminal.resize(40, 12);
+    terminal.wait_for("┆");
+    terminal.resize(120, 40);
+    terminal.press("C-c");
+    terminal.wait_for("started");
+    terminal.press("C-c");
+    terminal.wait_for("1 write left waiting");
+    world.upstream_saw_no_write();
+}
