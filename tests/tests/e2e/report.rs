@@ -108,4 +108,8 @@ fn a_hundred_thousand_calls_can_be_filtered() {
         json!(seen),
         json!(["1 to 100 of 100,000", "101 to 200 of 100,000", "1 to 11 of 11", "1 to 1 of 1", true])
     );
+
+    let on_terminal = "import pty; pty.spawn('sandbox receipts verify run.jsonl --key host.pub'.split())";
+    let verified = world.outside("python3").args(["-c", on_terminal]).env("TERM", "xterm").output();
+    verified.prints("Reading receipts").prints("complete: 100,000 calls");
 }
