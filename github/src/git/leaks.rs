@@ -39,7 +39,9 @@ pub(super) fn trace(
         };
         let is_traced = traced.is_some();
         let place = traced.unwrap_or_else(|| format!("the {} {id:.12}", kind.name()));
-        findings.extend(scanner.report(hits, &place).into_iter().filter(|it| it.is_real_credential || !is_traced));
+        findings.extend(
+            scanner.report(hits, &place).into_iter().filter(|it| it.is_real_credential || !is_traced),
+        );
     }
     Ok(trace.tainted)
 }
@@ -64,7 +66,7 @@ impl Trace<'_> {
         for (name, entry) in tree.entries() {
             if entry.is_folder() {
                 folders.push((name.clone(), entry.id));
-            } else if !self.pack.hits(entry.id).is_empty() {
+            } else if entry.is_blob() && !self.pack.hits(entry.id).is_empty() {
                 self.places.entry(entry.id).or_insert_with(|| join(path, name));
                 self.tainted.insert(id);
             }

@@ -8,9 +8,11 @@ mod packet;
 mod push;
 mod report;
 
+use std::io::Read;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, IF_RANGE, RANGE};
 use http::response::Parts;
 use http::{HeaderValue, Method, Response};
@@ -86,7 +88,7 @@ pub(crate) fn locate(path: &str) -> Result<(Repository, Vec<String>), Refusal> {
     ))
 }
 
-/// Outside the API, GitHub serves a repository under its former names, wherever it has moved to.
+/// Outside REST, GitHub serves a repository under its former names, wherever it has moved to.
 pub(crate) fn present_name(repository: &Repository) -> Effect {
     Effect::Reach(Place::Behind(RepositoryId::Alias(repository.clone())))
 }
@@ -104,7 +106,9 @@ impl Reader<'_> {
     fn read(mut self, route: &[&str]) -> Result<(), Refusal> {
         let Request { method, path_and_query, .. } = self.call.request.clone();
         let (operation, is_write) = match (method.as_str(), route, path_and_query.query()) {
-            ("GET", ["info", "refs"], Some("service=git-upload-pack")) | ("POST", [UPLOAD_PACK], None) => {
+            ("GET", ["info", "refs"], Some("service=git-upload-pack")) => (FETCH, false),
+            ("POST", [UPLOAD_PACK], None) => {
+                self.scan_fetch()?;
                 (FETCH, false)
             }
             ("GET", ["info", "refs"], Some("service=git-receive-pack")) => {
@@ -130,6 +134,29 @@ impl Reader<'_> {
             _ => return Err(Refusal::new(Reason::NoRule, "Only git's smart HTTP protocol is served.")),
         };
         self.act(operation, is_write)
+    }
+
+    /// git compresses a long list of wants.
+    fn scan_fetch(&mut self) -> Result<(), Refusal> {
+        let Request { headers, body, .. } = &self.call.request;
+        let sent = body.in_memory().unwrap_or_default();
+        let plain: Box<dyn Read> = if headers.contains_key(CONTENT_ENCODING) {
+            Box::new(MultiGzDecoder::new(sent))
+        } else {
+            Box::new(sent)
+        };
+        let mut plain = plain.take(LARGEST_FETCH);
+        let findings = self.session.scanner.scan_reader(&mut plain, "the fetch request");
+        if plain.limit() == 0 {
+            let message = format!(
+                "The fetch request is over {} MiB. Fetch fewer refs or objects.",
+                LARGEST_FETCH >> 20
+            );
+            return Err(Refusal::new(Reason::TooLarge, message));
+        }
+        self.call.secrets =
+            findings.map_err(|_| Refusal::malformed("The fetch request is not valid gzip."))?;
+        Ok(())
     }
 
     fn read_lfs(&mut self, route: &[&str]) -> Result<(Operation, bool), Refusal> {
@@ -244,5 +271,6 @@ const DELETE_BRANCH: Operation = Operation::named("git/delete-branch");
 /// GitHub's own limit.
 const LARGEST_PUSH: u64 = 2 << 30;
 const LARGEST_REQUEST: u64 = 16 << 20;
+const LARGEST_FETCH: u64 = 64 << 20;
 const LONGEST_PATH: usize = 4096;
 const DEEPEST_PATH: usize = 256;

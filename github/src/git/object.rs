@@ -83,7 +83,7 @@ impl Entry {
         let mode = match mode & 0o170000 {
             0o100000 if mode & 0o100 != 0 => 0o100755,
             0o100000 => 0o100644,
-            kind @ (FOLDER | 0o120000 | 0o160000) => kind,
+            kind @ (FOLDER | 0o120000 | SUBMODULE) => kind,
             _ => return None,
         };
         Some(Self { mode, id })
@@ -96,6 +96,11 @@ impl Entry {
     pub(crate) fn is_folder(&self) -> bool {
         self.mode == FOLDER
     }
+
+    /// Whether its id names an object of this repository that is no tree.
+    pub(super) fn is_blob(&self) -> bool {
+        !matches!(self.mode, FOLDER | SUBMODULE)
+    }
 }
 
 impl Tree {
@@ -107,8 +112,8 @@ impl Tree {
     pub(crate) fn new(mut entries: Vec<(Box<[u8]>, Entry)>) -> Option<Self> {
         entries.sort_by(|one, other| one.0.cmp(&other.0));
         let is_plain = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && !name.contains(&b'/');
-        let is_sound =
-            entries.iter().all(|(name, _)| is_plain(name)) && entries.windows(2).all(|pair| pair[0].0 != pair[1].0);
+        let is_sound = entries.iter().all(|(name, _)| is_plain(name))
+            && entries.windows(2).all(|pair| pair[0].0 != pair[1].0);
         is_sound.then_some(Self(entries))
     }
 
@@ -140,6 +145,7 @@ fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 const FOLDER: u32 = 0o040000;
+const SUBMODULE: u32 = 0o160000;
 const LONGEST_SUBJECT: usize = 200;
 
 #[cfg(test)]
@@ -147,7 +153,9 @@ mod tests {
     use super::*;
 
     fn tree(entries: &[&str]) -> Option<Tree> {
-        Tree::parse(&entries.iter().flat_map(|entry| [entry.as_bytes(), &[0], &[7; 20]].concat()).collect::<Vec<_>>())
+        Tree::parse(
+            &entries.iter().flat_map(|entry| [entry.as_bytes(), &[0], &[7; 20]].concat()).collect::<Vec<_>>(),
+        )
     }
 
     #[test]
@@ -161,7 +169,8 @@ mod tests {
     #[test]
     fn a_parent_line_in_the_wrong_place_is_no_parent() {
         let id = Tree::EMPTY;
-        let commit = Commit::parse(format!("tree {id}\nauthor a\nparent {id}\n\nSubject\n\nMore").as_bytes()).unwrap();
+        let commit =
+            Commit::parse(format!("tree {id}\nauthor a\nparent {id}\n\nSubject\n\nMore").as_bytes()).unwrap();
         assert_eq!((commit.parents.len(), commit.subject.as_str()), (0, "Subject"));
     }
 }

@@ -11,6 +11,7 @@ use super::object::Id;
 use super::pack::Pack;
 use super::{DELETE_BRANCH, PUSH, PUSH_TAG, Report, packet};
 use crate::cursor::Cursor;
+use crate::history::Answers;
 use crate::{Framing, Session};
 
 /// What a push asks for one ref.
@@ -30,6 +31,7 @@ pub(crate) struct Push {
     pub(crate) pack: Option<Pack>,
     /// The trees of the pack that have a secret somewhere below them.
     pub(crate) tainted: HashSet<Id>,
+    pub(crate) answers: Answers,
     pub(super) report: Report,
 }
 
@@ -75,7 +77,8 @@ impl Push {
         let head = Cursor::new(body, 0).take(start);
         let mut findings =
             session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
-        let mut push = Self { commands, pack: None, tainted: HashSet::new(), report };
+        let mut push =
+            Self { commands, pack: None, tainted: HashSet::new(), answers: Answers::default(), report };
         if start < body.length() {
             let pack = Pack::read(body, start, &session.scanner, &session.spool_folder)?;
             let tips = push.commands.iter().filter_map(|command| Id::parse(command.new.as_ref()?));

@@ -37,7 +37,7 @@ use serde_json::Value;
 pub use simulate::{NewIds, simulate};
 
 use crate::reply::unreadable;
-use crate::{Api, Framing, Service, Session, Unread, rest};
+use crate::{Api, Framing, Service, Session, Unread, git, rest};
 
 /// The REST calls that a GraphQL call's mutations equal, in order. Each has a [`rest::Input`] among its
 /// notes. They are for showing to a person, and are never sent.
@@ -60,7 +60,8 @@ impl Plan {
 
 pub(crate) fn read(session: &Session, policy: &InForce, mut request: Request) -> Result<Call, Box<Unread>> {
     let framing = framing(&request.headers);
-    let unread = |refusal| Box::new(Unread { refusal, framing: framing.clone(), operation: None, repository: None });
+    let unread =
+        |refusal| Box::new(Unread { refusal, framing: framing.clone(), operation: None, repository: None });
     let document = receive(session, policy, &mut request).map_err(unread)?;
     let mut call = Call::new(request, Protocol::Graphql, Vec::new());
     call.secrets = rest::scan_json(&session.scanner, &document.body());
@@ -84,7 +85,8 @@ fn receive(session: &Session, policy: &InForce, request: &mut Request) -> Result
     let (host, path) = session.hosts().address(Service::Graphql);
     let is_plain = request.method == Method::POST && request.host == host && request.path_and_query == path;
     if !is_plain || request.headers.contains_key(CONTENT_ENCODING) {
-        let message = format!("Send GraphQL as an uncompressed POST to {path}, with nothing after that in the URL.");
+        let message =
+            format!("Send GraphQL as an uncompressed POST to {path}, with nothing after that in the URL.");
         return Err(Refusal::new(Reason::Graphql, message));
     }
     let headers = &mut request.headers;
@@ -96,7 +98,12 @@ fn receive(session: &Session, policy: &InForce, request: &mut Request) -> Result
 }
 
 /// Looks up the ids that a document names, and only then knows its actions.
-pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call, api: Api<'_>) -> Result<(), Refusal> {
+pub(crate) async fn prepare(
+    session: &Session,
+    policy: &InForce,
+    call: &mut Call,
+    api: Api<'_>,
+) -> Result<(), Refusal> {
     let Some(mut document) = call.notes.remove::<Document>() else { return Ok(()) };
     let nodes = Nodes::look_up(session, policy, ids(&document), api).await?;
     if !document.is_mutation {
@@ -117,7 +124,9 @@ pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call
             // One finding is enough to refuse, so what later files held before is not looked up.
             let may_ask = call.secrets.is_empty() && policy.covers(&write.repository);
             let parent = mutation.input["expectedHeadOid"].as_str().filter(|_| may_ask);
-            let equivalent = writes::as_call(session, write)?;
+            let moved = mutation.target().is_null().then(|| git::present_name(&write.repository));
+            let mut equivalent = writes::as_call(session, write)?;
+            equivalent.actions[0].effects.extend(moved);
             call.secrets.extend(writes::secrets_in_file(session, &equivalent, parent, api).await?);
             equivalents.push(equivalent);
         }
@@ -137,7 +146,12 @@ pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call
     Ok(())
 }
 
-fn plan_query(policy: &InForce, call: &mut Call, mut document: Document, nodes: Nodes) -> Result<(), Refusal> {
+fn plan_query(
+    policy: &InForce,
+    call: &mut Call,
+    mut document: Document,
+    nodes: Nodes,
+) -> Result<(), Refusal> {
     let mut reads = Reads::new(policy);
     document.roots.iter_mut().try_for_each(|root| reads.root(root, &nodes))?;
     call.actions = reads.actions;
@@ -166,7 +180,13 @@ pub(crate) fn framing(headers: &HeaderMap) -> Framing {
     Framing::Graphql { is_gh }
 }
 
-pub(crate) fn filter(session: &Session, policy: &InForce, permit: &Permit, head: &Parts, body: Bytes) -> Result<Bytes, Refusal> {
+pub(crate) fn filter(
+    session: &Session,
+    policy: &InForce,
+    permit: &Permit,
+    head: &Parts,
+    body: Bytes,
+) -> Result<Bytes, Refusal> {
     let plan = Plan::of(permit.call()).ok_or_else(unreadable)?;
     let mut reply = match serde_json::from_slice::<Value>(&body) {
         Ok(reply @ Value::Object(_)) => reply,
@@ -182,7 +202,11 @@ pub(crate) fn filter(session: &Session, policy: &InForce, permit: &Permit, head:
 pub(crate) fn outcome(permit: &Permit, facts: &Facts, response: &Response<Bytes>) -> Outcome {
     let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
     let error = reply["errors"][0]["message"].as_str().map(|message| shorten(message, 500).into_owned());
-    let base = if error.is_some() { Outcome { error, ..Outcome::default() } } else { rest::outcome(permit, facts, response) };
+    let base = if error.is_some() {
+        Outcome { error, ..Outcome::default() }
+    } else {
+        rest::outcome(permit, facts, response)
+    };
     let url = first(&reply["data"], "url").and_then(Value::as_str).map(String::from);
     Outcome { url, number: first(&reply["data"], "number").and_then(Value::as_u64), ..base }
 }
@@ -193,7 +217,8 @@ fn first<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
 }
 
 fn unlisted(what: impl Display) -> Refusal {
-    let message = format!("{what} is not supported in scoped GraphQL. Leave it out, or use the REST API (`gh api`).");
+    let message =
+        format!("{what} is not supported in scoped GraphQL. Leave it out, or use the REST API (`gh api`).");
     Refusal::new(Reason::Graphql, message)
 }
 

@@ -1,5 +1,7 @@
 //! What a GraphQL reply may tell the agent.
 
+use std::collections::HashMap;
+
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::{HiddenText, InForce, Repository};
 use serde_json::{Map, Value};
@@ -19,7 +21,7 @@ pub(super) fn confine(policy: &InForce, document: &Document, data: &mut Value) -
             return Err(Refusal::new(Reason::Repository, message));
         }
     }
-    confiner.value(data, &document.roots.iter().collect::<Vec<_>>(), false, &Home::Judged);
+    confiner.value(data, &Expected::of(&document.roots), &Home::Judged);
     Ok(())
 }
 
@@ -27,6 +29,36 @@ struct Confiner<'a> {
     policy: &'a InForce,
     probe: &'a str,
     strips: bool,
+}
+
+/// What the document asks of one object, by the keys of the reply.
+#[derive(Default)]
+struct Expected<'a> {
+    /// Fragments on different types can give one key to different fields. The strictest decides.
+    fields: Vec<&'a Field>,
+    members: HashMap<&'a str, Self>,
+}
+
+impl<'a> Expected<'a> {
+    fn of(roots: &'a [Field]) -> Self {
+        let mut expected = Self::default();
+        expected.add(roots);
+        expected
+    }
+
+    fn add(&mut self, children: &'a [Field]) {
+        for field in children {
+            let member = self.members.entry(&field.key).or_default();
+            if !member
+                .fields
+                .iter()
+                .any(|known| std::ptr::eq(known.rule, field.rule) && known.is_probed == field.is_probed)
+            {
+                member.fields.push(field);
+            }
+            member.add(&field.children);
+        }
+    }
 }
 
 /// Where an object is.
@@ -38,29 +70,29 @@ enum Home {
 }
 
 impl Confiner<'_> {
-    fn value(&self, value: &mut Value, fields: &[&Field], is_probed: bool, home: &Home) {
-        let object = match value {
-            Value::Array(items) => return items.iter_mut().for_each(|item| self.value(item, fields, is_probed, home)),
-            Value::Object(object) => object,
-            _ => return,
-        };
-        let found = is_probed.then(|| Home::Found(self.home(object)));
-        let home = found.as_ref().unwrap_or(home);
-        object.retain(|key, member| {
-            // Fragments on different types can give one key to different fields. The strictest decides.
-            let same: Vec<&Field> = fields.iter().copied().filter(|field| field.key == key.as_str()).collect();
-            if let Some(withheld) = same.iter().find(|field| field.answer.is_some() || !self.may_show(field, home)) {
-                *member = withheld.shape(withheld.answer.as_ref().unwrap_or(&Value::Null));
-            } else if let Value::String(text) = member {
-                if self.strips && same.iter().any(|field| field.rule.is_prose) {
-                    *text = hidden::strip(text).into_owned();
-                }
-            } else {
-                let children: Vec<_> = same.iter().flat_map(|field| &field.children).collect();
-                self.value(member, &children, same.iter().any(|field| field.is_probed), home);
+    fn value(&self, value: &mut Value, expected: &Expected<'_>, home: &Home) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item, expected, home)),
+            Value::String(text) if self.strips && expected.fields.iter().any(|field| field.rule.is_prose) => {
+                *text = hidden::strip(text).into_owned();
             }
-            !same.is_empty()
-        });
+            Value::Object(object) => {
+                let found =
+                    expected.fields.iter().any(|it| it.is_probed).then(|| Home::Found(self.home(object)));
+                let home = found.as_ref().unwrap_or(home);
+                object.retain(|key, member| {
+                    let Some(expected) = expected.members.get(key.as_str()) else { return false };
+                    match expected.fields.iter().find(|it| it.answer.is_some() || !self.may_show(it, home)) {
+                        Some(withheld) => {
+                            *member = withheld.shape(withheld.answer.as_ref().unwrap_or(&Value::Null))
+                        }
+                        None => self.value(member, expected, home),
+                    }
+                    true
+                });
+            }
+            _ => {}
+        }
     }
 
     fn may_show(&self, field: &Field, home: &Home) -> bool {
@@ -77,6 +109,9 @@ impl Confiner<'_> {
     /// The repository that the probe names, if it is one of the agent's.
     fn home(&self, object: &Map<String, Value>) -> Option<Repository> {
         let (_, answer) = object.iter().find(|(key, _)| key.starts_with(self.probe))?;
-        answer.as_str().map_or_else(|| nodes::home(answer), Repository::parse).filter(|it| self.policy.covers(it))
+        answer
+            .as_str()
+            .map_or_else(|| nodes::home(answer), Repository::parse)
+            .filter(|it| self.policy.covers(it))
     }
 }

@@ -67,8 +67,13 @@ impl Branches {
         Ok(false)
     }
 
-    async fn load(&mut self, objects: &mut Objects<'_>, ref_move: &RefMove, starts: &BTreeSet<Id>) -> Result<(), Refusal> {
-        let Some(listing) = objects.find("/git/matching-refs/heads").await? else { return Ok(()) };
+    async fn load(
+        &mut self,
+        objects: &mut Objects<'_>,
+        ref_move: &RefMove,
+        starts: &BTreeSet<Id>,
+    ) -> Result<(), Refusal> {
+        let Some(listing) = objects.find_once("/git/matching-refs/heads").await? else { return Ok(()) };
         let mut branches = Vec::new();
         for found in listing.as_array().ok_or_else(garbled)? {
             if let Some(name) = found["ref"].as_str().and_then(|name| name.strip_prefix("refs/heads/")) {
@@ -79,11 +84,13 @@ impl Branches {
         if starts.iter().all(|id| self.tips.contains(id)) {
             return Ok(());
         }
-        let repository = objects.find("").await?.unwrap_or_default();
+        let repository = objects.find_once("").await?.unwrap_or_default();
         let default = repository["default_branch"].as_str();
         self.default = branches.iter().find(|(name, _)| Some(*name) == default).map(|&(_, tip)| tip);
         // Branches that others start from tend to have short names.
-        branches.sort_by_key(|&(name, _)| (Some(name) != ref_move.name.as_branch(), Some(name) != default, name.len()));
+        branches.sort_by_key(|&(name, _)| {
+            (Some(name) != ref_move.name.as_branch(), Some(name) != default, name.len())
+        });
         self.likely = branches.iter().take(MOST_COMPARED).map(|&(_, tip)| tip).collect();
         Ok(())
     }

@@ -14,8 +14,8 @@ mod walk;
 
 use branches::Branches;
 use graph::Graph;
-pub(crate) use objects::Memory;
 use objects::Objects;
+pub(crate) use objects::{Answers, Memory};
 use sandbox_policies::call::{Call, History, RefMove, Refusal, Tip};
 use sandbox_policies::{InForce, Secrets};
 pub use summary::{Summary, summarise};
@@ -42,7 +42,7 @@ pub(crate) async fn resolve(
         return Ok(history);
     }
 
-    let objects = &mut Objects::new(session, api, &ref_move.repository, pack);
+    let objects = &mut Objects::new(session, api, &ref_move.repository, push);
     let tip = objects.peel(parse(&ref_move.to)?).await?;
     let graph = Graph::load(objects, tip).await?;
     if let (Some(_), Tip::At(old)) = (ref_move.name.as_branch(), &ref_move.from) {

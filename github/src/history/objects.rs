@@ -11,6 +11,7 @@ use sandbox_policies::call::{Reason, Refusal};
 use serde_json::Value;
 
 use crate::api::unavailable;
+use crate::git::Push;
 use crate::git::object::{Commit, Entry, Id, Tree};
 use crate::git::pack::Pack;
 use crate::secrets::Hit;
@@ -28,6 +29,10 @@ struct Known {
     weight: usize,
 }
 
+/// What GitHub has said during one push, so that each of its refs does not ask again.
+#[derive(Default)]
+pub(crate) struct Answers(Mutex<HashMap<String, Option<Arc<Value>>>>);
+
 /// Where a commit's history leaves that of another.
 #[derive(Clone, Copy)]
 pub(super) struct Fork {
@@ -41,6 +46,7 @@ pub(super) struct Fork {
 pub(super) struct Objects<'a> {
     pub(super) session: &'a Session,
     pub(super) pack: Option<&'a Pack>,
+    answers: Option<&'a Answers>,
     api: Api<'a>,
     repository: &'a Repository,
     pub(super) lookups_left: u32,
@@ -48,8 +54,14 @@ pub(super) struct Objects<'a> {
 }
 
 impl<'a> Objects<'a> {
-    pub(super) fn new(session: &'a Session, api: Api<'a>, repository: &'a Repository, pack: Option<&'a Pack>) -> Self {
-        Self { session, pack, api, repository, lookups_left: MOST_LOOKUPS, steps: 0 }
+    pub(super) fn new(
+        session: &'a Session,
+        api: Api<'a>,
+        repository: &'a Repository,
+        push: Option<&'a Push>,
+    ) -> Self {
+        let (pack, answers) = (push.and_then(|push| push.pack.as_ref()), push.map(|push| &push.answers));
+        Self { session, pack, answers, api, repository, lookups_left: MOST_LOOKUPS, steps: 0 }
     }
 
     /// The commit, if the pack has it.
@@ -63,11 +75,12 @@ impl<'a> Objects<'a> {
         if let Some(known) = self.session.history.0.lock().commits.get(&key) {
             return Ok(Some(known.clone()));
         }
-        let Some(json) = self.find(&format!("/git/commits/{id}")).await? else { return Ok(None) };
+        let Some(json) = self.find_once(&format!("/git/commits/{id}")).await? else { return Ok(None) };
         if id_in(&json)? != id {
             return Ok(None);
         }
-        let parents = json["parents"].as_array().ok_or_else(garbled)?.iter().map(id_in).collect::<Result<_, _>>()?;
+        let parents =
+            json["parents"].as_array().ok_or_else(garbled)?.iter().map(id_in).collect::<Result<_, _>>()?;
         let message = json["message"].as_str().unwrap_or_default();
         let commit = Arc::new(Commit::new(id_in(&json["tree"])?, parents, message.as_bytes()));
         self.remember(4, |known| known.commits.insert(key, commit.clone()));
@@ -107,7 +120,10 @@ impl<'a> Objects<'a> {
             return Err(unavailable("GitHub listed only part of a folder"));
         }
         let entry = |entry: &Value| {
-            Some((entry["path"].as_str()?.as_bytes().into(), Entry::new(entry["mode"].as_str()?, id_in(entry).ok()?)?))
+            Some((
+                entry["path"].as_str()?.as_bytes().into(),
+                Entry::new(entry["mode"].as_str()?, id_in(entry).ok()?)?,
+            ))
         };
         let entries = json["tree"].as_array().and_then(|entries| entries.iter().map(entry).collect());
         let tree = Arc::new(entries.and_then(Tree::new).ok_or_else(garbled)?);
@@ -131,8 +147,13 @@ impl<'a> Objects<'a> {
         if let Some(known) = self.session.history.0.lock().forks.get(&key) {
             return Ok(Some(*known));
         }
-        let Some(json) = self.find(&format!("/compare/{from}...{to}?per_page=1")).await? else { return Ok(None) };
-        let fork = Fork { base: id_in(&json["merge_base_commit"])?, ahead: json["ahead_by"].as_u64().ok_or_else(garbled)? };
+        let Some(json) = self.find(&format!("/compare/{from}...{to}?per_page=1")).await? else {
+            return Ok(None);
+        };
+        let fork = Fork {
+            base: id_in(&json["merge_base_commit"])?,
+            ahead: json["ahead_by"].as_u64().ok_or_else(garbled)?,
+        };
         self.remember(1, |known| known.forks.insert(key, fork));
         Ok(Some(fork))
     }
@@ -142,10 +163,25 @@ impl<'a> Objects<'a> {
         Ok(self.fork(descendant, ancestor).await?.is_some_and(|fork| fork.base == ancestor))
     }
 
+    /// [`find`](Self::find), but only once for each push.
+    pub(super) async fn find_once(&mut self, below: &str) -> Result<Option<Arc<Value>>, Refusal> {
+        if let Some(known) = self.answers.and_then(|answers| answers.0.lock().get(below).cloned()) {
+            return Ok(known);
+        }
+        let found = self.find(below).await?.map(Arc::new);
+        if let Some(answers) = self.answers {
+            answers.0.lock().insert(below.to_owned(), found.clone());
+        }
+        Ok(found)
+    }
+
     /// The JSON at a path below the repository, unless nothing is there.
-    pub(super) async fn find(&mut self, below: &str) -> Result<Option<Value>, Refusal> {
+    async fn find(&mut self, below: &str) -> Result<Option<Value>, Refusal> {
         self.lookups_left = self.lookups_left.checked_sub(1).ok_or_else(too_much)?;
-        let reply = self.api.get(&format!("/repos/{}{below}", self.repository), "application/vnd.github+json").await?;
+        let reply = self
+            .api
+            .get(&format!("/repos/{}{below}", self.repository), "application/vnd.github+json")
+            .await?;
         match reply.status() {
             // A conflict is how GitHub says that the repository is empty.
             StatusCode::NOT_FOUND | StatusCode::CONFLICT => Ok(None),
@@ -192,7 +228,10 @@ fn missing(kind: &str, id: Id) -> Refusal {
 }
 
 fn too_much() -> Refusal {
-    Refusal::new(Reason::TooLarge, "This brings more history than can be checked at once. Move the ref in smaller steps.")
+    Refusal::new(
+        Reason::TooLarge,
+        "This brings more history than can be checked at once. Move the ref in smaller steps.",
+    )
 }
 
 const MOST_LOOKUPS: u32 = 500;

@@ -29,7 +29,7 @@ pub struct Summary {
 pub async fn summarise(session: &Session, call: &Call, api: Api<'_>) -> Result<Summary, Refusal> {
     let (mut summary, facts) = (Summary::default(), Facts::default());
     let Some((push, repository)) = Push::of(call).zip(call.repository(&facts)) else { return Ok(summary) };
-    let objects = &mut Objects::new(session, api, repository, push.pack.as_ref());
+    let objects = &mut Objects::new(session, api, repository, Some(push));
     let (mut commits, mut seen) = (Vec::new(), HashSet::new());
     for command in &push.commands {
         let Some(to) = command.new.clone() else { continue };
@@ -56,10 +56,15 @@ pub async fn summarise(session: &Session, call: &Call, api: Api<'_>) -> Result<S
     Ok(summary)
 }
 
-async fn list_files(objects: &mut Objects<'_>, commits: &[Id], files: &mut BTreeSet<String>) -> Result<(), Refusal> {
+async fn list_files(
+    objects: &mut Objects<'_>,
+    commits: &[Id],
+    files: &mut BTreeSet<String>,
+) -> Result<(), Refusal> {
     for &id in commits {
         let trees = own_and_parents(objects, id).await?;
-        let changed = differences(objects, &trees, MOST_FILES + 1, |_, _, versions| is_original(versions)).await?;
+        let changed =
+            differences(objects, &trees, MOST_FILES + 1, |_, _, versions| is_original(versions)).await?;
         files.extend(changed.into_iter().map(|(path, _)| path));
         if files.len() > MOST_FILES {
             break;

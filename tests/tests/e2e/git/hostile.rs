@@ -49,3 +49,16 @@ fn a_tree_that_names_a_folder_twice_is_refused() {
         git push origin "$(git commit-tree -m Twice -p HEAD "$tree")":refs/heads/agent/x"#;
     checkout.is_refused("malformed", script);
 }
+
+#[test]
+fn a_submodule_entry_does_not_vouch_for_a_blob() {
+    let mut checkout = Checkout::new(CODER);
+    let blob = format!("echo {} | git hash-object -w --stdin", key('a'));
+    let link = format!("git update-index --add --cacheinfo 160000,$({blob}),link; git commit -qm Link");
+    checkout
+        .run(&format!("{link}; git push -q origin HEAD:agent/base; echo 1 > a; git add a; git commit -qm A"))
+        .succeeds();
+    let reply = send(&mut checkout, &format!("({NEW_OBJECTS}; {blob}) | git pack-objects -q --stdout"), "");
+    assert!(reply.contains("(secret)"), "{reply}");
+    checkout.world.upstream_saw_no_write();
+}

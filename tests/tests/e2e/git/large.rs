@@ -35,3 +35,15 @@ for commit in range(500):
     checkout.run(&script).succeeds().complains("Total 50500");
     assert!(checkout.world.upstream_requests().len() < 10, "{:#?}", checkout.world.upstream_calls());
 }
+
+#[test]
+fn many_refs_take_few_look_ups() {
+    let mut checkout = Checkout::new(CODER);
+    checkout.world.forget_requests();
+    checkout
+        .run(
+            "put a 1; for n in $(seq 50); do git branch agent/$n; done; git push origin 'refs/heads/agent/*'",
+        )
+        .succeeds();
+    assert!(checkout.world.upstream_requests().len() < 10, "{:#?}", checkout.world.upstream_calls());
+}

@@ -2,7 +2,7 @@
 
 use sandbox_tests::{TOKEN, World};
 
-use super::{CODER, Checkout, colleague, key};
+use super::{CODER, Checkout, URL, colleague, key};
 
 const PUSH: &str = "git push --force origin HEAD:refs/heads/agent/x";
 
@@ -53,4 +53,15 @@ fn the_real_token_is_refused_even_where_secrets_are_allowed() {
         .is_refused("secret", &format!("put env.txt {TOKEN}; {PUSH}"))
         .complains("env.txt")
         .never_shows(TOKEN);
+}
+
+#[test]
+fn a_fetch_cannot_carry_a_key() {
+    let mut checkout = Checkout::new(CODER);
+    checkout.world.forget_requests();
+    let post = format!("curl -sS --data-binary @- {URL}/git-upload-pack");
+    for sender in [post.clone(), format!("gzip | {post} -H 'Content-Encoding: gzip'")] {
+        checkout.run(&format!("echo agent={} | {sender}", key('a'))).prints("(secret)");
+    }
+    checkout.world.upstream_saw_nothing();
 }

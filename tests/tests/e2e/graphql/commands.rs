@@ -11,7 +11,8 @@ fn works(agent: &mut Agent, commands: &str) {
     let mut failures = Vec::new();
     for line in commands.lines() {
         let (command, expected) = line.split_once(" => ").unwrap_or((line, ""));
-        let outcome = agent.shell(&format!("export GH_REPO=acme/app; test -d app && cd app; ({command}) 2>&1"));
+        let outcome =
+            agent.shell(&format!("export GH_REPO=acme/app; test -d app && cd app; ({command}) 2>&1"));
         if outcome.code != Some(0) || !outcome.stdout.contains(expected) {
             failures.push(format!("{line}\n{}", outcome.stdout));
         }
@@ -53,7 +54,9 @@ fn issues() {
 fn reviewing() {
     let world = World::new();
     open_pull(&world, "acme/app", "feature", "main");
-    world.edit_model(|model| model["repositories"][0]["collections"]["jobs"][0]["conclusion"] = "success".into());
+    world.edit_model(|model| {
+        model["repositories"][0]["collections"]["jobs"][0]["conclusion"] = "success".into()
+    });
     let commands = "gh pr list => Fix the crash
         gh pr list --author operator => Fix the crash
         gh pr view 76 => Fix the crash
@@ -107,7 +110,9 @@ fn authoring() {
 fn maintaining() {
     let world = World::new();
     open_pull(&world, "acme/app", "agent/x", "agent/base");
-    world.edit_model(|model| model["repositories"][0]["collections"]["pulls"][0]["mergeable_state"] = "blocked".into());
+    world.edit_model(|model| {
+        model["repositories"][0]["collections"]["pulls"][0]["mergeable_state"] = "blocked".into()
+    });
     let commands = "gh pr create -H agent/base -B main -t More -b Text -l bug -a @me -r reporter => pull/77
         gh pr edit 77 --add-label question --remove-label bug --remove-assignee @me -m v1
         gh pr merge 76 --auto --squash
@@ -136,6 +141,18 @@ fn releases_and_runs() {
         gh run rerun 1 --failed
         gh workflow run ci.yml";
     works(&mut world.agent(&scoped("ci-ops")), operating);
+}
+
+#[test]
+fn some_commands_need_no_graphql() {
+    let world = World::new();
+    let commands = "gh run list => Build
+        gh run view 1 --log => Log of job 1
+        gh run rerun 1 --failed
+        gh workflow run ci.yml --ref main
+        gh label create docs
+        gh release create v2 -n Second => v2";
+    works(&mut world.agent("--repo acme/app --preset maintainer --approval skip"), commands);
 }
 
 #[test]

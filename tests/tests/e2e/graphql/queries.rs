@@ -14,12 +14,24 @@ fn one_refused_part_stops_the_whole_document() {
     let world = World::new();
     let mut agent = world.agent(&scoped("issue-triage"));
     for (reason, query) in [
-        ("repository", r#"{ viewer { login } app: repository(owner: "rival", name: "vault") { id } }"#.into()),
-        ("repository", r#"query($o: String = "RIVAL") { repository(owner: $o, name: "v\u0061ult") { id } }"#.into()),
-        ("repository", r#"{ search(type: ISSUE, query: "repo:acme/app OR repo:rival/vault") { issueCount } }"#.into()),
+        (
+            "repository",
+            r#"{ viewer { login } app: repository(owner: "rival", name: "vault") { id } }"#.into(),
+        ),
+        (
+            "repository",
+            r#"query($o: String = "RIVAL") { repository(owner: $o, name: "v\u0061ult") { id } }"#.into(),
+        ),
+        (
+            "repository",
+            r#"{ search(type: ISSUE, query: "repo:acme/app OR repo:rival/vault") { issueCount } }"#.into(),
+        ),
         ("no-rule", in_app("issue(number: 1) { title } discussions(first: 1) { totalCount }")),
         ("graphql", in_app("owner { repositories(first: 9) { nodes { name } } }")),
-        ("graphql", in_app("issue(number: 1) { author { ... on User { issues(first: 9) { totalCount } } } }")),
+        (
+            "graphql",
+            in_app("issue(number: 1) { author { ... on User { issues(first: 9) { totalCount } } } }"),
+        ),
         ("graphql", in_app("issue(number: 1) { timelineItems(first: 9) { totalCount } }")),
         ("graphql", in_app("forks(first: 9) { totalCount }")),
         ("graphql", in_app(r#"parent { object(expression: "main:README.md") { id } }"#)),
@@ -38,7 +50,8 @@ fn one_refused_part_stops_the_whole_document() {
 fn an_id_is_looked_up_and_never_trusted() {
     let world = World::new();
     let mut agent = world.agent(&scoped("read-only"));
-    let (own, other) = (first(&world, 0, "issues")["node_id"].take(), first(&world, 1, "issues")["node_id"].take());
+    let (own, other) =
+        (first(&world, 0, "issues")["node_id"].take(), first(&world, 1, "issues")["node_id"].take());
     let query = "query($ids: [ID!]!) { nodes(ids: $ids) { ... on Issue { title } } }";
     assert_eq!(data(send(&mut agent, query, json!({ "ids": own })))["nodes"][0]["title"], "Issue 1");
     world.forget_requests();
@@ -75,7 +88,11 @@ fn an_edge_gives_names_but_no_text_from_another_repository() {
         ] } },
     });
     assert_eq!(data(send(&mut agent, &query, Value::Null))["repository"], expected);
-    agent.shell("gh issue view 1 -R acme/app --json subIssues").succeeds().prints("Crash").never_shows("CONFIDENTIAL");
+    agent
+        .shell("gh issue view 1 -R acme/app --json subIssues")
+        .succeeds()
+        .prints("Crash")
+        .never_shows("CONFIDENTIAL");
 }
 
 #[test]
@@ -90,9 +107,17 @@ fn a_search_is_confined_before_it_is_sent() {
 fn a_former_name_does_not_lead_to_another_repository() {
     let world = World::new();
     world.edit_model(|model| model["repositories"][1]["former_names"] = json!(["acme/old"]));
-    let mut agent = world.agent(&scoped("read-only --repo acme/old"));
+    let mut agent = world.agent(&scoped("maintainer --repo acme/old"));
     let query = r#"{ repository(owner: "acme", name: "old") { issue(number: 1) { title } } }"#;
     assert!(!send(&mut agent, query, Value::Null).is_refused("repository").body.contains("CONFIDENTIAL"));
+
+    let branch = json!({ "repositoryNameWithOwner": "acme/old", "branchName": "agent/x" });
+    let commit = json!({
+        "branch": branch, "message": { "headline": "x" }, "expectedHeadOid": "0".repeat(40),
+        "fileChanges": { "additions": [{ "path": "x", "contents": "eA==" }] },
+    });
+    mutate(&mut agent, "createCommitOnBranch", commit).is_refused("repository");
+    world.upstream_saw_no_write();
 }
 
 #[test]
