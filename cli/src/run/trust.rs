@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use sha1::{Digest, Sha1};
 
 use super::environment::Environment;
 use super::layout::{Layout, real_path};
@@ -21,16 +19,20 @@ pub fn install(authority: &[u8], layout: &mut Layout, environment: &mut Environm
     let added_text: String = added.iter().map(|certificate| pem(certificate)).collect();
     let bundle = [added_text.as_bytes(), &system].concat();
 
-    BUNDLE_VARIABLES.iter().for_each(|name| environment.set(name, BUNDLE));
+    
     ADDITION_VARIABLES.iter().for_each(|name| environment.set(name, ADDITIONS));
-    system_bundles.iter().for_each(|file| layout.replace(file, bundle.clone()));
+    
     let java_stores = java_stores(layout);
     if !java_stores.is_empty() {
         let store = java_store(&certificates(&bundle));
         java_stores.iter().for_each(|file| layout.replace(file, store.clone()));
     }
     instruct_browsers(&added, layout);
-    layout.add_file(BUNDLE, bundle);
+    system_bundles.retain(|file| layout.is_visible(file));
+let named = system_bundles.first().map_or(Path::new(BUNDLE), PathBuf::as_path);
+BUNDLE_VARIABLES.iter().for_each(|name| environment.set(name, named));
+system_bundles.iter().skip(1).for_each(|file| layout.add_file(file, bundle.clone()));
+layout.add_file(named, bundle);
     layout.add_file(ADDITIONS, added_text);
 }
 
@@ -49,11 +51,12 @@ files.iter().for_each(|file| layout.freeze(file));
 }
 
 fn certificates(text: &[u8]) -> Vec<Vec<u8>> {
-    CertificateDer::pem_slice_iter(text).flatten().map(|certificate| certificate.to_vec()).collect()
+    let blocks = pem::parse_many(text).unwrap_or_default().into_iter();
+blocks.filter(|block| block.tag() == LABEL).map(pem::Pem::into_contents).collect()
 }
 
 fn pem(certificate: &[u8]) -> String {
-    pem::encode(&pem::Pem::new("CERTIFICATE", certificate))
+    pem::encode(&pem::Pem::new(LABEL, certificate))
 }
 
 /// Java reads no variable without announcing it on stderr, so its own files are replaced.
@@ -85,11 +88,11 @@ fn java_store(certificates: &[Vec<u8>]) -> Vec<u8> {
             store.extend_from_slice(field);
         }
     }
-    let mut checksum = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
-    "changeit".encode_utf16().for_each(|unit| checksum.update(&unit.to_be_bytes()));
+    let mut checksum = Sha1::new();
+    "changeit".encode_utf16().for_each(|unit| checksum.update(unit.to_be_bytes()));
     checksum.update(b"Mighty Aphrodite");
     checksum.update(&store);
-    store.extend(checksum.finish().as_ref());
+    store.extend(checksum.finalize());
     store
 }
 
@@ -109,6 +112,8 @@ fn instruct_browsers(authorities: &[Vec<u8>], layout: &mut Layout) {
     }
 }
 
+const LABEL: &str = "CERTIFICATE";
+/// For a system that has none.
 const BUNDLE: &str = "/run/sandbox/ca-bundle.pem";
 const ADDITIONS: &str = "/run/sandbox/ca.pem";
 const SYSTEM_BUNDLES: &[&str] = &[

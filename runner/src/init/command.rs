@@ -1,8 +1,8 @@
 //! The command: its confinement, its start and its end.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io::{self, ErrorKind, PipeWriter, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command};
 
@@ -44,19 +44,17 @@ impl Launch {
         Ok(Self { command, ruleset, pty })
     }
 
-    /// The runner's end of the command's terminal.
-    pub fn master(&self) -> Option<BorrowedFd<'_>> {
-        self.pty.as_ref().map(|pty| pty.master.as_fd())
-    }
-
-    pub fn start(mut self, runner: &Channel) -> Result<Child> {
-        if let Some(pid) = sys::fork_init().during("start the command")? {
+    /// Forks, and has the child confine itself while the runner is still getting ready.
+    pub fn fork(mut self, runner: &Channel) -> Result<Child> {
+        let step = "start the command";
+        let (mut held, release) = io::pipe().during(step)?;
+        if let Some(pid) = sys::fork_init().during(step)? {
             // The child does this too: whichever is first, a signal to the job finds it.
             let _ = setpgid(pid, pid);
             release_streams().during("close init's standard streams")?;
-            return Ok(Child(pid));
+            return Ok(Child { pid, release, master: self.pty.map(|pty| pty.master) });
         }
-        if let Err(error) = self.confine() {
+        if let Err(error) = self.confine().and_then(|()| held.read_exact(&mut [0]).during(step)) {
             let _ = runner.send(&Report::Failed(error), &[]);
             process::exit(125);
         }
@@ -85,21 +83,32 @@ impl Launch {
     }
 }
 
-/// The running command.
-pub struct Child(Pid);
+/// The command's process.
+pub struct Child {
+    pid: Pid,
+    release: PipeWriter,
+    master: Option<OwnedFd>,
+}
 
 impl Child {
+    /// Lets it execute the command. Returns the runner's end of its terminal.
+    pub fn start(&mut self) -> Option<OwnedFd> {
+        // If it could not confine itself, it has told the runner so and ended.
+        let _ = self.release.write_all(&[0]);
+        self.master.take()
+    }
+
     pub fn signal(&self, number: i32, to_job: bool) {
         // It may have ended just now.
         let _ = Signal::try_from(number)
-            .and_then(|signal| if to_job { killpg(self.0, signal) } else { kill(self.0, signal) });
+            .and_then(|signal| if to_job { killpg(self.pid, signal) } else { kill(self.pid, signal) });
     }
 
     /// Reaps orphans, and says what became of the command. Its end is the end of all that it started.
     pub fn reap(&self) -> Option<Report> {
         let mut news = None;
         while let Ok(Some((pid, status))) = sys::wait_for_any(libc::WNOHANG | libc::WUNTRACED) {
-            if pid != self.0 {
+            if pid != self.pid {
                 continue;
             }
             if libc::WIFSTOPPED(status) {

@@ -22,7 +22,7 @@ use nix::unistd::setsid;
 use self::command::{Child, Launch};
 use self::upkeep::Upkeep;
 use crate::channel::{Channel, Order, Report};
-use crate::error::{During, Error, Result, no_namespaces};
+use crate::error::{During, Result, no_namespaces};
 use crate::network::{self, inside, netfilter};
 use crate::supervise::wait_readable;
 use crate::sys;
@@ -51,7 +51,7 @@ fn serve(runner: &Channel) -> Result<()> {
     let deaths = watch_children()?;
     let mut upkeep = Upkeep::new()?;
     let (dialer, their_dialer) = Channel::pair()?;
-    let (mut launch, mut child, mut _rules) = (None, None::<Child>, None);
+    let (mut child, mut _rules) = (None::<Child>, None);
 
     loop {
         let [has_order, has_dial, has_death, has_new_mounts] =
@@ -91,11 +91,10 @@ fn serve(runner: &Channel) -> Result<()> {
                 Err(error) => report(Report::Unavailable(error), &[])?,
             },
             Order::Listen(address) => report(Report::Done, &[inside::listen_on(address)?.as_fd()])?,
-            Order::Build(spec) => launch = Some(Launch::prepare(spec, &mut upkeep)?),
+            Order::Build(spec) => child = Some(Launch::prepare(spec, &mut upkeep)?.fork(runner)?),
             Order::Start => {
-                let launch = launch.take().ok_or_else(|| Error::new("start", "no file system was built"))?;
-                report(Report::Done, launch.master().as_slice())?;
-                child = Some(launch.start(runner)?);
+                let master = child.as_mut().and_then(Child::start);
+report(Report::Done, master.as_ref().map(AsFd::as_fd).as_slice())?;
             }
             Order::Signal { number, to_job } => child.iter().for_each(|child| child.signal(number, to_job)),
         }

@@ -188,8 +188,11 @@ impl Repository {
     }
 }
 
-/// The top of the repository that `folder` is in, and its remotes as (name, URL).
-pub fn remote_urls(folder: &Path, home: &Path) -> anyhow::Result<Option<(PathBuf, Vec<(String, String)>)>> {
+/// Each remote's name and URL.
+type Remotes = Vec<(String, String)>;
+
+/// The top of the repository that `folder` is in, and its remotes.
+pub fn remote_urls(folder: &Path, home: &Path) -> anyhow::Result<Option<(PathBuf, Remotes)>> {
     let Some(tree) = folder.ancestors().find(|tree| locate(tree).is_some()) else { return Ok(None) };
     let Some(repository) = Repository::open(tree, home)? else { return Ok(None) };
     let remotes = repository.config.among(&["remote.*.url"]);
