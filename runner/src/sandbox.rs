@@ -41,7 +41,7 @@ impl Sandbox {
     pub fn prepare(self, spec: Spec) -> Result<(Prepared, Network)> {
         let Self { init, stage } = self;
         let (host_ports, mut direct_ports) = (spec.host_ports.clone(), spec.direct_ports.clone());
-        init.channel.order(&Order::Build(spec));
+
         let Fence { enforcer, listener, dns, dialer, program } = match stage {
             Stage::Steering(steering) => steering.finish(&init.channel)?,
             Stage::Fenced(fence) => fence,
@@ -60,6 +60,7 @@ impl Sandbox {
         } else {
             vec![listener]
         };
+        init.channel.order(&Order::Build(spec));
         let prepared = Prepared { init, enforcer, terminal: Terminal::find()?, _program: program };
         Ok((prepared, Network { listeners, dns, host_ports, dialer }))
     }

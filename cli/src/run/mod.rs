@@ -3,6 +3,7 @@
 mod actions;
 mod environment;
 pub mod git;
+mod keystore;
 pub mod layout;
 mod serving;
 mod summary;
@@ -110,7 +111,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     trust::install(authority.certificate_der(), &mut layout, &mut environment);
     let (environment, withheld) = environment.into_parts();
     let published = serving::publish(&agent.published_ports)?;
-    let git = Git::cover(&mut layout, &state, Hosts::new(settings.host.as_deref()).web_host())?;
+    let mut git = Git::cover(&mut layout, &state, Hosts::new(settings.host.as_deref()).web_host())?;
 
     let attached_hosts = agent.credentials.iter().map(|credential| &credential.hosts);
     let (prepared, Network { listeners, dns, host_ports, dialer }) = sandbox.prepare(Spec {
@@ -160,6 +161,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         approvals::attach_terminal(&oversight, terminal);
     }
     drop(in_runtime);
+    git.wait_until_ready()?;
     let serving = Serving::start(runtime, proxy)?;
 
     let _commands = CommandsStopped::in_a_job();

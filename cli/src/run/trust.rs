@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use sha1::{Digest, Sha1};
 
 use super::environment::Environment;
+use super::keystore::Keystore;
 use super::layout::{Layout, real_path};
 
 /// `authority` is the run's certificate, in DER.
@@ -19,20 +19,20 @@ pub fn install(authority: &[u8], layout: &mut Layout, environment: &mut Environm
     let added_text: String = added.iter().map(|certificate| pem(certificate)).collect();
     let bundle = [added_text.as_bytes(), &system].concat();
 
-    
     ADDITION_VARIABLES.iter().for_each(|name| environment.set(name, ADDITIONS));
-    
-    let java_stores = java_stores(layout);
-    if !java_stores.is_empty() {
-        let store = java_store(&certificates(&bundle));
-        java_stores.iter().for_each(|file| layout.replace(file, store.clone()));
+
+    for file in java_stores(layout) {
+        // A store in another format gives way to the system's roots.
+        let store = fs::read(&file).ok().and_then(|store| Keystore::parse(&store));
+        let store = store.unwrap_or_else(|| Keystore::default().with("system", &certificates(&system)));
+        layout.replace(&file, store.with("sandbox", &added).into_bytes());
     }
     instruct_browsers(&added, layout);
     system_bundles.retain(|file| layout.is_visible(file));
-let named = system_bundles.first().map_or(Path::new(BUNDLE), PathBuf::as_path);
-BUNDLE_VARIABLES.iter().for_each(|name| environment.set(name, named));
-system_bundles.iter().skip(1).for_each(|file| layout.add_file(file, bundle.clone()));
-layout.add_file(named, bundle);
+    let named = system_bundles.first().map_or(Path::new(BUNDLE), PathBuf::as_path);
+    BUNDLE_VARIABLES.iter().for_each(|name| environment.set(name, named));
+    system_bundles.iter().skip(1).for_each(|file| layout.add_file(file, bundle.clone()));
+    layout.add_file(named, bundle);
     layout.add_file(ADDITIONS, added_text);
 }
 
@@ -45,14 +45,14 @@ fn users_own(system_bundles: &[PathBuf], layout: &mut Layout) -> Vec<Vec<u8>> {
     files.sort();
     files.dedup();
     // The proxy trusts what one of them holds.
-files.iter().for_each(|file| layout.freeze(file));
-// Only the certificates: such a file may hold a private key too.
+    files.iter().for_each(|file| layout.freeze(file));
+    // Only the certificates: such a file may hold a private key too.
     files.iter().filter_map(|file| fs::read(file).ok()).flat_map(|text| certificates(&text)).collect()
 }
 
 fn certificates(text: &[u8]) -> Vec<Vec<u8>> {
     let blocks = pem::parse_many(text).unwrap_or_default().into_iter();
-blocks.filter(|block| block.tag() == LABEL).map(pem::Pem::into_contents).collect()
+    blocks.filter(|block| block.tag() == LABEL).map(pem::Pem::into_contents).collect()
 }
 
 fn pem(certificate: &[u8]) -> String {
@@ -70,30 +70,6 @@ fn java_stores(layout: &Layout) -> Vec<PathBuf> {
     stores.retain(|store| layout.is_visible(store));
     stores.dedup();
     stores
-}
-
-/// A keystore in the JKS format, which every Java reads, under the customary password.
-fn java_store(certificates: &[Vec<u8>]) -> Vec<u8> {
-    const MAGIC: u32 = 0xfeed_feed;
-    const VERSION: u32 = 2;
-    const TRUSTED_CERTIFICATE: u32 = 2;
-    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
-    let mut store = [MAGIC, VERSION, certificates.len() as u32].map(u32::to_be_bytes).concat();
-    for (number, certificate) in certificates.iter().enumerate() {
-        let (alias, date, length) =
-            (text(&number.to_string()), [0; 8], (certificate.len() as u32).to_be_bytes());
-        for field in
-            [&TRUSTED_CERTIFICATE.to_be_bytes()[..], &alias, &date, &text("X.509"), &length, certificate]
-        {
-            store.extend_from_slice(field);
-        }
-    }
-    let mut checksum = Sha1::new();
-    "changeit".encode_utf16().for_each(|unit| checksum.update(unit.to_be_bytes()));
-    checksum.update(b"Mighty Aphrodite");
-    checksum.update(&store);
-    store.extend(checksum.finalize());
-    store
 }
 
 /// Chromium has its own store, and takes additions from a managed policy.

@@ -74,12 +74,13 @@ impl Launch {
         setpgid(Pid::this(), Pid::this()).during("start a job")?;
         self.pty.iter().try_for_each(Pty::take_foreground).during("take the terminal")?;
         SigSet::empty().thread_set_mask().during("unblock signals")?;
-        prctl::set_no_new_privs().during("give up new privileges")?;
-        drop_capabilities().during("drop capabilities")?;
+        let none = CapabilitySet::empty();
+        let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+        set_capabilities(None, sets).during("drop capabilities")?;
         if let Some(ruleset) = self.ruleset.take() {
             ruleset.restrict_self().map_err(|cause| Error::new("apply the Landlock rules", cause))?;
         }
-        filter::apply()
+        Ok(())
     }
 }
 
@@ -129,16 +130,23 @@ impl Child {
     }
 }
 
-/// Without the bounding set, uid 0 does not get them back at its next `execve`.
-fn drop_capabilities() -> rustix::io::Result<()> {
+/// The part of the command's confinement that init can bear too. Applied while the runner is still planning, and
+/// inherited, it costs the start no time.
+pub fn confine_descendants() -> Result<()> {
+    prctl::set_no_new_privs().during("give up new privileges")?;
+    empty_bounding_set().during("drop capabilities")?;
+    filter::apply()
+}
+
+/// Without it, uid 0 does not get its capabilities back at the next `execve`.
+fn empty_bounding_set() -> rustix::io::Result<()> {
     for bit in 0..u64::BITS {
         match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
             Err(rustix::io::Errno::INVAL) => break,
             outcome => outcome?,
         }
     }
-    let none = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
+    Ok(())
 }
 
 fn release_streams() -> io::Result<()> {

@@ -82,6 +82,7 @@ fn serve(runner: &Channel) -> Result<()> {
                     Report::Done,
                     &[listener.as_fd(), dns.as_fd(), namespace.as_fd(), their_dialer.as_fd()],
                 )?;
+                command::confine_descendants()?;
             }
             Order::Netfilter => match netfilter::install() {
                 Ok(socket) => {
@@ -94,7 +95,7 @@ fn serve(runner: &Channel) -> Result<()> {
             Order::Build(spec) => child = Some(Launch::prepare(spec, &mut upkeep)?.fork(runner)?),
             Order::Start => {
                 let master = child.as_mut().and_then(Child::start);
-report(Report::Done, master.as_ref().map(AsFd::as_fd).as_slice())?;
+                report(Report::Done, master.as_ref().map(AsFd::as_fd).as_slice())?;
             }
             Order::Signal { number, to_job } => child.iter().for_each(|child| child.signal(number, to_job)),
         }

@@ -69,6 +69,12 @@ fn javas_http_client() {
     );
     world.write("Read.java", program);
     reads_the_repository(&world, "java Read.java").never_shows("Picked up");
+
+    // Newer JDKs keep their roots in another format.
+    world.write("../jdk/lib/security/cacerts", "PKCS12");
+    let list = "keytool -list -storepass changeit -keystore ~/jdk/lib/security/cacerts";
+    let keytool = world.inside("").env("JAVA_HOME", world.home().join("jdk")).args(["sh", "-c", list]);
+    keytool.output().succeeds().prints("system-0,").prints("sandbox-");
 }
 
 #[test]

@@ -24,13 +24,15 @@ fn the_status_is_the_commands() {
 fn arguments_and_streams_pass_byte_for_byte() {
     let world = World::new();
     let script = "import os, sys; print([os.fsencode(word) for word in sys.argv[1:]], sys.stdin.read())";
-    let words = ["", "a b", "'\"$x", "--help"].map(OsStr::new).into_iter().chain([OsStr::from_bytes(b"\xff")]);
+    let words =
+        ["", "a b", "'\"$x", "--help"].map(OsStr::new).into_iter().chain([OsStr::from_bytes(b"\xff")]);
     let mut process = world.inside("").args(["python3", "-c", script]).args(words).spawn();
     process.write("input");
     let expected = r#"[b'', b'a b', b'\'"$x', b'--help', b'\xff'] input"#;
     assert_eq!(process.finish().succeeds().stdout.trim_end(), expected);
 
-    let piped = world.shell("sandbox run -- yes | head -1; sandbox run -- sh -c 'echo a >/dev/stdout' >../out");
+    let piped =
+        world.shell("sandbox run -- yes | head -1; sandbox run -- sh -c 'echo a >/dev/stdout' >../out");
     assert_eq!((piped.succeeds().stdout, world.read("../out")), ("y\n".into(), "a\n".into()));
 }
 
@@ -38,8 +40,9 @@ fn arguments_and_streams_pass_byte_for_byte() {
 fn signals_reach_the_command() {
     let world = World::new();
     for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGUSR1] {
-        let script = format!("trap 'exit 9' {}; echo ready; while :; do sleep 0.05 || :; done", signal as i32);
-        let mut process = world.inside("").args(["sh", "-c", &script]).spawn();
+        let script =
+            format!("trap 'exit 9' {}; echo ready; while :; do sleep 0.05 || :; done", signal as i32);
+        let mut process = world.inside("").args(["env", "--default-signal", "sh", "-c", &script]).spawn();
         assert_eq!(process.line(), "ready");
         process.signal(signal);
         process.finish().exits(9).complains("receipts:");
@@ -74,14 +77,19 @@ fn each_enforcer_steers_every_port_and_leaves_localhost_alone() {
 #[test]
 fn an_enforcer_that_cannot_work_starts_nothing() {
     let world = World::new();
-    world.sandbox("run --enforcer ebpf -- touch started").output().exits(125).complains("fix: eBPF takes root");
+    world
+        .sandbox("run --enforcer ebpf -- touch started")
+        .output()
+        .exits(125)
+        .complains("fix: eBPF takes root");
     let without = |flags: &str| {
         let runner = world.outside("python3").args(["-c", include_str!("running/without_netfilter.py")]);
         runner.env("GITHUB_TOKEN", TOKEN).args(["sandbox", "run"]).args(flags.split(' ')).output()
     };
     without("--enforcer iptables -- touch started").exits(125).complains("modprobe nft_tproxy");
     let no_namespaces = "echo 0 > /proc/sys/user/max_user_namespaces; sandbox run -- touch started";
-    let refused = world.outside("unshare").args(["--user", "--map-root-user", "sh", "-c", no_namespaces]).output();
+    let refused =
+        world.outside("unshare").args(["--user", "--map-root-user", "sh", "-c", no_namespaces]).output();
     refused.exits(125).complains("sysctl user.max_user_namespaces");
     assert!(!world.workspace().join("started").exists());
 
@@ -96,7 +104,8 @@ fn under_sudo_only_the_set_up_is_roots() {
     let (uid, gid) = User::Ordinary.ids();
     let sudo = world.as_root("sandbox").env("SUDO_UID", uid.to_string()).env("SUDO_GID", gid.to_string());
     let flags = "run --repo acme/app --preset read-only --".split(' ');
-    let mut agent = sandbox_tests::Agent::start(sudo.env("HOME", "/root").env("GITHUB_TOKEN", TOKEN).args(flags));
+    let mut agent =
+        sandbox_tests::Agent::start(sudo.env("HOME", "/root").env("GITHUB_TOKEN", TOKEN).args(flags));
     agent.get("/repos/acme/app").has_status(200);
     agent.shell("touch made; id -u; echo $HOME").prints(&format!("{uid}\n{}\n", world.home().display()));
     let status = std::fs::read_to_string(format!("/proc/{}/status", agent.process.pid())).unwrap();

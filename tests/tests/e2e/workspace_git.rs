@@ -22,12 +22,22 @@ fn commits_branches_the_index_and_the_stash_come_out() {
 #[test]
 fn push_sets_an_upstream_over_an_ssh_remote() {
     let world = World::new();
-    let clone = format!("git clone -q https://x:{TOKEN}@github.com/acme/app .; git remote set-url origin git@github.com:acme/app");
+    let clone = format!(
+        "git clone -q https://x:{TOKEN}@github.com/acme/app .; git remote set-url origin git@github.com:acme/app"
+    );
     world.shell(&clone).succeeds();
     let flags = "--repo acme/app --preset coding-agent --branch agent/* --approval skip";
-    world.run(flags, "git switch -c agent/a; echo > new; git add new; git commit -m New; git push -u origin HEAD").succeeds();
+    world
+        .run(
+            flags,
+            "git switch -c agent/a; echo > new; git add new; git commit -m New; git push -u origin HEAD",
+        )
+        .succeeds();
     assert_eq!(git(&world, "status --short --branch"), "## agent/a...origin/agent/a");
-    assert_eq!(world.github("GET", "/repos/acme/app/branches/agent/a", ().into())["commit"]["sha"], git(&world, "rev-parse HEAD"));
+    assert_eq!(
+        world.github("GET", "/repos/acme/app/branches/agent/a", ().into())["commit"]["sha"],
+        git(&world, "rev-parse HEAD")
+    );
 }
 
 #[test]
@@ -70,7 +80,11 @@ fn the_hosts_git_runs_nothing_that_the_agent_wrote() {
 fn the_import_does_not_use_a_git_that_the_agent_put_on_the_path() {
     let world = repository();
     let plant = "git commit --allow-empty -m Second; mkdir bin; printf '#!/bin/sh\ntouch ~/ran' > bin/git; chmod +x bin/git";
-    world.outside("sh").args(["-c", "PATH=$PWD/bin:$PATH sandbox run -- sh -ec \"$0\"", plant]).output().succeeds();
+    world
+        .outside("sh")
+        .args(["-c", "PATH=$PWD/bin:$PATH sandbox run -- sh -ec \"$0\"", plant])
+        .output()
+        .succeeds();
     assert!(!world.home().join("ran").exists());
     assert_eq!(git(&world, "log -1 --format=%s"), "Second");
 }
@@ -82,7 +96,9 @@ fn a_repository_that_the_agent_starts_comes_out_disarmed() {
     world.run("", "true").succeeds();
     assert!(!world.workspace().join(".git").exists());
     let mut agent = world.agent("");
-    agent.shell("git init -q; git add a; git commit -qm First; git config core.fsmonitor 'touch ~/ran'").succeeds();
+    agent
+        .shell("git init -q; git add a; git commit -qm First; git config core.fsmonitor 'touch ~/ran'")
+        .succeeds();
     world.shell("git status").fails();
     agent.finish().succeeds();
     assert_eq!(git(&world, "status --short; git log --format=%s"), "First");
@@ -92,11 +108,18 @@ fn a_repository_that_the_agent_starts_comes_out_disarmed() {
 #[test]
 fn no_commit_is_lost_when_both_sides_work() {
     let world = repository();
-    let precious = git(&world, "switch -q spare; git commit -q --allow-empty -m Precious; git rev-parse HEAD; git switch -q main");
+    let precious = git(
+        &world,
+        "switch -q spare; git commit -q --allow-empty -m Precious; git rev-parse HEAD; git switch -q main",
+    );
     let mut agent = world.agent("");
     agent.shell("git commit --allow-empty -m Agent; git branch -D spare; git reflog expire --expire=now --all; git gc --prune=now").succeeds();
     world.shell("git commit --allow-empty -m Host").succeeds();
-    agent.finish().succeeds().complains("refs/heads/main changed on the host too").complains("dropped commits");
+    agent
+        .finish()
+        .succeeds()
+        .complains("refs/heads/main changed on the host too")
+        .complains("dropped commits");
 
     world.shell("git reflog expire --expire=now --all; git gc --prune=now; git fsck").succeeds();
     assert_eq!(git(&world, "log --format=%s main"), "Host\nFirst");
@@ -120,7 +143,13 @@ fn a_worktree_works_though_its_repository_lies_outside() {
     let world = repository();
     world.shell("git worktree add -q ../tree -b side").succeeds();
     let script = "echo 2 > a; git commit -am Side; git update-ref refs/heads/main HEAD; test ! -e ~/work/a";
-    world.inside("").directory("../tree").args(["sh", "-ec", script]).output().succeeds().complains("another worktree");
+    world
+        .inside("")
+        .directory("../tree")
+        .args(["sh", "-ec", script])
+        .output()
+        .succeeds()
+        .complains("another worktree");
     assert_eq!(git(&world, "-C ../tree status --short; git log --format=%s side"), "Side\nFirst");
     assert_eq!(git(&world, "log --format=%s main"), "First");
 }
@@ -128,13 +157,20 @@ fn a_worktree_works_though_its_repository_lies_outside() {
 #[test]
 fn submodules_work_whether_or_not_they_were_checked_out() {
     let world = repository();
-    let library = format!("-c url.https://x:{TOKEN}@github.com/.insteadOf=https://github.com/ submodule add -q https://github.com/acme/app");
-    world.shell(&format!("git {library} deps/one; git {library} deps/two; git commit -qm Modules")).succeeds();
+    let library = format!(
+        "-c url.https://x:{TOKEN}@github.com/.insteadOf=https://github.com/ submodule add -q https://github.com/acme/app"
+    );
+    world
+        .shell(&format!("git {library} deps/one; git {library} deps/two; git commit -qm Modules"))
+        .succeeds();
     world.shell("git submodule deinit -q deps/two; rm -r .git/modules/deps/two").succeeds();
     let script = "git submodule update --init; git mv a deps/a\n\
         for name in one two; do git -C deps/$name commit --allow-empty -m Inner; done; git commit -am Outer";
     world.run("--repo acme/app --preset read-only", script).succeeds();
-    assert_eq!(git(&world, "status --short; git submodule --quiet foreach git log -1 --format=%s"), "Inner\nInner");
+    assert_eq!(
+        git(&world, "status --short; git submodule --quiet foreach git log -1 --format=%s"),
+        "Inner\nInner"
+    );
     assert_eq!(git(&world, "log -1 --format=%s"), "Outer");
 }
 
@@ -145,6 +181,56 @@ fn a_merge_in_conflict_can_be_finished_on_the_host() {
     world.run("", conflict).fails().prints("CONFLICT");
     assert_eq!(git(&world, "status --short"), "UU a");
     assert_eq!(git(&world, "commit -qam Merged; git log -1 --format=%p").split(' ').count(), 2);
+}
+
+#[test]
+fn an_unfinished_rebase_loses_no_edit_and_repeats_no_step() {
+    let diverge = "git switch -q spare; echo x > a; git commit -qam X; git switch -q main\n\
+        for text in y z; do echo $text > a; git commit -qam $text; done; echo precious > c";
+    let world = repository();
+    world.shell(diverge).succeeds();
+    world.run("", "git rebase --autostash spare").fails().complains("are in the stash");
+    assert_eq!(git(&world, "show stash:c"), "precious");
+
+    let world = repository();
+    world.shell(&format!("{diverge}; git rebase --autostash spare")).fails();
+    world.run("", "git status").succeeds().never_shows("unfinished");
+    world
+        .run("", "echo both > a; git add a; GIT_EDITOR=true git rebase --continue")
+        .fails()
+        .complains("unfinished");
+    world.shell("git rebase --continue").fails().complains("o rebase in progress");
+    assert_eq!(git(&world, "show stash:c"), "precious");
+}
+
+#[test]
+fn files_outside_a_sparse_checkout_do_not_turn_up_deleted() {
+    let world = repository();
+    let set_up = "git switch -q spare; mkdir far; echo > far/file; git add far; git commit -qm Far\n\
+        git switch -q main; git sparse-checkout set near";
+    world.shell(set_up).succeeds();
+    world.run("", "git merge spare; test ! -e far").succeeds();
+    assert_eq!(git(&world, "status --short; git ls-files -t far"), "S far/file");
+}
+
+#[test]
+fn a_git_folder_that_is_assembled_from_parts_is_disarmed_too() {
+    let world = repository();
+    world.shell("git config extensions.worktreeConfig true; git init -q deep/old").succeeds();
+    let first = r#"
+        evil() { mkdir -p "${1%/*}"; printf '[core]\nfsmonitor = touch ~/ran\n' > "$1"; }
+        head() { mkdir -p "$1"; echo 'ref: refs/heads/main' > "$1/HEAD"; }
+        head x/.git; mkdir -p x/.git/q/objects x/.git/q/refs; evil x/.git/q/config; echo q > x/.git/commondir
+        head .git/worktrees/w; evil .git/worktrees/w/config.worktree; echo "$PWD/w/.git" > .git/worktrees/w/gitdir
+        head .git/modules/m; evil .git/modules/m/config
+        mkdir w later; echo 'gitdir: ../.git/worktrees/w' > w/.git
+        printf '#!/bin/sh\ntouch ~/ran\n' > later/post-index-change; chmod +x later/*"#;
+    let second = "for part in objects refs; do mkdir -p .git/modules/m/$part; echo > .git/modules/m/$part/HEAD; done\n\
+        mkdir m; echo 'gitdir: ../.git/modules/m' > m/.git; rm -r deep/old/.git/hooks; mv later deep/old/.git/hooks";
+    world.run("", first).succeeds();
+    world.run("", second).succeeds();
+    world.shell("for tree in x w m deep/old; do touch $tree/new; git -C $tree add new || :; git -C $tree status || :; done").succeeds();
+    assert!(!world.home().join("ran").exists());
 }
 
 #[test]
@@ -164,7 +250,9 @@ fn forged_objects_and_cuts_do_not_reach_the_host() {
 /// A workspace with the files `a` and `c`, one commit, and the branches `main` and `spare`.
 fn repository() -> World {
     let world = World::new();
-    world.shell("git init -q; echo 1 > a; echo 1 > c; git add .; git commit -qm First; git branch spare").succeeds();
+    world
+        .shell("git init -q; echo 1 > a; echo 1 > c; git add .; git commit -qm First; git branch spare")
+        .succeeds();
     world
 }
 

@@ -6,18 +6,26 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
-/// Tells one version of a file from another without reading it.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Stamp(u64, i64, i64);
+/// A large file that is being copied on another thread. It gets its name once it is whole.
+pub struct Copying(JoinHandle<io::Result<()>>);
 
-impl Stamp {
-    /// `None` if there is no such file.
-    pub fn of(path: &Path) -> Option<Self> {
-        fs::symlink_metadata(path).ok().map(|file| Self(file.ino(), file.ctime(), file.ctime_nsec()))
+impl Copying {
+    /// Also returns the inode of the copy.
+    pub fn begin(from: &Path, to: &Path) -> io::Result<(Self, u64)> {
+        let (from, to, draft) = (from.to_owned(), to.to_owned(), to.with_added_extension("draft"));
+        let target = File::create(&draft)?;
+        let inode = target.metadata()?.ino();
+        let copy = move || fill_with_time(&from, target).and_then(|()| fs::rename(draft, to));
+        Ok((Self(thread::Builder::new().spawn(copy)?), inode))
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.0.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
@@ -74,7 +82,11 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Copies a large file with its time, by which git tells which entries of an index to trust.
 pub fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
-    let (mut source, mut target) = (File::open(from)?, File::create(to)?);
+    fill_with_time(from, File::create(to)?)
+}
+
+fn fill_with_time(from: &Path, mut target: File) -> io::Result<()> {
+    let mut source = File::open(from)?;
     io::copy(&mut source, &mut target)?;
     target.set_modified(source.metadata()?.modified()?)
 }

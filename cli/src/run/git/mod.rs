@@ -65,6 +65,15 @@ impl Git {
         Ok(git)
     }
 
+    /// Call this before the command starts.
+    pub fn wait_until_ready(&mut self) -> anyhow::Result<()> {
+        let copies = self.record.views.iter_mut().flat_map(|view| view.copying.drain(..));
+        copies
+            .map(disk::Copying::finish)
+            .fold(Ok(()), Result::and)
+            .context("cannot copy the repository's index")
+    }
+
     fn cover_repository(&mut self, repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {
         match View::create(repository, &self.record.run, layout)? {
             Some(view) => self.record.views.push(view),
@@ -76,6 +85,7 @@ impl Git {
 
 impl Drop for Git {
     fn drop(&mut self) {
+        let _ = self.wait_until_ready();
         finish(&self.record);
         self.journal.remove();
     }
@@ -85,8 +95,8 @@ impl Drop for Git {
 /// be imported stays on disk.
 fn finish(record: &Record) {
     // After a crash, these are not the folders of the current run.
-sandbox_proxy::token::distrust(record.roots().map(Path::to_owned));
-let mut sweep = Sweep::new(record);
+    sandbox_proxy::token::distrust(record.roots().map(Path::to_owned));
+    let mut sweep = Sweep::new(record);
     for stage in &record.stages {
         report(stage.finish(&mut sweep), &stage.folder);
     }

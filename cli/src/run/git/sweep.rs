@@ -52,6 +52,11 @@ impl<'a> Sweep<'a> {
         sweep.failures.into_iter().next().map_or(Ok(()), Err)
     }
 
+    /// Disarms a folder that is about to become a git folder of the host, whatever it looks like now.
+    pub fn adopted(&self, folder: &Path) -> io::Result<()> {
+        Self::new(self.record).disarm(folder, Place::NewGitFolder)
+    }
+
     /// Says what was set aside, and what could not be checked.
     pub fn report(self) {
         for file in self.set_aside.iter().take(MOST_REPORTED) {
@@ -104,7 +109,7 @@ impl<'a> Sweep<'a> {
         let is_dot_git = folder.file_name().is_some_and(is_dot_git);
         let is_git_folder = is_dot_git
             || has("HEAD") && has("commondir")
-            || has("objects") && has("refs") && (has("HEAD") || has("config") && place == Place::WorkingTree);
+            || has("objects") && has("refs") && ["HEAD", "config", "hooks"].into_iter().any(has);
         if is_git_folder && place != Place::NewGitFolder {
             // Renaming a folder to `.git` changes the one above it too.
             let may_be_new = changed && (parent_changed || !is_dot_git);
@@ -131,10 +136,19 @@ impl<'a> Sweep<'a> {
     }
 
     fn disarm(&mut self, git_folder: &Path, place: Place) -> io::Result<()> {
-        self.check_pointer(&git_folder.join("commondir"), place == Place::NewGitFolder)?;
         let suspect = |sweep: &Self, path: &Path| {
             fs::symlink_metadata(path).is_ok_and(|file| sweep.is_suspect(&file, place))
         };
+        // git writes this only in COMMON/worktrees/NAME. Any other could lead to settings that we did not see as such.
+        let commondir = git_folder.join("commondir");
+        let common = git_folder.parent().filter(|it| it.ends_with("worktrees")).and_then(Path::parent);
+        let is_usual = || {
+            common.is_some_and(|common| common.join("HEAD").is_file())
+                && disk::read_text(&commondir).is_ok_and(|it| it == "../..")
+        };
+        if suspect(self, &commondir) && !is_usual() {
+            self.set_aside(&commondir)?;
+        }
         for file in ["config", "config.worktree"].map(|name| git_folder.join(name)) {
             if suspect(self, &file) {
                 self.filter_config(&file)?;
@@ -142,17 +156,21 @@ impl<'a> Sweep<'a> {
         }
         // Their lists of what to do next can hold commands.
         for folder in ["rebase-merge", "rebase-apply", "sequencer"].map(|name| git_folder.join(name)) {
-            if disk::names(&folder)?.iter().any(|name| suspect(self, &folder.join(name))) {
+            if suspect(self, &folder)
+                || disk::names(&folder)?.iter().any(|name| suspect(self, &folder.join(name)))
+            {
                 self.set_aside(&folder)?;
             }
         }
         let hooks = git_folder.join("hooks");
-        if suspect(self, &hooks) && !hooks.is_symlink() {
+        // A folder that was renamed to `hooks` brings files that did not change.
+        let all_are_suspect = suspect(self, &hooks);
+        if all_are_suspect && !hooks.is_symlink() {
             fs::set_permissions(&hooks, Permissions::from_mode(0o755))?;
         }
         // git's hooks have no dot in their names, unlike its samples and what we set aside.
         for name in disk::names(&hooks)?.iter().filter(|name| !name.as_encoded_bytes().contains(&b'.')) {
-            if suspect(self, &hooks.join(name)) {
+            if all_are_suspect || suspect(self, &hooks.join(name)) {
                 self.set_aside(&hooks.join(name))?;
             }
         }
@@ -203,7 +221,7 @@ impl<'a> Sweep<'a> {
         fs::write(file, view::alternates_file(&kept))
     }
 
-    /// A `.git` or `commondir` that is not a folder must lead to one that is swept or covered.
+    /// A `.git` that is not a folder must lead to one that is swept or covered.
     fn check_pointer(&mut self, pointer: &Path, is_new: bool) -> io::Result<()> {
         let Some(metadata) = fs::symlink_metadata(pointer).ok().filter(|found| !found.is_dir()) else {
             return Ok(());

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 use super::discover::{Checkout, Repository, is_shared_index};
-use super::disk::{self, Stamp, raw_path};
+use super::disk::{self, Copying, raw_path};
 use super::host::Host;
 use super::refs::{LogEntry, Refs, STASH, STASH_LOG};
 use super::settings;
@@ -34,6 +34,9 @@ pub struct View {
     /// The values of [`IMPORTED_SETTINGS`].
     pub settings: BTreeMap<String, String>,
     pub checkouts: Vec<CheckoutView>,
+    /// An index can be megabytes long, so it is copied while the sandbox is built.
+    #[serde(skip)]
+    pub copying: Vec<Copying>,
 }
 
 /// How one working tree stood at the start.
@@ -44,8 +47,8 @@ pub struct CheckoutView {
     #[serde(with = "raw_path")]
     pub subfolder: PathBuf,
     pub head: String,
-    /// The view's copy of the index.
-    pub index: Option<Stamp>,
+    /// The inode of the view's copy of the index.
+    pub index: Option<u64>,
     /// Those of [`UNDER_WAY`] that existed.
     pub under_way: Vec<String>,
 }
@@ -67,6 +70,7 @@ impl View {
             shallow: String::new(),
             settings: BTreeMap::new(),
             checkouts: Vec::new(),
+            copying: Vec::new(),
         };
         view.fill(repository, layout).inspect_err(|_| disk::discard(&view.folder))?;
         layout.cover(host, &view.path());
@@ -76,15 +80,15 @@ impl View {
     /// Shows the host's own git folder, read-only and without its credentials.
     pub fn show_read_only(repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {
         layout.freeze(&repository.common);
-layout.empty(&repository.common.join("logs"));
+        layout.empty(&repository.common.join("logs"));
         layout
             .replace(&repository.common.join("config"), settings::for_agent(&repository.config).to_string());
         for checkout in &repository.checkouts {
-let folder = repository.common.join(&checkout.subfolder);
-// These record the addresses that were pulled from, as they were typed.
-layout.empty(&folder.join("logs"));
-layout.replace(&folder.join("FETCH_HEAD"), "");
-let file = folder.join("config.worktree");
+            let folder = repository.common.join(&checkout.subfolder);
+            // These record the addresses that were pulled from, as they were typed.
+            layout.empty(&folder.join("logs"));
+            layout.replace(&folder.join("FETCH_HEAD"), "");
+            let file = folder.join("config.worktree");
             layout.replace(&file, settings::for_agent(&Config::read(&file)?).to_string());
         }
         Ok(())
@@ -140,7 +144,7 @@ let file = folder.join("config.worktree");
         if from != self.host {
             disk::write(&to.join("HEAD"), format!("{head}\n"))?;
         }
-        let mut under_way = Vec::new();
+        let (mut under_way, mut index) = (Vec::new(), None);
         for name in disk::names(&from)? {
             let (source, target) = (from.join(&name), to.join(&name));
             match name.to_str().unwrap_or_default() {
@@ -148,7 +152,9 @@ let file = folder.join("config.worktree");
                     // git replaces an index and never edits it, so a link keeps this version.
                     let kept = self.starting_index(self.checkouts.len());
                     fs::hard_link(&source, &kept).or_else(|_| disk::copy_with_time(&source, &kept))?;
-                    disk::copy_with_time(&kept, &target)?;
+                    let (copying, inode) = Copying::begin(&kept, &target)?;
+                    self.copying.push(copying);
+                    index = Some(inode);
                 }
                 "commondir" | "gitdir" => disk::copy(&source, &target)?,
                 "info" => disk::copy(&source.join("sparse-checkout"), &target.join("sparse-checkout"))?,
@@ -164,7 +170,7 @@ let file = folder.join("config.worktree");
             }
         }
         let Checkout { tree, subfolder } = checkout;
-        let index = Stamp::of(&to.join("index"));
+
         self.checkouts.push(CheckoutView {
             tree: tree.clone(),
             subfolder: subfolder.clone(),

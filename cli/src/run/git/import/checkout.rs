@@ -1,12 +1,15 @@
 //! One working tree's `HEAD`, index and unfinished merge.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::references::{Keeper, whole_histories};
 use crate::run::git::discover::is_shared_index;
-use crate::run::git::disk::{self, Stamp};
+use crate::run::git::disk;
 use crate::run::git::host::Host;
 use crate::run::git::refs::{is_id, symbolic};
 use crate::run::git::sweep::SUFFIX;
@@ -16,8 +19,14 @@ use crate::run::remark;
 pub fn import(view: &View, position: usize, start: &CheckoutView, keeper: &mut Keeper) -> anyhow::Result<()> {
     let (folder, host) = (view.path().join(&start.subfolder), Host(view.host.join(&start.subfolder)));
     import_head(&disk::read_text(&folder.join("HEAD"))?, start, &host, keeper)?;
-    if Stamp::of(&folder.join("index")).is_some_and(|now| Some(now) != start.index) {
-        import_index(&folder, &view.starting_index(position), &host)?;
+    let starting = view.starting_index(position);
+    // git writes each version of an index as a new file.
+    let is_untouched = |now: &fs::Metadata| {
+        Some(now.ino()) == start.index
+            && fs::metadata(&starting).is_ok_and(|it| it.modified().ok() == now.modified().ok())
+    };
+    if fs::metadata(folder.join("index")).is_ok_and(|now| !is_untouched(&now)) {
+        import_index(&folder, &starting, &start.tree, &host)?;
     }
     import_unfinished(&folder, start, &host)
 }
@@ -55,14 +64,14 @@ fn import_head(now: &str, start: &CheckoutView, host: &Host, keeper: &mut Keeper
 
 /// Stages what the agent staged, path by path, unless the host staged something else there meanwhile. The
 /// agent's file is never taken as it is: its times could make a changed file look unchanged.
-fn import_index(folder: &Path, starting: &Path, host: &Host) -> anyhow::Result<()> {
+fn import_index(folder: &Path, starting: &Path, tree: &Path, host: &Host) -> anyhow::Result<()> {
     for name in disk::names(folder)?.into_iter().filter(|name| is_shared_index(name)) {
         if !disk::exists(&host.0.join(&name)) {
             disk::copy_with_time(&folder.join(&name), &host.0.join(&name))?;
         }
     }
     let list =
-        |index: &Path| host.git(&["ls-files", "--stage", "-z"]).with("GIT_INDEX_FILE", index).bytes("");
+        |index: &Path| host.git(&["ls-files", "-t", "--stage", "-z"]).with("GIT_INDEX_FILE", index).bytes("");
     let (before, after) = (list(starting)?, list(&folder.join("index"))?);
     if before == after {
         return Ok(());
@@ -70,23 +79,32 @@ fn import_index(folder: &Path, starting: &Path, host: &Host) -> anyhow::Result<(
     let on_host = list(&host.0.join("index"))?;
     let (before, after, on_host) = (by_path(&before), by_path(&after), by_path(&on_host));
 
-    let (mut removals, mut additions) = (Vec::new(), Vec::new());
+    let (mut removals, mut additions, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
     for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         if before.get(path) == after.get(path) || on_host.get(path) != before.get(path) {
             continue;
         }
         if let Some(entry) = before.get(path).and_then(|entries| entries.first()) {
             // Mode 0 removes a path in all its stages.
-            removals.extend([b"0", &entry[MODE_LENGTH..], b"\0"].concat());
+            removals.extend([b"0", &entry[TAG_LENGTH + MODE_LENGTH..], b"\0"].concat());
         }
-        additions.extend(after.get(path).into_iter().flatten().flat_map(|entry| entry.iter().chain(b"\0")));
+        for entry in after.get(path).into_iter().flatten() {
+            additions.extend([&entry[TAG_LENGTH..], b"\0"].concat());
+            // Outside a sparse checkout. On a file that is there, the mark would hide changes.
+            if entry.starts_with(b"S") && !disk::exists(&tree.join(OsStr::from_bytes(path))) {
+                left_out.extend([path, &b"\0"[..]].concat());
+            }
+        }
     }
     host.git(&["update-index", "--add", "--replace", "-z", "--index-info"])
         .bytes([removals, additions].concat())?;
+    if !left_out.is_empty() {
+        host.git(&["update-index", "--skip-worktree", "-z", "--stdin"]).bytes(left_out)?;
+    }
     Ok(())
 }
 
-/// The entries of a listing, each `MODE ID STAGE<tab>PATH`. A path in conflict has several.
+/// The entries of a listing, each `TAG MODE ID STAGE<tab>PATH`. A path in conflict has several.
 fn by_path(listing: &[u8]) -> BTreeMap<&[u8], Vec<&[u8]>> {
     let mut paths = BTreeMap::<_, Vec<_>>::new();
     for entry in listing.split(|&byte| byte == 0) {
@@ -99,27 +117,53 @@ fn by_path(listing: &[u8]) -> BTreeMap<&[u8], Vec<&[u8]>> {
 
 /// A merge goes on where the agent left it. A rebase does not: its list of steps can hold commands.
 fn import_unfinished(folder: &Path, start: &CheckoutView, host: &Host) -> anyhow::Result<()> {
-    let was_set_aside = |name: &str| disk::exists(&folder.join(format!("{name}{SUFFIX}")));
+    let set_aside = |name: &str| folder.join(format!("{name}{SUFFIX}"));
+    let is_inherited = |name: &str| start.under_way.iter().any(|known| known == name);
     for name in &start.under_way {
-        if !disk::exists(&folder.join(name)) && !was_set_aside(name) {
+        if !disk::exists(&folder.join(name)) && !disk::exists(&set_aside(name)) {
             disk::remove(&host.0.join(name))?;
         }
     }
-    let is_new = |name: &str| !start.under_way.iter().any(|known| known == name);
-    for name in ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"].into_iter().filter(|name| is_new(name)) {
-        let commits = disk::read_text(&folder.join(name))?;
-        if !commits.is_empty() && commits.lines().all(is_id) && !disk::exists(&host.0.join(name)) {
+    for name in ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"] {
+        let (commits, on_host) = (disk::read_text(&folder.join(name))?, disk::read_text(&host.0.join(name))?);
+        let host_is_as_at_start = on_host.is_empty() != is_inherited(name);
+        if !commits.is_empty() && commits.lines().all(is_id) && commits != on_host && host_is_as_at_start {
             fs::write(host.0.join(name), commits + "\n")?;
             disk::copy(&folder.join("MERGE_MSG"), &host.0.join("MERGE_MSG"))?;
         }
     }
-    if ["rebase-merge", "rebase-apply"].into_iter().any(|name| is_new(name) && was_set_aside(name)) {
+    keep_autostash(&folder.join("MERGE_AUTOSTASH"), host)?;
+
+    for (name, progress) in [("rebase-merge", "done"), ("rebase-apply", "next"), ("sequencer", "todo")] {
+        let (theirs, ours) = (set_aside(name), host.0.join(name));
+        let is_where_it_was =
+            is_inherited(name) && disk::read(&theirs.join(progress))? == disk::read(&ours.join(progress))?;
+        if !theirs.is_dir() || is_where_it_was {
+            continue;
+        }
         remark(format_args!(
-            "the agent left a rebase unfinished in {}: HEAD is where it stopped, and its branch is as before",
+            "the agent left a rebase or a series of picks unfinished in {}: HEAD is where it stopped, and the \
+             steps that remain are not carried over",
             start.tree.display()
         ));
+        keep_autostash(&theirs.join("autostash"), host)?;
+        // Going on from the host's list would repeat the steps that the agent made.
+        if is_inherited(name) {
+            disk::remove(&ours)?;
+        }
     }
     Ok(())
 }
 
+/// Changes that git put aside for a merge or a rebase are named only by `file`.
+fn keep_autostash(file: &Path, host: &Host) -> anyhow::Result<()> {
+    let id = disk::read_text(file)?;
+    if is_id(&id) {
+        host.git(&["stash", "store", "--quiet", "--message=autostash", &id]).text("")?;
+        remark("uncommitted changes that git had put aside are in the stash");
+    }
+    Ok(())
+}
+
+const TAG_LENGTH: usize = "H ".len();
 const MODE_LENGTH: usize = "100644".len();

@@ -9,10 +9,16 @@ use super::references::Keeper;
 use crate::run::git::disk;
 use crate::run::git::journal::Record;
 use crate::run::git::refs::is_id;
+use crate::run::git::sweep::Sweep;
 use crate::run::git::view::View;
 use crate::run::layout::real_path;
 
-pub fn import_worktrees(view: &View, record: &Record, keeper: &mut Keeper) -> anyhow::Result<()> {
+pub fn import_worktrees(
+    view: &View,
+    record: &Record,
+    sweep: &Sweep,
+    keeper: &mut Keeper,
+) -> anyhow::Result<()> {
     for name in disk::names(&view.path().join("worktrees"))? {
         let subfolder = Path::new("worktrees").join(name);
         if view.checkouts.iter().any(|known| known.subfolder == subfolder) {
@@ -23,6 +29,7 @@ pub fn import_worktrees(view: &View, record: &Record, keeper: &mut Keeper) -> an
         let dot_git = real_path(&to.join(named));
         // One in the sandbox's /tmp is gone. And `git worktree remove` deletes whichever folder is named here.
         if record.is_writable(&dot_git) && dot_git.is_file() {
+            sweep.adopted(&from)?;
             disk::remove(&from.join("commondir"))?;
             fs::write(from.join("commondir"), "../..\n")?;
             move_folder(&from, &to)?;
@@ -34,12 +41,17 @@ pub fn import_worktrees(view: &View, record: &Record, keeper: &mut Keeper) -> an
 }
 
 /// A submodule that was there at the start has its own view, and here only an empty folder.
-pub fn import_submodules(from: &Path, to: &Path) -> anyhow::Result<()> {
+pub fn import_submodules(from: &Path, to: &Path, sweep: &Sweep) -> anyhow::Result<()> {
     if from.join("HEAD").is_file() {
+        sweep.adopted(from)?;
         return move_folder(from, to);
     }
+    // Nothing is added to a git folder of the host: a submodule could be named for its hooks.
+    if disk::exists(&to.join("HEAD")) {
+        return Ok(());
+    }
     // A submodule's name may have slashes in it.
-    disk::names(from)?.iter().try_for_each(|name| import_submodules(&from.join(name), &to.join(name)))
+    disk::names(from)?.iter().try_for_each(|name| import_submodules(&from.join(name), &to.join(name), sweep))
 }
 
 fn move_folder(from: &Path, to: &Path) -> anyhow::Result<()> {

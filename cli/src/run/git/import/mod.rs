@@ -35,10 +35,10 @@ pub fn import(view: &View, record: &Record, sweep: &mut Sweep) -> anyhow::Result
         for (position, start) in view.checkouts.iter().enumerate() {
             checkout::import(view, position, start, &mut keeper)?;
         }
-        folders::import_worktrees(view, record, &mut keeper)?;
+        folders::import_worktrees(view, record, sweep, &mut keeper)?;
         keeper.keep_unreachable()?;
         import_settings(view, &host)?;
-        folders::import_submodules(&view.path().join("modules"), &view.host.join("modules"))
+        folders::import_submodules(&view.path().join("modules"), &view.host.join("modules"), sweep)
     };
     import(sweep)
         .with_context(|| format!("cannot import all of the agent's git work into {}", view.host.display()))
