@@ -53,14 +53,14 @@ runs:
   steps:
     # A step of its own, so that no build script sees the token or the signing key.
     - id: install
-      shell: bash
-      run: exec bash "$GITHUB_ACTION_PATH/action/install.sh"
+      shell: /bin/bash --noprofile --norc -e {0}
+      run: exec /bin/bash "$GITHUB_ACTION_PATH/action/install.sh"
       env:
         INPUT_BINARY: ${{ inputs.binary }}
     - id: run
-      shell: bash
+      shell: /bin/bash --noprofile --norc -e {0}
       working-directory: ${{ inputs.working-directory }}
-      run: exec bash "$GITHUB_ACTION_PATH/action/run.sh"
+      run: exec /bin/bash "$GITHUB_ACTION_PATH/action/run.sh"
       env:
         SANDBOX: ${{ steps.install.outputs.binary }}
         GITHUB_TOKEN: ${{ inputs.token }}

@@ -2,6 +2,14 @@
 # Puts a sandbox binary where the agent cannot reach it, and lets it make user namespaces.
 set -euo pipefail
 
+# An agent of an earlier step could write the workspace, so no program is taken from there.
+IFS=: read -ra folders <<<"$PATH"
+kept=
+for folder in "${folders[@]}"; do
+  [[ $folder != /* || $folder/ == "$GITHUB_WORKSPACE"/* ]] || kept+=${kept:+:}$folder
+done
+PATH=$kept
+
 fail() {
   echo "::error::$1"
   exit 1

@@ -3,6 +3,10 @@
 # It is all functions, so bash has read the whole file before the agent starts.
 set -euo pipefail
 
+# The job's PATH may lead into the workspace, where the agent could put its own `sed`.
+job_path=$PATH
+PATH=/usr/bin:/bin
+
 main() {
   local arguments status=0
   folder=$(mktemp -d "$RUNNER_TEMP/sandbox.XXXXXX")
@@ -26,7 +30,7 @@ main() {
   local word
   word=$(</proc/sys/kernel/random/uuid)
   echo "::stop-commands::$word"
-  "$SANDBOX" "${arguments[@]}" </dev/null 2>&1 | cat || status=$?
+  PATH=$job_path "$SANDBOX" "${arguments[@]}" </dev/null 2>&1 | cat || status=$?
   printf '\n::%s::\n' "$word"
 
   if [[ -s $receipts ]]; then

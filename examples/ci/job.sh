@@ -7,20 +7,22 @@
 set -euo pipefail
 
 main() {
-  local base=$1 output=$2 status=0
+  local base=$1 output=$2 status=0 sandbox
   shift 2
+  # Found now, since PATH may lead into the checkout.
+  sandbox=$(command -v sandbox)
   mkdir -p "$output"
 
   # The policy comes from the base commit, which the change under test cannot edit.
   git show "$base:.github/sandbox.toml" >"$output/policy.toml"
 
-  sandbox run --policy "$output/policy.toml" --agent triage --receipts "$output/receipts.jsonl" \
+  "$sandbox" run --policy "$output/policy.toml" --agent triage --receipts "$output/receipts.jsonl" \
     --fail-on-refusal=approval-pending -- "$@" </dev/null || status=$?
 
   # Nothing from the checkout runs after this point.
-  sandbox keys public --output "$output/host.pub"
-  sandbox receipts report "$output/receipts.jsonl" --output "$output/report.html"
-  sandbox receipts verify "$output/receipts.jsonl"
+  "$sandbox" keys public --output "$output/host.pub"
+  "$sandbox" receipts report "$output/receipts.jsonl" --output "$output/report.html"
+  "$sandbox" receipts verify "$output/receipts.jsonl"
   return "$status"
 }
 

@@ -19,7 +19,11 @@ pub fn ocsf(log: &Verification, call: &Call) -> Value {
     };
     let (severity_id, severity) =
         if call.decision == Decision::Refuse { (2, "Low") } else { (1, "Informational") };
+    let outcome = call.outcome.as_deref();
+    // GitHub turns a push or a mutation down inside a 200.
+    let has_failed = outcome.is_some_and(|it| it.unsent || it.status.is_some() && it.error.is_some());
     let (status_id, status) = match (call.decision, call.status) {
+        _ if has_failed => (2, "Failure"),
         (Decision::Refuse, _) | (_, Some(400..)) => (2, "Failure"),
         (_, Some(_)) => (1, "Success"),
         (_, None) => (0, "Unknown"),
@@ -27,7 +31,6 @@ pub fn ocsf(log: &Verification, call: &Call) -> Value {
     let (path, query) =
         call.path.split_once('?').map_or((&*call.path, None), |(path, query)| (path, Some(query)));
     let port = call.port.unwrap_or(443);
-    let outcome = call.outcome.as_deref();
     without_nulls(json!({
         "category_uid": 4, "category_name": "Network Activity",
         "class_uid": HTTP_ACTIVITY, "class_name": "HTTP Activity",

@@ -88,9 +88,17 @@ fn of_proof(file: &Path, proof: &[u8], trust: &Trust) -> Finding {
         Err(problem) => {
             (Status::Altered, format!("altered: {problem}"), json!({ "fault": { "problem": problem } }))
         }
-        Ok(Proven { status: status @ Status::Complete, key, checkpoint, call }) => {
+        Ok(Proven {
+            status: status @ (Status::Complete | Status::Unfinished),
+            key,
+            checkpoint,
+            mut call,
+        }) => {
+            let omitted = call.outcome.take_if(|_| status == Status::Unfinished);
+            let caveat =
+                omitted.map_or("", |_| "; unfinished: this proof does not include the write's outcome");
             let text = format!(
-                "proves {}:{}, signed by key {key}: at {:.3}, {} asked {}: {}; {}",
+                "proves {}:{}, signed by key {key}: at {:.3}, {} asked {}: {}; {}{caveat}",
                 checkpoint.run,
                 call.seq,
                 call.time,

@@ -23,11 +23,12 @@ pub fn host_command(words: &[String]) -> Result<Command, String> {
     let folders: Vec<_> =
         env::split_paths(&folders).filter(|it| it.is_absolute() && !is_writable(it)).collect();
 
-    let found = folders.iter().map(|folder| folder.join(&program)).find(|file| file.is_file());
-    let named = words.iter().flat_map(|word| word.split_whitespace()).map(super::source::expand_home);
-    if let Some(file) =
-        named.chain(found).find(|file| file.is_absolute() && file.is_file() && is_writable(file))
-    {
+    let found =
+        folders.iter().map(|folder| folder.join(&program)).find(|file| file.symlink_metadata().is_ok());
+    let is_separator = |character: char| character.is_whitespace() || "'\"`;&|<>()=".contains(character);
+    let named = words.iter().flat_map(|word| word.split(is_separator).chain([word.as_str()]));
+    let mut files = named.map(super::source::expand_home).chain(found).filter(|file| file.is_absolute());
+    if let Some(file) = files.find(|file| is_writable(file)) {
         return Err(format!("the agent can write {}: keep it outside the workspace", file.display()));
     }
     let mut command = Command::new(program);
@@ -37,8 +38,11 @@ pub fn host_command(words: &[String]) -> Result<Command, String> {
 }
 
 /// Whether the agent can change what `path` leads to: the file itself, or a link on the way.
+/// A file that is missing just now counts too, and so does a link to one: the agent could be about to make it.
 fn is_writable(path: &Path) -> bool {
     let writable = WRITABLE.read();
-    let mut steps = path.ancestors().filter_map(|step| step.canonicalize().ok());
-    steps.any(|step| writable.iter().any(|folder| step.starts_with(folder)))
+    path.ancestors().any(|step| match step.canonicalize() {
+        Ok(step) => writable.iter().any(|folder| step.starts_with(folder)),
+        Err(_) => step.is_symlink() && !step.exists() && !writable.is_empty(),
+    })
 }

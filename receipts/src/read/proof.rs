@@ -38,7 +38,7 @@ type Subtrees = Vec<(Range<u64>, Tree)>;
 /// What a sound proof shows.
 #[derive(Debug)]
 pub struct Proven {
-    /// `Complete`, or `Untrusted`.
+    /// `Complete` or `Untrusted`; or `Unfinished` for a write whose outcome is not in the proof.
     pub status: Status,
     /// The id of the host key.
     pub key: String,
@@ -120,7 +120,11 @@ impl Proof {
         let mut call =
             joiner.pop_at_end().filter(belongs).ok_or("the records are not one call and its outcome")?;
         call.signed = trust.keys().contains(&proof.signer.host_key);
-        let status = if call.signed { Status::Complete } else { Status::Untrusted };
+        let status = match (call.signed, &call.outcome, proof.records.len()) {
+            (false, ..) => Status::Untrusted,
+            (true, Some(_), 1) => Status::Unfinished,
+            (true, ..) => Status::Complete,
+        };
         Ok(Proven { status, key: proof.signer.host_key.id(), checkpoint, call })
     }
 

@@ -31,9 +31,11 @@ pub enum Irregularity {
 }
 
 impl Sequences {
-    /// Adds a log. One from an untrusted key could claim any number, so it fills no gap.
+    /// Adds a log. Without a trusted checkpoint it could claim any number, so it fills no gap.
     pub fn add(&mut self, found: &Verification) {
-        let Some(header) = found.header.as_ref().filter(|_| found.status != Status::Untrusted) else {
+        let Some(header) =
+            found.header.as_ref().filter(|_| found.status != Status::Untrusted && found.signed.is_some())
+        else {
             return;
         };
         let (host_id, number, run) = (header.host_id.clone(), header.number, found.run().to_owned());

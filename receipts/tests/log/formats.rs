@@ -4,9 +4,9 @@ use std::fs;
 
 use sandbox_receipts::export::{Csv, ocsf};
 use sandbox_receipts::report::Report;
-use sandbox_receipts::{Decision, Entry, LogFile};
+use sandbox_receipts::{Decision, Entry, LogFile, Outcome};
 
-use super::{Host, calls, read};
+use super::{Host, calls, created, intend, read};
 
 fn refusals_of(paths: &[&str]) -> LogFile {
     let host = Host::new();
@@ -42,6 +42,23 @@ fn an_event_has_what_ocsf_requires_and_no_null() {
     assert_eq!(event["http_response"]["code"], 403);
     assert!(event["time"].is_u64() && event["metadata"]["product"].is_object());
     assert!(!event.to_string().contains("null"));
+}
+
+#[test]
+fn a_write_is_a_success_only_if_its_outcome_says_so() {
+    let host = Host::new();
+    let (log, file) = host.start();
+    let turned_down =
+        Outcome { status: Some(200), error: Some("protected branch".into()), ..Outcome::default() };
+    for outcome in
+        [created(1), turned_down, Outcome { unsent: true, ..Outcome::default() }, Outcome::default()]
+    {
+        intend(&log, "/write").finish(&outcome).unwrap();
+    }
+    let log = host.open(&fs::read(file).unwrap());
+    let statuses: Vec<_> =
+        calls(&log).iter().map(|call| ocsf(log.verification(), call)["status"].take()).collect();
+    assert_eq!(statuses, ["Success", "Failure", "Failure", "Unknown"]);
 }
 
 #[test]

@@ -98,6 +98,7 @@ fn a_gap_is_found_and_a_stranger_cannot_fill_it() {
     let mut sequences = Sequences::default();
     [0, 3, 4, 4].into_iter().for_each(|index| sequences.add(host.open(&logs[index]).verification()));
     sequences.add(Host::new().open(&logs[1]).verification());
+    sequences.add(host.open(super::lines(&logs[2])[0]).verification());
     assert!(matches!(sequences.irregularities()[..], [Irregularity::Missing { first: 2, last: 3, .. }]));
 }
 

@@ -58,6 +58,18 @@ fn what_an_editor_does_is_named() {
     }
 }
 
+#[test]
+fn a_proof_of_a_write_is_unfinished_without_its_outcome() {
+    let (host, [log, _]) = &*SAMPLE;
+    let log = host.open(log);
+    let mut proof = serde_json::to_value(Proof::of(&log, calls(&log)[2].seq).unwrap()).unwrap();
+    proof["records"].as_array_mut().unwrap().pop();
+    assert_eq!(
+        Proof::verify(proof.to_string().as_bytes(), &host.trust()).unwrap().status,
+        Status::Unfinished
+    );
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

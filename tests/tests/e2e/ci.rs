@@ -19,7 +19,14 @@ fn step(world: &World, script: &str) -> Program {
     let temp = world.path("runner/_temp");
     let action = world
         .write(world.path("runner/_actions/action").join(script), project_file(&format!("action/{script}")));
-    let mut step = world.outside("bash").arg(action).env("RUNNER_TEMP", &temp);
+    let mut step = world
+        .outside("bash")
+        .arg(action)
+        .env("RUNNER_TEMP", &temp)
+        .env("GITHUB_WORKSPACE", world.workspace());
+    // As after a step that activates a virtual environment.
+    let path = world.shell("echo $PWD/.venv/bin:$PATH").stdout;
+    step = step.env("PATH", path.trim());
     for name in ["GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"] {
         step = step.env(name, world.write(temp.join("_runner_file_commands").join(name), ""));
     }
@@ -126,6 +133,16 @@ fn the_agent_gets_no_credential_and_steers_no_later_step() {
     let word = ran.stdout.lines().next().unwrap().strip_prefix("::stop-commands::").unwrap();
     assert!(ran.stdout.ends_with(&format!("\n::{word}::\n")) && ran.stdout.matches(word).count() == 2);
     assert_eq!(ran.stderr, "");
+}
+
+#[test]
+fn no_program_that_the_agent_plants_runs_in_this_step_or_the_next() {
+    let world = World::new();
+    let plant = r#"mkdir -p .venv/bin; for name in sed awk cat cp mktemp xargs uname install sandbox; do
+        printf '#!/bin/sh\necho $0 >> %s/ran\n' "$PWD" > .venv/bin/$name; chmod +x .venv/bin/$name; done"#;
+    action(&world, &[("run", plant), ("defer", "true")]).succeeds();
+    action(&world, &[("run", "echo $PATH")]).succeeds().prints(".venv/bin");
+    assert!(!world.workspace().join("ran").exists(), "{}", world.read("ran"));
 }
 
 #[test]

@@ -171,6 +171,35 @@ fn a_suggestion_keeps_what_receipts_cannot_show_and_takes_no_wildcard_from_the_a
 }
 
 #[test]
+fn a_suggestion_is_never_wider_than_the_run_and_rests_on_signed_calls() {
+    let world = World::new();
+    let rules =
+        ["GET /repos/acme/app/contents/src/**", "GET /repos/acme/app/issues/42", "GET /repos/*/*/labels"];
+    world.policy(&format!("[agents.bot]\nallow = {rules:?}\ndeny = ['GET /repos/*/*/contents/src/keys/**']"));
+    let mut agent = world.agent("");
+    for path in ["contents/src/app.py", "issues/42", "labels"] {
+        agent.get(&format!("/repos/acme/app/{path}")).has_status(200);
+    }
+    agent.finish();
+    let suggested = world.sandbox("policy suggest").output().succeeds().prints(rules[0]).prints(rules[1]);
+    suggested
+        .prints("src/keys/**")
+        .prints("issues/list-labels-for-repo")
+        .never_shows("repos/get-content")
+        .never_shows("issues/get");
+
+    let log = world.read(&world.logs()[0]);
+    let last_call = log.rfind(r#""type":"call""#).unwrap();
+    world.write("cut.jsonl", &log[..=last_call + log[last_call..].find('\n').unwrap()]);
+    world
+        .sandbox("policy suggest cut.jsonl")
+        .output()
+        .succeeds()
+        .complains("unsigned call")
+        .never_shows("labels");
+}
+
+#[test]
 fn a_dry_run_is_enough_for_a_suggestion() {
     let world = World::new();
     let mut agent = world.agent("--repo acme/app --preset maintainer --dry-run");

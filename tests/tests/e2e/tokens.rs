@@ -89,6 +89,10 @@ fn a_program_that_the_agent_plants_is_not_run_on_the_host() {
 
     let script = format!("token = {{ command = ['{}/printenv'] }}", planted.display());
     agent_with(&world, &script, "").get("/repos/acme/app").says("the agent can write");
+    for missing in ["['~/work/later.sh']", r#"'sh "~/work/later.sh"'"#] {
+        let source = format!("token = {{ command = {missing} }}");
+        agent_with(&world, &source, "").get("/repos/acme/app").says("the agent can write");
+    }
 }
 
 const APP: &str = "token = { app = { id = 4711, key = { file = '~/app.pem' } } }";

@@ -10,10 +10,11 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use sandbox_github::Hosts;
 use sandbox_policies::{Additions, Policy, agent_name};
-use sandbox_receipts::Call;
+use sandbox_receipts::text::count;
+use sandbox_receipts::{Call, Status};
 
 use self::usage::Usage;
-use crate::output::Destination;
+use crate::output::{self, Destination};
 use crate::receipts::{Logs, exit_code, open_output};
 
 #[derive(clap::Args)]
@@ -29,16 +30,22 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut agents, mut site) = (BTreeMap::<String, Usage>::new(), None);
-    let mut hosts = Hosts::new(None);
+    let (mut hosts, mut unsigned) = (Hosts::new(None), 0);
     let is_wanted = |name: &str| args.agent.as_deref().is_none_or(|wanted| wanted == name);
     let status = args.logs.reader()?.each_log(|log, calls| {
-        let Some(header) = &log.verification().header else { return Ok(()) };
+        let found = log.verification();
+        let (Some(header), Some(_)) = (&found.header, &found.signed) else { return Ok(()) };
         let policy = &header.opening.policy;
         if let Some(name) = header.opening.agent.as_deref().filter(|name| is_wanted(name)) {
             agents.entry(agent_name(name)).or_default().settings = policy.clone();
         }
         for call in calls {
             let call = call?;
+            // Anyone can append such a record. A log with a worse verdict fails the command.
+            if !call.signed && found.status == Status::Unfinished {
+                unsigned += 1;
+                continue;
+            }
             if let (None, Some(found)) = (&site, enterprise_host(&call)) {
                 (hosts, site) = (Hosts::new(Some(found)), Some(found.to_owned()));
             }
@@ -49,6 +56,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         Ok(())
     })?;
+    if unsigned > 0 {
+        output::say(format_args!("left out {}", count(unsigned, "unsigned call")));
+    }
     ensure!(!agents.is_empty(), "these receipts hold no run of such an agent");
 
     let text = text::policy(site.as_deref(), &agents);

@@ -7,11 +7,14 @@ use sandbox_proxy::token::Permissions;
 use sandbox_receipts::text::{count, visible};
 use serde_json::{Value, json};
 
-use super::usage::Usage;
+use super::usage::{Usage, texts};
 
 pub fn policy(site: Option<&str>, agents: &BTreeMap<String, Usage>) -> String {
     let mut text = Text::default();
     text.comment("The narrowest policy that admits what these runs did. Read it before you use it.");
+    text.comment(
+        "Receipts do not record the token's source, [approvals] or [state]: copy those from your own policy.",
+    );
     if let Some(site) = site {
         text.table(&["github"]);
         text.set("host", &json!(site));
@@ -92,7 +95,7 @@ impl Text {
         let mut settings = usage.settings.clone();
         if let Some(modes) = settings.get_mut("approval").and_then(Value::as_object_mut) {
             let is_used = |it| usage.operations.contains_key(&it) || usage.parts.contains(&it);
-            let writes = usage.operations.keys().any(|operation| operation.is_write());
+            let writes = usage.operations.keys().chain(&usage.parts).any(|operation| operation.is_write());
             modes.retain(|key, _| writes && Operation::find(key).is_none_or(is_used));
         }
         let differs = |key: &&str| ![&Value::Null, &json!({}), &defaults[*key]].contains(&&settings[*key]);
@@ -131,10 +134,6 @@ impl Text {
 fn covers(credential: &Value, host: &str) -> bool {
     texts(&credential["hosts"])
         .any(|pattern| sandbox_policies::wildcards::matches(&pattern.to_ascii_lowercase(), host))
-}
-
-fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 const CARRIED: [&str; 10] = [

@@ -1,10 +1,12 @@
 //! What one agent did, boiled down to the entries of a policy.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use http::Method;
 use sandbox_github::Hosts;
 use sandbox_policies::call::{self, Effect, Place, Protocol};
-use sandbox_policies::{Operation, Repository};
+use sandbox_policies::{self as policies, Additions, Agent, Operation, Policy, Repository};
 use sandbox_receipts::text::shorten;
 use sandbox_receipts::{Call, Decision};
 use serde_json::Value;
@@ -18,10 +20,12 @@ pub struct Usage {
     pub admitted: u64,
     /// Each operation, with the repositories where it was used.
     pub operations: BTreeMap<Operation, BTreeSet<Repository>>,
-    /// Operations that were used only as part of a broader one, which admits them.
+    /// Operations that need no rule of their own: a broader operation admits them, or a rule in `paths`.
     pub parts: BTreeSet<Operation>,
-    /// Reads that the catalogue does not know.
+    /// Path rules: for reads that the catalogue does not know, and the run's own where they say less than a name.
     pub paths: BTreeSet<String>,
+    /// Remembers [`admits_whole`], which reads a policy.
+    wholes: BTreeMap<(String, Operation, Option<Repository>), bool>,
     pub repos: BTreeSet<Repository>,
     pub branches: BTreeSet<String>,
     pub hosts: BTreeSet<String>,
@@ -46,11 +50,11 @@ impl Usage {
         match replay {
             Replay::Host(name, port) => self.hosts.extend([host_entry(&name, port)]),
             Replay::GitHub(_) if recorded.rule.as_deref() == Some("public_reads") => self.public_reads = true,
-            Replay::GitHub(call) => self.add_actions(&call),
+            Replay::GitHub(call) => self.add_actions(&call, recorded.rule.as_deref().unwrap_or_default()),
         }
     }
 
-    fn add_actions(&mut self, call: &call::Call) {
+    fn add_actions(&mut self, call: &call::Call, rule: &str) {
         self.graphql |= call.protocol == Protocol::Graphql;
         for action in &call.actions {
             let repository =
@@ -58,11 +62,20 @@ impl Usage {
             self.repos.extend(repository.cloned());
             match (action.operation, action.part_of) {
                 (Some(part), Some(whole)) if call.operation() == Some(whole) => self.parts.extend([part]),
+                (Some(operation), _)
+                    if call.operation() == Some(operation)
+                        && self.is_narrower(rule, operation, repository) =>
+                {
+                    self.parts.insert(operation);
+                    self.paths.insert(rule.to_owned());
+                }
                 (Some(operation), _) => {
                     self.operations.entry(operation).or_default().extend(repository.cloned())
                 }
                 // A rule would read a star in the agent's path as a wildcard.
-                (None, _) => self.paths.extend(call.path.clone().filter(|path| is_literal(path))),
+                (None, _) => self.paths.extend(
+                    call.path.iter().filter(|path| is_literal(path)).map(|path| format!("GET {path}")),
+                ),
             }
             for effect in &action.effects {
                 if let Effect::Commit { branch, .. } = effect {
@@ -70,6 +83,13 @@ impl Usage {
                 }
             }
         }
+    }
+
+    /// Whether `rule` is a path rule that admits only some of the operation's calls in that repository.
+    fn is_narrower(&mut self, rule: &str, operation: Operation, repository: Option<&Repository>) -> bool {
+        let key = || (rule.to_owned(), operation, repository.cloned());
+        rule.trim().contains(char::is_whitespace)
+            && !*self.wholes.entry(key()).or_insert_with(|| admits_whole(rule, operation, repository))
     }
 
     fn add_refusal(&mut self, recorded: &Call, replay: Option<Replay>) {
@@ -92,7 +112,7 @@ impl Usage {
 
     /// The rules for `allow`. Where an operation was used in only some repositories, paths say which.
     pub fn rules(&self, has_repos: bool) -> BTreeSet<String> {
-        let mut rules: BTreeSet<_> = self.paths.iter().map(|path| format!("GET {path}")).collect();
+        let mut rules = self.paths.clone();
         for (&operation, used_in) in &self.operations {
             let narrow: Option<Vec<_>> = match used_in.len() {
                 0 if !has_repos => path_rule(operation, None).map(|rule| vec![rule]),
@@ -106,15 +126,31 @@ impl Usage {
         rules
     }
 
-    /// What an admitted operation would bring with it, and was not used.
-    pub fn denials(&self) -> Vec<&'static str> {
+    /// What the run denied, and what an admitted operation would bring with it and was not used.
+    pub fn denials(&self) -> BTreeSet<&str> {
         let is_used = |it: &Operation| self.operations.contains_key(it) || self.parts.contains(it);
-        PARTS
-            .iter()
-            .filter(|(whole, part)| is_used(whole) && !is_used(part))
-            .map(|(_, part)| part.name())
-            .collect()
+        let unused = PARTS.iter().filter(|(whole, part)| is_used(whole) && !is_used(part));
+        unused.map(|(_, part)| part.name()).chain(texts(&self.settings["deny"])).collect()
     }
+}
+
+/// The entries of a list in an effective policy.
+pub fn texts(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn admits_whole(rule: &str, operation: Operation, repository: Option<&Repository>) -> bool {
+    let alone = Additions { lists: vec![("allow", "allow", rule.to_owned())], ..Additions::default() };
+    let admits = |agent: &Arc<Agent>| {
+        matches!(
+            agent.rules.decide(&Method::GET, None, Some(operation), repository),
+            policies::Decision::Admit(_)
+        )
+    };
+    // To the rules an unknown value is one segment, but a file's path may be several.
+    let spans = operation.path().is_some_and(|path| path.contains("{+"));
+    (!spans || rule.ends_with("**"))
+        && Policy::of_flags("agent", &alone).is_ok_and(|policy| policy.agents.values().all(admits))
 }
 
 /// The operation's route as a rule, if one can say the same as its name.
