@@ -143,7 +143,12 @@ pub fn new_credential() -> String {
     reason = "the alternative, aws-lc-rs, spends 30 ms or more of every run on seeding itself"
 )]
 fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // By default P-384 comes first, which costs twenty times what X25519 does.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    let mut provider = rustls::crypto::CryptoProvider { kx_groups, ..default_provider() };
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    provider.into()
 }
 
 fn random<const N: usize>() -> [u8; N] {

@@ -9,7 +9,6 @@ use hyper::body::Incoming;
 use sandbox_policies::call::Refusal;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::server::TlsStream;
 
 use super::greeting::TLS_HANDSHAKE;
 use super::{Destination, Network};
@@ -17,7 +16,7 @@ use crate::body::Body;
 use crate::identify;
 use crate::intake::linger;
 use crate::receipt::Receipt;
-use crate::wire::{self, Client, HANDSHAKE_TIME, Handler};
+use crate::wire::{self, Client, HANDSHAKE_TIME, Handler, Tls};
 
 impl Network {
     pub(super) async fn intercept(self: Arc<Self>, stream: TcpStream, to: Destination) {
@@ -27,7 +26,7 @@ impl Network {
     }
 
     /// Answers as `to`. A client that asks for another server is refused here.
-    pub(super) async fn end_tls(&self, stream: TcpStream, to: &Destination) -> Option<TlsStream<TcpStream>> {
+    pub(super) async fn end_tls(&self, stream: TcpStream, to: &Destination) -> Option<Tls> {
         self.names.keep(&to.name);
         let stream = match self.handshake(stream, to).await {
             Ok(stream) => stream,
@@ -67,7 +66,7 @@ impl Network {
         let _ = timeout(HANDSHAKE_TIME, serve).await;
     }
 
-    async fn handshake(&self, stream: TcpStream, to: &Destination) -> io::Result<TlsStream<TcpStream>> {
+    async fn handshake(&self, stream: TcpStream, to: &Destination) -> io::Result<Tls> {
         wire::handshake(stream, |claimed| self.authority.server(claimed.unwrap_or(&to.name)).map_err(io::Error::other)).await
     }
 

@@ -76,7 +76,6 @@ struct Destination {
 impl Proxy {
     /// Serves a sandbox until [`Proxy::finish`].
     pub fn serve(&self, inside: Inside) -> io::Result<()> {
-        wire::allow_many_descriptors();
         let Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer } = inside;
         let caller = self.caller(&agent);
         keys.iter().for_each(|key| caller.session.add_credential(key.value.expose_secret()));

@@ -13,6 +13,7 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -62,7 +63,7 @@ impl Connector {
             let protocols = self.protocols.iter().map(|protocol| protocol.to_vec()).collect();
             timeout(
                 CONNECT_TIME,
-                TlsConnector::from(config?.clone()).with_alpn(protocols).connect(server, stream),
+                TlsConnector::from(config?.clone()).with_alpn(protocols).connect(server, crate::wire::buffered(stream)),
             )
             .await?
         };
@@ -103,7 +104,7 @@ fn explain_tls(error: &io::Error) -> String {
 }
 
 /// One upstream connection.
-pub(super) struct Link(TokioIo<Either<TlsStream<TcpStream>, TcpStream>>);
+pub(super) struct Link(TokioIo<Either<TlsStream<BufReader<TcpStream>>, TcpStream>>);
 
 impl Connection for Link {
     fn connected(&self) -> Connected {

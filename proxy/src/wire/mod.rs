@@ -19,10 +19,9 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sandbox_policies::call::Refusal;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
-use tokio_rustls::server::TlsStream;
 use tokio_rustls::{LazyConfigAcceptor, StartHandshake};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -31,6 +30,9 @@ pub use self::client::Client;
 use self::client::{Answering, FinishAnyway, Presence};
 use crate::body::Body;
 use crate::budget::{Budget, Charge};
+
+/// A client's connection, once TLS has ended.
+pub(crate) type Tls = tokio_rustls::server::TlsStream<BufReader<TcpStream>>;
 
 /// What answers the requests of one connection.
 pub(crate) trait Handler: Send + Sync + 'static {
@@ -71,7 +73,7 @@ impl Wire {
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(work));
     }
 
-    pub async fn serve_tls(&self, stream: TlsStream<TcpStream>, handler: Arc<impl Handler>) {
+    pub async fn serve_tls(&self, stream: Tls, handler: Arc<impl Handler>) {
         match stream.get_ref().1.alpn_protocol() {
             Some(b"h2") => Box::pin(self.serve_http2(stream, handler)).await,
             _ => self.serve_http1(stream, handler).await,
@@ -98,7 +100,7 @@ impl Wire {
         drive(&presence, connection, |connection| connection.graceful_shutdown()).await;
     }
 
-    async fn serve_http2(&self, stream: TlsStream<TcpStream>, handler: Arc<impl Handler>) {
+    async fn serve_http2(&self, stream: Tls, handler: Arc<impl Handler>) {
         let _window = match self.memory.charge(HTTP2_WINDOW.into()) {
             Ok(charge) => charge,
             Err(busy) => return drop(handler.turn_away(busy)),
@@ -168,13 +170,18 @@ pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
-/// Ends TLS with the settings that `choose` picks for the server name, which is returned too.
+/// rustls asks for 4 KiB at a time, which would make system calls most of the cost of a large body.
+pub(crate) fn buffered(stream: TcpStream) -> BufReader<TcpStream> {
+    BufReader::with_capacity(BUFFER, stream)
+}
+
+/// Ends TLS with the settings that `choose` picks for the server name.
 pub(crate) async fn handshake(
     stream: TcpStream,
     choose: impl FnOnce(Option<&str>) -> io::Result<Arc<ServerConfig>>,
-) -> io::Result<TlsStream<TcpStream>> {
+) -> io::Result<Tls> {
     let handshake = async {
-        let start: StartHandshake<_> = LazyConfigAcceptor::new(Default::default(), stream).await?;
+        let start: StartHandshake<_> = LazyConfigAcceptor::new(Default::default(), buffered(stream)).await?;
         let config = choose(start.client_hello().server_name())?;
         start.into_stream(config).await
     };
@@ -190,7 +197,7 @@ pub(crate) fn tls_server(
         ServerConfig::builder_with_provider(crate::cryptography()).with_safe_default_protocol_versions()?;
     let mut config = builder.with_no_client_auth().with_single_cert(chain, key)?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    config.send_tls13_tickets = 1;
+    (config.send_tls13_tickets, config.ignore_client_order) = (1, true);
     Ok(Arc::new(config))
 }
 

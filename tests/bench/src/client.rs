@@ -9,10 +9,11 @@ use std::{env, io};
 use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::try_join_all;
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
@@ -86,14 +87,14 @@ async fn work(load: &Load, tls: &TlsConnector) -> anyhow::Result<Vec<Duration>> 
     while times.is_empty() || Instant::now() < deadline {
         let mut stream = match kept.take() {
             Some(stream) => stream,
-            None => tls.connect(host.clone().try_into()?, dial(host, address, &mut buffer).await?).await?,
+            None => tls.connect(host.clone().try_into()?, BufReader::with_capacity(64 << 10, dial(host, address, &mut buffer).await?)).await?,
         };
         let start = Instant::now();
         exchange(&mut stream, &request, &mut buffer).await?;
         times.push(start.elapsed());
         if load.reconnects {
             // Without waiting out TIME_WAIT, or the ports would run out.
-            let _ = stream.get_ref().0.set_zero_linger();
+            let _ = stream.get_ref().0.get_ref().set_zero_linger();
         } else {
             kept = Some(stream);
         }
@@ -147,7 +148,9 @@ fn connector() -> anyhow::Result<TlsConnector> {
     for name in ["SSL_CERT_FILE", "PEER_CERT_FILE"].into_iter().filter_map(env::var_os) {
         roots.add_parsable_certificates(CertificateDer::pem_file_iter(name)?.flatten());
     }
-    let builder = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    // X25519, as curl, browsers and Go prefer.
+    let provider = CryptoProvider { kx_groups: vec![ring::kx_group::X25519, ring::kx_group::SECP256R1], ..ring::default_provider() };
+    let builder = rustls::ClientConfig::builder_with_provider(provider.into());
     let mut config = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     config.resumption = rustls::client::Resumption::disabled();
     Ok(Arc::new(config).into())
