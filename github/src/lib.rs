@@ -26,5 +26,5 @@ pub mod simulate;
 pub use api::{Api, Lookup};
 pub use framing::{Framing, REFUSAL_HEADER, refuse};
 pub use hosts::{HostKind, Hosts, Service};
-pub use reply::{Filter, outcome};
+pub use reply::{Filter, is_bulk, outcome};
 pub use session::{Intake, Session, Unread};

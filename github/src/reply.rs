@@ -56,6 +56,15 @@ impl Filter {
     }
 }
 
+/// Whether the request or its reply may be large, so that a slow client could hold up a shared connection.
+pub fn is_bulk(permit: &Permit) -> bool {
+    match permit.call().protocol {
+        Protocol::Rest => permit.request().body.in_memory().is_none() || rest::reply::may_stream(permit),
+        Protocol::Graphql => false,
+        Protocol::Git | Protocol::Web | Protocol::Signed => true,
+    }
+}
+
 /// How a write ended, for its receipt. `response` has been through its filter.
 pub fn outcome(permit: &Permit, facts: &Facts, response: &Response<Bytes>) -> Outcome {
     let found = match permit.call().protocol {

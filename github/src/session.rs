@@ -160,7 +160,7 @@ impl Session {
         Ok(match need {
             Need::Repository(id) => Fact::Repository(rest::facts::repository(self, id, api).await?),
             Need::PullRequest(repository, number) => {
-                Fact::PullRequest(rest::facts::pull_request(self, repository, *number, api).await?)
+                Fact::PullRequest(rest::facts::pull_request(repository, *number, api).await?)
             }
             Need::Commit(repository, revision) => Fact::Commit(rest::facts::commit(repository, revision, api).await?),
             Need::History(ref_move) => {

@@ -10,7 +10,7 @@ use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use hyper::body::Incoming;
 use sandbox_github::Filter;
 use sandbox_policies::InForce;
-use sandbox_policies::call::{self, Facts, Protocol, Reason, Refusal, Request};
+use sandbox_policies::call::{Facts, Protocol, Reason, Refusal, Request};
 use sandbox_policies::judge::Permit;
 use sandbox_receipts::{Entry, Outcome};
 use serde_json::json;
@@ -235,12 +235,7 @@ fn credential<'a>(permit: &Permit, token: Option<&'a Authorization>) -> Option<&
 }
 
 fn lane(permit: &Permit) -> Lane {
-    let is_api = matches!(permit.call().protocol, Protocol::Rest | Protocol::Graphql);
-    if is_api && !matches!(permit.request().body, call::Body::Spool(_)) {
-        Lane::Multiplexed
-    } else {
-        Lane::Exclusive
-    }
+    if sandbox_github::is_bulk(permit) { Lane::Exclusive } else { Lane::Multiplexed }
 }
 
 /// The reply to a call that was admitted, but did not get through.

@@ -25,7 +25,7 @@ pub(crate) fn of_write(operation: Operation, place: Place, input: &Input) -> Res
     action.does_more = !input.query.is_empty() || keys().any(|key| !PLAIN_MEMBERS.contains(&key));
     let mut actions: Vec<Action> = implied.iter().map(|name| action.implying(Operation::named(name))).collect();
     // An update that only closes is a closing, so a rule for that alone admits it.
-    let only_closes = implied.iter().any(|name| name.ends_with("/close")) && keys().all(|key| key.starts_with("state"));
+    let only_closes = implied.iter().any(|name| name.ends_with("/close")) && input.body.as_object().is_some_and(|body| body.keys().all(|key| matches!(key.as_str(), "state" | "state_reason")));
     if !only_closes {
         actions.insert(0, action);
     }
@@ -161,7 +161,15 @@ impl<'a> Write<'a> {
                 self.add(Effect::Reach(Place::Behind(kind(id))));
             }
         }
-        // This hands the issue to another agent, which writes wherever it is told to.
+        // These hand the issue to another agent, which writes wherever it is told to.
+        let is_copilot = |key| {
+            let given = self.input.body[key].to_string().to_ascii_lowercase();
+            given.contains("copilot-swe-agent") || given.contains("\"copilot\"") || given.contains("\"@copilot\"")
+        };
+        let assigns = self.action.operation != Some(Operation::named("issues/remove-assignees"));
+        if assigns && ["assignees", "assignee"].into_iter().any(is_copilot) {
+            self.action.effects.extend([Effect::AnyBranch, Effect::AnyFile]);
+        }
         if self.is_set("agent_assignment") {
             self.action.effects.extend([Effect::AnyBranch, Effect::AnyFile, Effect::Reach(Place::Owner("*".into()))]);
         }

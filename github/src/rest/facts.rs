@@ -1,6 +1,6 @@
 //! Answers to the judge's questions, and what is remembered of them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -17,8 +17,6 @@ use crate::{Api, Session};
 #[derive(Default)]
 pub(crate) struct Memory {
     repositories: Mutex<HashMap<RepositoryId, (Repository, Instant)>>,
-    /// Pull requests that GitHub may be merging in the background.
-    merging: Mutex<HashSet<(Repository, u64)>>,
 }
 
 impl Memory {
@@ -28,10 +26,6 @@ impl Memory {
             known.clear();
         }
         known.insert(id, (repository.clone(), Instant::now()));
-    }
-
-    pub(super) fn note_merging(&self, repository: &Repository, number: u64) {
-        self.merging.lock().insert((repository.clone(), number));
     }
 
     fn recall(&self, id: &RepositoryId) -> Option<Repository> {
@@ -63,7 +57,7 @@ pub(crate) async fn repository(session: &Session, id: &RepositoryId, api: Api<'_
     found.inspect(|repository| session.rest.learn(id.clone(), repository)).ok_or_else(unknown)
 }
 
-pub(crate) async fn pull_request(session: &Session, repository: &Repository, number: u64, api: Api<'_>) -> Result<PullRequest, Refusal> {
+pub(crate) async fn pull_request( repository: &Repository, number: u64, api: Api<'_>) -> Result<PullRequest, Refusal> {
     let pull = api.json(&format!("/repos/{repository}/pulls/{number}")).await?;
     let text = |pointer| {
         let text = pull.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
@@ -74,7 +68,7 @@ pub(crate) async fn pull_request(session: &Session, repository: &Repository, num
         head: text("/head/ref")?,
         head_commit: text("/head/sha")?,
         head_repository: named(&pull["head"]["repo"]["full_name"]),
-        merges_automatically: !pull["auto_merge"].is_null() || session.rest.merging.lock().contains(&(repository.clone(), number)),
+        merges_automatically: !pull["auto_merge"].is_null(),
         is_stacked: !pull["stack"].is_null() && pull["stack"]["position"] != 1,
     })
 }

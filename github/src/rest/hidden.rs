@@ -25,6 +25,9 @@ pub fn may_be_in(json: &[u8]) -> bool {
 
 /// `edited`, which was made from the stripped `original`, with the original's comments put back.
 pub fn restore<'a>(original: &'a str, edited: &'a str) -> Cow<'a, str> {
+    if edited.len() > LONGEST_BODY {
+        return edited.into();
+    }
     let shown = strip(original);
     if shown == edited {
         return original.into();
@@ -58,8 +61,9 @@ pub fn restore<'a>(original: &'a str, edited: &'a str) -> Cow<'a, str> {
 
 /// Where in `edited` the last line of `before` ends, with the same blanks after it.
 fn after_same_line(before: &str, edited: &str, from: usize) -> Option<usize> {
-    let line = before.trim_end().rfind('\n').map_or(0, |end| end + 1);
-    Some(from + edited[from..].find(&before[line..])? + before.len() - line)
+    let before = &before[before.floor_char_boundary(before.len().saturating_sub(LONGEST_ANCHOR))..];
+    let line = &before[before.trim_end().rfind('\n').map_or(0, |end| end + 1)..];
+    Some(from + edited[from..edited.floor_char_boundary(from + SEARCHED)].find(line)? + line.len())
 }
 
 fn without_invisible(text: &str) -> Cow<'_, str> {
@@ -111,6 +115,11 @@ fn code_and_html(text: &str) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
 }
 
 const OPEN: &str = "<!--";
+/// GitHub refuses a longer body anyway.
+const LONGEST_BODY: usize = 1 << 20;
+/// These two keep the work for each comment small.
+const LONGEST_ANCHOR: usize = 200;
+const SEARCHED: usize = 16 << 10;
 
 #[cfg(test)]
 mod tests {

@@ -4,7 +4,7 @@ use sandbox_policies::call::{Action, Body, Call, Facts, Place, Refusal, is_objec
 use sandbox_policies::judge::{Stop, screen};
 use sandbox_policies::{HiddenText, InForce, Operation};
 
-use super::{Input, hidden, scan, scan_json};
+use super::{Input, hidden, scan};
 use crate::{Api, Session};
 
 pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call, facts: &mut Facts, api: Api<'_>) -> Result<(), Refusal> {
@@ -25,23 +25,14 @@ pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call
     let repository = facts.locate(&first.place).ok().flatten();
     let path = call.path.as_deref().unwrap_or_default();
 
-    match (operation.name(), repository) {
-        ("pulls/merge-async", Some(repository)) => {
-            session.rest.note_merging(repository, input.parameter("pull_number").and_then(|it| it.parse().ok()).unwrap_or_default());
-        }
-        // GitHub writes the file only if `sha` is what it holds now.
-        ("repos/create-or-update-file-contents", Some(repository)) if !call.secrets.is_empty() => {
-            if let Some(id) = input.body["sha"].as_str().filter(|id| is_object_id(id))
-                && let Some(blob) = api.find(&format!("/repos/{repository}/git/blobs/{id}")).await?
-                && let Some((old, new)) = scan::decode_base64(&blob["content"]).zip(scan::file_content(operation, &input.body)?)
-            {
-                let in_file = session.scanner.scan(&new, super::FILE);
-                call.secrets.retain(|finding| !in_file.contains(finding));
-                call.secrets.extend(scan_json(&session.scanner, &input.body));
-                call.secrets.extend(session.scanner.scan_edit(&new, &old, super::FILE));
-            }
-        }
-        _ => {}
+    // GitHub writes the file only if `sha` is what it holds now.
+    if let (WRITE_FILE, Some(repository), false) = (operation, repository, call.secrets.is_empty())
+        && let Some(id) = input.body["sha"].as_str().filter(|id| is_object_id(id))
+        && let Some(blob) = api.find(&format!("/repos/{repository}/git/blobs/{id}")).await?
+        && let Some((old, new)) = scan::decode_base64(&blob["content"]).zip(scan::file_content(operation, &input.body)?)
+    {
+        call.secrets.retain(|finding| !finding.place.starts_with(super::FILE));
+        call.secrets.extend(session.scanner.scan_edit(&new, &old, super::FILE));
     }
 
     let restores = EDITS.contains(&operation.name()) && input.body["body"].is_string()
@@ -66,6 +57,7 @@ pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call
     Ok(())
 }
 
+const WRITE_FILE: Operation = Operation::named("repos/create-or-update-file-contents");
 const CLOSE_ISSUE: Operation = Operation::named("issues/close");
 const CLOSE_PULL: Operation = Operation::named("pulls/close");
 

@@ -20,12 +20,16 @@ pub(super) fn is_verbatim(operation: Option<Operation>, request: &HeaderMap) -> 
     let accepts = |word: &[u8]| request.get(ACCEPT).is_some_and(|value| memmem::find(value.as_bytes(), word).is_some());
     match operation.map(Operation::name).unwrap_or_default() {
         "git/get-blob" | "repos/get-release-asset" | "code-scanning/get-analysis" => true,
-        "repos/get-content" | "repos/get-readme" | "repos/get-readme-in-directory" | "licenses/get-for-repo" => {
-            // A folder comes as JSON whatever is asked for, so the reply's type decides too.
-            accepts(b".raw") || accepts(b".html")
-        }
+        name if FILES.contains(&name) => accepts(b".raw") || accepts(b".html"),
         _ => false,
     }
+}
+
+/// Whether the reply may be large, and is passed on as it arrives.
+pub(crate) fn may_stream(permit: &Permit) -> bool {
+    let headers = &permit.request().headers;
+    let is_diff = |accept: &HeaderValue| [&b".diff"[..], b".patch"].iter().any(|word| memmem::find(accept.as_bytes(), word).is_some());
+    is_verbatim(permit.operation(), headers) || headers.get(ACCEPT).is_some_and(is_diff)
 }
 
 /// Learns from the head of a reply, and says whether its body must be filtered.
@@ -35,8 +39,8 @@ pub(crate) fn notice(session: &Session, permit: &Permit, head: &mut Parts) -> bo
     }
     let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("application/json");
     if is_verbatim(permit.operation(), &permit.request().headers) {
-        let is_listing = permit.operation() == Some(CONTENT) && kind.starts_with("application/json");
-        return is_listing && head.status != http::StatusCode::PARTIAL_CONTENT;
+        // A file's description, with its token, comes as plain JSON. The file itself never does.
+        return permit.operation().is_some_and(|operation| FILES.contains(&operation.name())) && kind.starts_with("application/json");
     }
     kind.contains("json")
 }
@@ -65,6 +69,9 @@ fn follow_link(session: &Session, permit: &Permit, headers: &mut HeaderMap) {
 }
 
 pub(crate) fn filter(session: &Session, policy: &InForce, permit: &Permit, head: &mut Parts, mut body: Bytes) -> Result<Bytes, Refusal> {
+    if head.status == http::StatusCode::PARTIAL_CONTENT {
+        return Err(unreadable());
+    }
     let operation = permit.operation();
     let crosses = permit.repository().is_none() || operation.is_some_and(confine::crosses);
     if crosses && policy.is_bounded() && permit.carries_token() && head.status.is_success() && !body.is_empty() {
@@ -87,7 +94,7 @@ pub(crate) fn filter(session: &Session, policy: &InForce, permit: &Permit, head:
         let edit = |key: &[u8], raw: &[u8]| {
             let text = || serde_json::from_slice::<String>(raw).ok();
             match key {
-                b"temp_clone_token" => (raw.len() > 2).then(String::new),
+                b"temp_clone_token" | b"temp_download_token" => (raw.len() > 2).then(String::new),
                 b"secret" if is_alert => Some("[removed by the sandbox]".into()),
                 b"name" if !name.contains("release") => None,
                 b"fragment" if name != "search/issues-and-pull-requests" => None,
@@ -150,7 +157,7 @@ pub(crate) fn outcome(permit: &Permit, facts: &Facts, response: &Response<Bytes>
     }
 }
 
-const CONTENT: Operation = Operation::named("repos/get-content");
+const FILES: [&str; 4] = ["repos/get-content", "repos/get-readme", "repos/get-readme-in-directory", "licenses/get-for-repo"];
 const GET_ISSUE: Operation = Operation::named("issues/get");
 const CREATE_ISSUE: Operation = Operation::named("issues/create");
 const ADD_SUB_ISSUE: Operation = Operation::named("issues/add-sub-issue");

@@ -58,8 +58,12 @@ impl Rules {
         repository: Option<&Repository>,
     ) -> Decision {
         let request = request(method, path, operation, repository);
-        if let Some(rule) = self.deny.find(operation, request.as_ref(), List::Deny) {
-            return Decision::Deny(rule.clone());
+        let denial = match &request {
+            Some(request) => self.deny.find(operation, Some(request), List::Deny).cloned(),
+            None => self.denial(operation, repository),
+        };
+        if let Some(rule) = denial {
+            return Decision::Deny(rule);
         }
         let rule = match operation {
             Some(operation) if operation.is_sensitive() => self.allow.named.get(&operation),
@@ -77,9 +81,15 @@ impl Rules {
 
     /// The rule, if any, that denies `operation` by its name or by its own path.
     pub fn denial(&self, operation: Option<Operation>, repository: Option<&Repository>) -> Option<Rule> {
-        self.deny
-            .find(operation, request(&Method::GET, None, operation, repository).as_ref(), List::Deny)
-            .cloned()
+        let method = if operation.is_some_and(Operation::is_write) { "POST" } else { "GET" };
+        let whole = || repository.map(|it| all_of(it.owner(), Some(it.name()), method));
+        let request = request(&Method::GET, None, operation, repository).or_else(whole);
+        self.deny.find(operation, request.as_ref(), List::Deny).cloned()
+    }
+
+    /// Whether a path rule denies every read in a repository: the one called `name`, or else any of `owner`'s.
+    pub(crate) fn hides(&self, owner: &str, name: Option<&str>) -> bool {
+        !self.deny.written.is_empty() && self.deny.find(None, Some(&all_of(owner, name, "GET")), List::Deny).is_some()
     }
 
     /// Every operation that some call could be admitted as.
@@ -171,6 +181,12 @@ impl Node {
     }
 }
 
+/// A request that only a rule for everything in a repository matches. It stands for git and the other
+/// operations that have no path, so that denying `/repos/acme/secret/**` stops a clone too.
+fn all_of<'a>(owner: &'a str, name: Option<&'a str>, method: &'a str) -> (&'a str, Vec<Segment<'a>>) {
+    (method, [Some("repos"), Some(owner), name, Some("\0"), Some("\0")].map(|part| part.map(Cow::from)).into())
+}
+
 /// The method and the segments that path rules see.
 fn request<'a>(
     method: &'a Method,
@@ -202,6 +218,11 @@ fn request<'a>(
     let mut segments: Vec<Segment<'_>> = parts(path).enumerate().map(decode).collect();
     if let Some(repository) = repository.filter(|_| first == "repositories" && segments.len() >= 2) {
         segments.splice(..2, ["repos", repository.owner(), repository.name()].map(|part| Some(part.into())));
+    }
+    // `/organizations/ID` and `/user/ID` do not say whose they are.
+    let named = operation.and_then(Operation::path).and_then(|path| parts(path).next());
+    if let Some(named @ ("orgs" | "users")) = named.filter(|named| *named != first && segments.len() >= 2) {
+        segments.splice(..2, [Some(named.into()), None]);
     }
     Some((method.as_str(), segments))
 }

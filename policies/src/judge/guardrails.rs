@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use http::Method;
 use serde_json::{Map, Value};
 
 use super::rules::FORCE_PUSH;
@@ -9,7 +10,7 @@ use super::{Case, Stop, check_all};
 use crate::call::{
     Action, Body, Effect, Finding, Pin, Place, Reason, RefMove, RefName, Refusal, Request, Tip,
 };
-use crate::{Operation, Repository, Secrets};
+use crate::{Decision, Operation, Repository, Secrets};
 
 /// What the guardrails attach to a call that they let through.
 #[derive(Default)]
@@ -100,8 +101,11 @@ impl Case<'_> {
             Effect::Retarget { pull, base } => {
                 let repository = repository()?;
                 terms.serialised_on.push(repository.clone());
-                // With auto-merge on, a new base is a merge into it.
-                if self.facts.pull_request(repository, *pull)?.merges_automatically {
+                // While a merge is pending, a new base is a merge into it. GitHub does not say whether an
+                // asynchronous one is, so it is enough that the agent could have started one.
+                let path = format!("/repos/{repository}/pulls/{pull}/merge-async");
+                let merging = self.agent.rules.decide(&Method::PUT, Some(&path), Some(MERGE_ASYNC), Some(repository));
+                if matches!(merging, Decision::Admit(_)) || self.facts.pull_request(repository, *pull)?.merges_automatically {
                     self.require_writable(base)?;
                 }
                 Ok(())
@@ -228,5 +232,6 @@ pub(super) fn list(items: &[impl Display]) -> String {
     }
 }
 
+const MERGE_ASYNC: Operation = Operation::named("pulls/merge-async");
 const PUSH_TAG: Operation = Operation::named("git/push-tag");
 const DELETE_BRANCH: Operation = Operation::named("git/delete-branch");

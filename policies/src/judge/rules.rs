@@ -79,6 +79,7 @@ impl Case<'_> {
         let repos = &self.agent.repos;
         Ok(match place {
             _ if !repos.is_bounded() => true,
+            Place::Owner(owner) if self.agent.rules.hides(owner, None) => false,
             Place::Owner(owner) => repos.patterns().iter().any(|pattern| {
                 let pattern = pattern.to_string();
                 pattern

@@ -143,3 +143,29 @@ fn an_exposed_policy_can_only_narrow() {
     let widened = InForce { starting: Some(policy("").current), ..policy("allow = ['GET /user']") };
     assert_eq!(verdict(&widened, call("GET /user")), "no-rule");
 }
+
+#[test]
+fn denying_a_whole_repository_by_path_stops_git_and_searches_too() {
+    let policy = policy("repos = ['a/*']\npresets = ['read-only']\ndeny = ['GET /repos/a/secret/**', 'GET /repos/a/b/issues/*']");
+    for (name, expected) in [("secret", "denied"), ("b", "permit")] {
+        let repository = Repository::new("a", name).unwrap();
+        assert_eq!(policy.covers(&repository), name == "b");
+        let actions = vec![Action::new(Operation::named("git/fetch"), Place::Repository(repository))];
+        assert_eq!(verdict(&policy, Call { path: None, actions, ..call("GET /") }), expected);
+    }
+}
+
+#[test]
+fn an_owners_id_does_not_evade_a_denial_by_name() {
+    let by_id = Call { path: Some("/organizations/7/members".into()), ..call("GET /orgs/acme/members") };
+    assert_eq!(verdict(&policy("allow = ['GET /**']\ndeny = ['GET /orgs/acme/**']"), by_id), "denied");
+}
+
+#[test]
+fn an_agent_that_can_merge_in_the_background_cannot_retarget_out_of_its_branches() {
+    let mut update = call("PATCH /repos/a/b/pulls/1");
+    update.actions[0].effects = vec![Effect::Retarget { pull: 1, base: RefName::branch("main").unwrap() }];
+    let base = "repos = ['a/b']\napproval = 'skip'\nallow = ['pulls/update'";
+    assert_eq!(verdict(&policy(&format!("{base}]")), update.clone()), "permit");
+    assert_eq!(verdict(&policy(&format!("{base}, 'pulls/merge-async']")), update), "branch");
+}

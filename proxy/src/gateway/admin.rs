@@ -75,7 +75,7 @@ impl Admin {
         let refused = |reason: &Reason| (format!("{{reason=\"{reason}\"}}"), tally.refused.get(reason).copied().unwrap_or_default());
         family("calls_admitted_total", "counter", "Calls that were admitted.", &one(tally.admitted));
         family("calls_refused_total", "counter", "Calls that were refused.", &Reason::ALL.iter().map(refused).collect::<Vec<_>>());
-        family("connections", "gauge", "Open connections.", &one(self.0.connections.lock().values().sum::<usize>() as u64));
+        family("connections", "gauge", "Open connections.", &one(self.0.connections.lock().values().map(|share| share.connections).sum::<usize>() as u64));
         family("receipts_bytes", "gauge", "The size of the current log.", &one(self.0.shared.config.log.size()));
         family("healthy", "gauge", "1 if /healthz answers 200.", &one(is_healthy.into()));
         text

@@ -4,6 +4,7 @@ mod addresses;
 mod admin;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -32,7 +33,7 @@ use crate::budget::Budget;
 use crate::caller::{Caller, state_unavailable};
 use crate::intake::linger;
 use crate::receipt::Receipt;
-use crate::wire::{self, Client, Handler};
+use crate::wire::{self, Client, Handler, Wire};
 use crate::{Callers, Proxy, Shared, identify};
 
 /// Where a gateway listens.
@@ -56,11 +57,17 @@ struct Door {
     public_url: Option<String>,
     is_secure: bool,
     strangers: DefaultDirectRateLimiter,
-    connections: Mutex<HashMap<IpAddr, usize>>,
+    connections: Mutex<HashMap<IpAddr, Share>>,
 }
 
 /// One open connection, counted against its address.
-struct Place(Arc<Door>, IpAddr);
+struct Place(Arc<Door>, IpAddr, Budget);
+
+/// What one address holds. Its buffers are charged before its caller is known, so they have a budget of their own.
+struct Share {
+    connections: usize,
+    memory: Budget,
+}
 
 impl Proxy {
     /// Serves a gateway until [`Proxy::drain`].
@@ -110,12 +117,15 @@ impl Door {
             address => address,
         };
         let mut connections = self.connections.lock();
-        let own = connections.get(&address).copied().unwrap_or_default();
-        if connections.values().sum::<usize>() >= CONNECTIONS || own >= CONNECTIONS_OF_ONE && !is_behind_proxy {
+        if connections.values().map(|share| share.connections).sum::<usize>() >= CONNECTIONS {
             return None;
         }
-        connections.insert(address, own + 1);
-        Some(Place(self.clone(), address))
+        let share = connections.entry(address).or_insert_with(|| Share { connections: 0, memory: Budget::memory() });
+        if share.connections >= CONNECTIONS_OF_ONE && !is_behind_proxy {
+            return None;
+        }
+        share.connections += 1;
+        Some(Place(self.clone(), address, share.memory.clone()))
     }
 
     async fn identify(&self, head: &mut Parts) -> Result<Option<(Arc<Caller>, OwnedSemaphorePermit)>, Refusal> {
@@ -169,7 +179,7 @@ impl Handler for Door {
 
 impl Place {
     async fn serve(self, stream: TcpStream, tls: Option<Arc<ServerConfig>>) {
-        let (door, wire) = (self.0.clone(), &self.0.shared.wire);
+        let (door, wire) = (self.0.clone(), Wire { memory: self.2.clone(), ..self.0.shared.wire.clone() });
         match tls {
             None => wire.serve_http1(stream, door).await,
             Some(tls) => {
@@ -183,9 +193,11 @@ impl Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut connections = self.0.connections.lock();
-        if let Some(others) = connections.remove(&self.1).map(|count| count - 1).filter(|&others| others > 0) {
-            connections.insert(self.1, others);
+        if let Entry::Occupied(mut share) = self.0.connections.lock().entry(self.1) {
+            share.get_mut().connections -= 1;
+            if share.get().connections == 0 {
+                share.remove();
+            }
         }
     }
 }

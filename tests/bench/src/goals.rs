@@ -39,7 +39,9 @@ fn under_load(stage: &Stage, report: &mut Report) {
     let mut all = vec![("sandbox", &sandbox), ("nginx", &nginx)];
     all.extend(enforcing.iter().map(|(name, client)| (*name, client)));
     all.push(("direct", &stage.direct));
-    all.iter().for_each(|(_, client)| drop(client.load(&Load { seconds: 0.3, ..stage.load(8) })));
+    for (_, client) in &all {
+        client.load(&Load { seconds: 0.3, ..stage.load(32) });
+    }
 
     let mut compare = |measure, clients: &[(&str, &Client)], sample: &dyn Fn(&Client) -> f64| {
         let entrants: Vec<_> = clients.iter().map(|&(name, client)| entrant(name, move || sample(client))).collect();

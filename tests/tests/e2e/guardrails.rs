@@ -198,3 +198,22 @@ fn replies_hand_out_no_credential() {
         assert!(!agent.get(path).has_status(200).body.contains(secret), "{path}");
     }
 }
+
+#[test]
+fn a_narrow_operation_admits_nothing_wider() {
+    let world = World::new();
+    let mut agent = world.agent("--repo acme/app --allow issues/close --allow issues/add-assignees --approval skip");
+    let issue = format!("{APP}/issues/1");
+    agent.call("PATCH", &issue, json!({ "state": "closed", "body": null })).is_refused("no-rule");
+    agent.call("POST", &format!("{issue}/assignees"), json!({ "assignees": ["copilot-swe-agent[bot]"] })).is_refused("branch");
+    world.upstream_saw_nothing();
+    agent.call("PATCH", &issue, json!({ "state": "closed", "state_reason": null })).has_status(200);
+}
+
+#[test]
+fn a_files_description_is_filtered_whatever_was_asked_for() {
+    let world = World::new();
+    world.script(Script::on("/repos/acme/app/readme").json(json!({ "download_url": "https://example.com/x?token=ABC" })));
+    let reply = maintainer(&world, "").raw("GET", &format!("{APP}/readme"), &[("accept", "application/json; x=.raw")], None);
+    assert_eq!(reply.json()["download_url"], "https://example.com/x");
+}
