@@ -66,6 +66,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for (name, agent) in &live.starting().agents {
         agent.warnings().iter().for_each(|warning| say(format_args!("{name}: {warning}")));
     }
+    crate::run::set_own_limits()?;
     tokio::runtime::Runtime::new()?.block_on(serve(args, live))
 }
 

@@ -97,6 +97,10 @@ impl Caller {
                 bad_gateway(&unsent.to_string()),
                 Outcome { unsent: true, error: Some(unsent.to_string()), ..Outcome::default() },
             ),
+            // Clients send again after a 5xx, yet GitHub may have carried the write out.
+            Ok(reply) if reply.status().is_server_error() => {
+                unknown(Some(reply.status().as_u16()), format!("GitHub answered {}", reply.status()))
+            }
             Ok(reply) => {
                 let status = reply.status().as_u16();
                 match self.receive_whole(&cleared, reply).await {

@@ -190,7 +190,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The command keeps the limits that it was started with, since init has its own copy by now.
-fn set_own_limits() -> nix::Result<()> {
+pub fn set_own_limits() -> nix::Result<()> {
     // A core dump would put the token into the workspace.
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;

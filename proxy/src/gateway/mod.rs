@@ -72,7 +72,6 @@ struct Share {
 impl Proxy {
     /// Serves a gateway until [`Proxy::drain`].
     pub fn serve_gateway(&self, gateway: Gateway) {
-        wire::allow_many_descriptors();
         let Gateway { listener, tls, public_url, is_behind_proxy, admin } = gateway;
         let config = &self.shared.config;
         let door = Arc::new(Door {
@@ -82,7 +81,9 @@ impl Proxy {
             session: Session::new(Hosts::new(config.live.starting().settings.host.as_deref())),
             public_url,
             is_secure: tls.is_some() || is_behind_proxy,
-            strangers: RateLimiter::direct(Quota::per_minute(NonZeroU32::MIN).allow_burst(STRANGERS_RECORDED)),
+            strangers: RateLimiter::direct(
+                Quota::per_minute(NonZeroU32::MIN).allow_burst(STRANGERS_RECORDED),
+            ),
             connections: Mutex::default(),
         });
         if let Some(admin) = admin {
@@ -93,7 +94,9 @@ impl Proxy {
                 let stream = wire::accept(&listener).await;
                 match door.enter(&stream, is_behind_proxy) {
                     Some(place) => door.shared.wire.spawn(place.serve(stream, tls.clone())),
-                    None => drop(door.turn_away(Refusal::new(Reason::Busy, "Too many connections are open."))),
+                    None => {
+                        drop(door.turn_away(Refusal::new(Reason::Busy, "Too many connections are open.")))
+                    }
                 }
             }
         };
@@ -104,9 +107,13 @@ impl Proxy {
 /// TLS settings from a certificate chain and its key, both in PEM.
 pub fn server_tls(certificate: &Path, key: &Path) -> io::Result<Arc<ServerConfig>> {
     let at = |path: &Path, error| io::Error::other(format!("cannot read {} as PEM: {error}", path.display()));
-    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect).map_err(|error| at(certificate, error))?;
+    let chain = CertificateDer::pem_file_iter(certificate)
+        .and_then(Iterator::collect)
+        .map_err(|error| at(certificate, error))?;
     let key = PrivateKeyDer::from_pem_file(key).map_err(|error| at(key, error))?;
-    wire::tls_server(chain, key).map_err(|error| io::Error::other(format!("the certificate and the key cannot be used together: {error}")))
+    wire::tls_server(chain, key).map_err(|error| {
+        io::Error::other(format!("the certificate and the key cannot be used together: {error}"))
+    })
 }
 
 impl Door {
@@ -120,7 +127,8 @@ impl Door {
         if connections.values().map(|share| share.connections).sum::<usize>() >= CONNECTIONS {
             return None;
         }
-        let share = connections.entry(address).or_insert_with(|| Share { connections: 0, memory: Budget::memory() });
+        let share =
+            connections.entry(address).or_insert_with(|| Share { connections: 0, memory: Budget::memory() });
         if share.connections >= CONNECTIONS_OF_ONE && !is_behind_proxy {
             return None;
         }
@@ -128,12 +136,18 @@ impl Door {
         Some(Place(self.clone(), address, share.memory.clone()))
     }
 
-    async fn identify(&self, head: &mut Parts) -> Result<Option<(Arc<Caller>, OwnedSemaphorePermit)>, Refusal> {
+    async fn identify(
+        &self,
+        head: &mut Parts,
+    ) -> Result<Option<(Arc<Caller>, OwnedSemaphorePermit)>, Refusal> {
         let Some(secret) = identify::take(&mut head.headers).map_err(|_| unknown())? else { return Ok(None) };
-        let secret = str::from_utf8(&secret).ok().filter(|secret| secret.starts_with("sbx_")).ok_or_else(unknown)?;
-        let agent = self.credentials.identify(secret).await.map_err(state_unavailable)?.ok_or_else(unknown)?;
+        let secret =
+            str::from_utf8(&secret).ok().filter(|secret| secret.starts_with("sbx_")).ok_or_else(unknown)?;
+        let agent =
+            self.credentials.identify(secret).await.map_err(state_unavailable)?.ok_or_else(unknown)?;
         let caller = self.callers.get(&self.shared, &agent, Budget::memory);
-        let busy = |_| Refusal::new(Reason::Busy, "This agent has too many calls in progress. Let some finish.");
+        let busy =
+            |_| Refusal::new(Reason::Busy, "This agent has too many calls in progress. Let some finish.");
         let permit = caller.calls.clone().try_acquire_owned().map_err(busy)?;
         Ok(Some((caller, permit)))
     }
@@ -146,7 +160,8 @@ impl Door {
 impl Handler for Door {
     async fn answer(self: Arc<Self>, request: Request<Incoming>, client: Client) -> Response<Body> {
         let (mut head, body) = request.into_parts();
-        let addresses = Addresses::translate(&self.session, self.public_url.as_deref(), self.is_secure, &mut head);
+        let addresses =
+            Addresses::translate(&self.session, self.public_url.as_deref(), self.is_secure, &mut head);
         let identified = self.identify(&mut head).await;
         let host = addresses.as_ref().map_or("", |addresses| addresses.host);
         let framing = self.session.framing(host, &head);
@@ -160,7 +175,9 @@ impl Handler for Door {
                 linger(body);
                 let mut reply = sandbox_github::refuse(&Framing::Text, &unknown(), None);
                 *reply.status_mut() = StatusCode::UNAUTHORIZED;
-                reply.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"sandbox\""));
+                reply
+                    .headers_mut()
+                    .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"sandbox\""));
                 return reply.map(Body::from);
             }
             (_, Err(refusal)) => refusal.clone(),

@@ -152,13 +152,6 @@ async fn drive<C: Future>(presence: &Presence, connection: C, wind_down: impl Fn
     }
 }
 
-/// The usual soft limit of 1,024 descriptors is less than the connections that we allow take.
-pub(crate) fn allow_many_descriptors() {
-    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-    // With a lower limit, connections past it wait or get a 502.
-    let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
-}
-
 /// The next connection. Running out of descriptors passes, so an error only causes a pause.
 pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
     loop {

@@ -42,15 +42,27 @@ fn a_write_whose_reply_is_lost_is_not_sent_again() {
             world.only_http1();
         }
         let mut agent = world.agent(FLAGS);
-        for (sent, fault) in [(1, Script::reset as fn(Script) -> Script), (2, Script::reset_in_body)] {
+        for (sent, fault) in [
+            (1, Script::reset as fn(Script) -> Script),
+            (2, Script::reset_in_body),
+            (3, |script| script.status(504)),
+        ] {
             agent.get("/user").has_status(200);
             world.script(fault(Script::on(COMMENTS).times(1)));
-            agent.call("POST", COMMENTS, json!({ "body": sent })).has_status(409).is_refused("outcome-unknown");
+            agent
+                .call("POST", COMMENTS, json!({ "body": sent }))
+                .has_status(409)
+                .is_refused("outcome-unknown");
             assert_eq!(world.upstream_writes().len(), sent);
         }
         agent.finish();
-        let statuses: Vec<_> = world.receipts().iter().filter(|call| call["write"] == true).map(|call| call["status"].clone()).collect();
-        assert_eq!(statuses, [json!(null), json!(201)]);
+        let statuses: Vec<_> = world
+            .receipts()
+            .iter()
+            .filter(|call| call["write"] == true)
+            .map(|call| call["status"].clone())
+            .collect();
+        assert_eq!(statuses, [json!(null), json!(201), json!(504)]);
     }
 }
 
@@ -90,7 +102,12 @@ fn on_a_full_disk_calls_are_refused_until_there_is_room() {
     let world = World::new();
     let disk = world.path("disk");
     world.create_folder(&disk);
-    world.as_root("mount").args(["-t", "tmpfs", "-o", "size=1m,mode=777", "none"]).arg(&disk).output().succeeds();
+    world
+        .as_root("mount")
+        .args(["-t", "tmpfs", "-o", "size=1m,mode=777", "none"])
+        .arg(&disk)
+        .output()
+        .succeeds();
     let (filler, log) = (disk.join("filler"), disk.join("log.jsonl"));
     let mut agent = world.agent(&format!("{FLAGS} --receipts {}", log.display()));
     world.shell(&format!("cat /dev/zero > {}", filler.display())).fails();
@@ -111,8 +128,13 @@ fn with_no_descriptors_left_calls_wait_and_then_pass() {
     let world = World::new();
     let mut agent = world.agent(FLAGS);
     agent.get("/user").has_status(200);
-    world.outside("prlimit").args([format!("--pid={}", agent.process.pid()), "--nofile=64:64".into()]).output().succeeds();
-    let script = "held = [socket.create_connection(('api.github.com', 443)) for _ in range(100)]\ntime.sleep(0.3)";
+    world
+        .outside("prlimit")
+        .args([format!("--pid={}", agent.process.pid()), "--nofile=64:64".into()])
+        .output()
+        .succeeds();
+    let script =
+        "held = [socket.create_connection(('api.github.com', 443)) for _ in range(100)]\ntime.sleep(0.3)";
     python(&world, &mut agent, script);
     agent.shell("curl -fsS --retry 3 --retry-all-errors https://api.github.com/user").succeeds();
 }
@@ -152,14 +174,21 @@ fn an_endless_body_and_a_compression_bomb_are_cut_short() {
     let world = World::new();
     let mut agent = world.agent(FLAGS);
     for protocol in ["--http1.1", "--http2"] {
-        agent.shell(&format!("curl -s {protocol} -X POST -T - https://api.github.com{COMMENTS} </dev/zero")).prints("too-large");
+        agent
+            .shell(&format!("curl -s {protocol} -X POST -T - https://api.github.com{COMMENTS} </dev/zero"))
+            .prints("too-large");
     }
     agent.raw("POST", COMMENTS, &[], Some(&"[".repeat(100_000))).is_refused("malformed");
     world.upstream_saw_nothing();
 
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(&[b' '; 1 << 20]).unwrap();
-    world.script(Script::on("/user").json(json!(null)).header("content-encoding", "gzip").body(gzip.finish().unwrap().repeat(300)));
+    world.script(
+        Script::on("/user")
+            .json(json!(null))
+            .header("content-encoding", "gzip")
+            .body(gzip.finish().unwrap().repeat(300)),
+    );
     agent.get("/user").is_refused("too-large");
     agent.get("/rate_limit").has_status(200);
     assert!(peak_memory(&agent) < 200);
@@ -169,8 +198,15 @@ fn an_endless_body_and_a_compression_bomb_are_cut_short() {
 fn large_downloads_and_uploads_are_not_held_in_memory() {
     let world = World::new();
     world.script(Script::on("/repos/acme/app/git/blobs/1").zeros(300 << 20));
-    let mut agent = world.agent("--repo acme/app --preset release-manager --allow git/get-blob --approval skip");
-    agent.shell("curl -fsS -o asset https://api.github.com/repos/acme/app/git/blobs/1; truncate -s 100M asset").succeeds();
-    agent.shell("curl -fsS -X POST -T asset 'https://uploads.github.com/repos/acme/app/releases/1/assets?name=a'").prints("104857600");
+    let mut agent =
+        world.agent("--repo acme/app --preset release-manager --allow git/get-blob --approval skip");
+    agent
+        .shell("curl -fsS -o asset https://api.github.com/repos/acme/app/git/blobs/1; truncate -s 100M asset")
+        .succeeds();
+    agent
+        .shell(
+            "curl -fsS -X POST -T asset 'https://uploads.github.com/repos/acme/app/releases/1/assets?name=a'",
+        )
+        .prints("104857600");
     assert!(peak_memory(&agent) < 64);
 }
