@@ -7,6 +7,7 @@ use http::request::Parts;
 use sandbox_policies::call::{Call, Fact, Facts, Need, Protocol, Reason, Refusal, Request};
 use sandbox_policies::{InForce, Operation, Repository};
 
+use crate::git::pack::Workshop;
 use crate::secrets::Scanner;
 use crate::{Api, Framing, Hosts, Service, downloads, git, graphql, head, history, rest};
 
@@ -18,7 +19,7 @@ pub struct Session {
     pub(crate) rest: rest::Memory,
     pub(crate) history: history::Memory,
     pub(crate) simulated_nodes: graphql::Simulated,
-    pub(crate) spool_folder: PathBuf,
+    pub(crate) workshop: Workshop,
 }
 
 /// How to receive a request's body, and the most bytes that it may have.
@@ -52,12 +53,12 @@ impl From<Refusal> for Box<Unread> {
 impl Session {
     /// A session that has learnt nothing yet.
     pub fn new(hosts: Hosts) -> Self {
-        Self { hosts, scanner: Scanner::default(), signed: Default::default(), rest: Default::default(), history: Default::default(), simulated_nodes: Default::default(), spool_folder: std::env::temp_dir() }
+        Self { hosts, scanner: Scanner::default(), signed: Default::default(), rest: Default::default(), history: Default::default(), simulated_nodes: Default::default(), workshop: Workshop::new(std::env::temp_dir()) }
     }
 
     /// The same session, unpacking pushes in `folder` and not in the temporary one.
     pub fn spooling_in(self, folder: PathBuf) -> Self {
-        Self { spool_folder: folder, ..self }
+        Self { workshop: Workshop::new(folder), ..self }
     }
 
     /// GitHub's hosts.

@@ -6,7 +6,7 @@ use http::header::LOCATION;
 use http::response::Parts;
 use http::{HeaderMap, Method};
 use sandbox_policies::Operation;
-use sandbox_policies::call::{Action, Body, Call, Place, Protocol, Reason, Refusal, Request};
+use sandbox_policies::call::{Action, Body, Call, Place, Protocol, Reason, Refusal, Request, is_object_id};
 use sandbox_policies::judge::Permit;
 pub(crate) use signed::{SignedUrls, Transfer, read as read_signed};
 use url::form_urlencoded;
@@ -37,12 +37,12 @@ pub(crate) fn read(service: Service, path: &str, mut request: Request) -> Result
     request.path_and_query = canonical.try_into().map_err(|_| Refusal::malformed("The URL is too long."))?;
     request.body = Body::Empty;
     let below: String = below.iter().flat_map(|part| part.split('/')).map(|it| format!("/{}", rest::encode(it))).collect();
-    let path = Some(format!("/repos/{repository}{below}"));
+    let path = (!below.is_empty()).then(|| format!("/repos/{repository}{below}"));
     let action = Action::new(operation, Place::Repository(repository.clone())).with(git::present_name(&repository));
     Ok(Call { path, ..Call::new(request, Protocol::Web, vec![action]) })
 }
 
-/// The operation, and its REST path below the repository.
+/// The operation, and its REST path below the repository. With no path, rules must admit every one.
 fn classify<'a>(service: Service, route: &[&'a str]) -> Option<(Operation, Vec<&'a str>)> {
     use Service::{Codeload, Raw, Web};
 
@@ -52,8 +52,9 @@ fn classify<'a>(service: Service, route: &[&'a str]) -> Option<(Operation, Vec<&
     };
     match (service, route) {
         (Raw, file) | (Web, ["raw", file @ ..]) => {
-            let (_revision, path) = without_prefix(file).split_first()?;
-            Some((CONTENT, [&["contents"], path].concat()))
+            // A branch's name may hold slashes, so only after an id is it certain where the file's path starts.
+            let (revision, path) = file.split_first()?;
+            Some((CONTENT, if is_object_id(revision) { [&["contents"], path].concat() } else { Vec::new() }))
         }
         (Codeload, ["tar.gz" | "legacy.tar.gz", revision @ ..]) | (Web, ["tarball", revision @ ..]) => archive(false, revision),
         (Codeload, ["zip" | "legacy.zip", revision @ ..]) | (Web, ["zipball", revision @ ..]) => archive(true, revision),
@@ -86,7 +87,7 @@ pub(crate) fn notice(session: &Session, permit: &Permit, head: &Parts) {
         Some((_, target)) => target.contains("token=") || target.starts_with("/storage/"),
     };
     if is_signed {
-        session.signed.admit(permit, url, Transfer::Download, HeaderMap::new());
+        session.signed.admit(permit, url, None, Transfer::Download, HeaderMap::new());
     }
 }
 

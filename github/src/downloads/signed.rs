@@ -37,6 +37,7 @@ pub(crate) enum Transfer {
 }
 
 struct Grant {
+    host: String,
     target: PathAndQuery,
     transfer: Transfer,
     /// What GitHub said to send along, and the agent does not see.
@@ -55,14 +56,9 @@ impl SignedUrls {
         self.find(request).is_some()
     }
 
-    /// Notes a URL from the reply to a permitted call. Only HTTPS on its usual port can be used.
-    pub(crate) fn admit(&self, permit: &Permit, url: &str, transfer: Transfer, mut headers: HeaderMap) {
-        let Ok(url) = url.parse::<Uri>() else { return };
-        let (Some("https"), Some(host), None | Some(443), Some(target)) =
-            (url.scheme_str(), url.host(), url.port_u16(), url.path_and_query().cloned())
-        else {
-            return;
-        };
+    /// Notes a URL from the reply to a permitted call. With `known_as`, the agent asks for it at that address.
+    pub(crate) fn admit(&self, permit: &Permit, url: &str, known_as: Option<&str>, transfer: Transfer, mut headers: HeaderMap) {
+        let (Some((host, target)), Some(asked)) = (split(url), split(known_as.unwrap_or(url))) else { return };
         let method = match transfer {
             Transfer::Download => Method::GET,
             Transfer::Upload(_) => Method::PUT,
@@ -71,8 +67,8 @@ impl SignedUrls {
         headers.values_mut().for_each(|value| value.set_sensitive(true));
         let call = permit.call();
         let actions = call.actions.iter().map(|action| Action { is_write: false, ..action.clone() }).collect();
-        let key = key(method, &host.to_ascii_lowercase(), &target);
-        let grant = Grant { target, transfer, headers, actions, path: call.path.clone() };
+        let key = key(method, &asked.0, &asked.1);
+        let grant = Grant { host, target, transfer, headers, actions, path: call.path.clone() };
 
         let table = &mut *self.0.write();
         table.hosts.insert(key.1.clone());
@@ -114,8 +110,14 @@ pub(crate) fn read(session: &Session, mut request: Request) -> Result<Call, Refu
     let mut call = Call { path: grant.path.clone(), secrets, ..Call::new(request, Protocol::Signed, grant.actions.clone()) };
     crate::head::scan_headers(&session.scanner, &call.request, &mut call.secrets);
     call.request.headers.extend(grant.headers.clone());
-    call.request.path_and_query = grant.target.clone();
+    (call.request.host, call.request.path_and_query) = (grant.host.clone(), grant.target.clone());
     Ok(call)
+}
+
+/// Only HTTPS on its usual port can be used.
+fn split(url: &str) -> Option<(String, PathAndQuery)> {
+    let url = url.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https") && url.port_u16().unwrap_or(443) == 443)?;
+    Some((url.host()?.to_ascii_lowercase(), url.path_and_query()?.clone()))
 }
 
 fn key(method: Method, host: &str, target: &PathAndQuery) -> Key {

@@ -24,9 +24,10 @@ pub(super) fn trace(
     }
     let mut commits = tips.map(|tip| pack.peel(tip)).collect::<Result<Vec<_>, _>>()?;
     while let Some(id) = commits.pop() {
-        if let Some(commit) = pack.commit(id)?
-            && trace.visited.insert(id)
+        if !trace.visited.contains(&id)
+            && let Some(commit) = pack.commit(id)?
         {
+            trace.visited.insert(id);
             trace.tree(commit.tree, "", 0)?;
             commits.extend(commit.parents);
         }
@@ -62,17 +63,17 @@ impl Trace<'_> {
         super::require_sane_path(path, depth)?;
         let Some(tree) = self.pack.tree(id)? else { return Ok(()) };
         self.visited.insert(id);
-        let mut folders = Vec::new();
+        let mut folders = HashMap::new();
         for (name, entry) in tree.entries() {
-            if entry.is_folder() {
-                folders.push((name.clone(), entry.id));
+            if entry.is_folder() && self.pack.size(entry.id).is_some() {
+                folders.entry(entry.id).or_insert_with(|| name.clone());
             } else if entry.is_blob() && !self.pack.hits(entry.id).is_empty() {
                 self.places.entry(entry.id).or_insert_with(|| join(path, name));
                 self.tainted.insert(id);
             }
         }
         drop(tree);
-        for (name, folder) in folders {
+        for (folder, name) in folders {
             self.tree(folder, &join(path, &name), depth + 1)?;
             if self.tainted.contains(&folder) {
                 self.tainted.insert(id);

@@ -7,9 +7,10 @@ use sandbox_policies::Operation;
 use sandbox_policies::call::{Call, Reason, Refusal};
 use sandbox_policies::judge::Permit;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{FETCH, FORCE_PUSH, PUSH};
-use crate::Session;
+use crate::{Service, Session};
 use crate::downloads::Transfer;
 use crate::reply::unreadable;
 
@@ -28,6 +29,7 @@ pub(super) fn classify(method: &Method, route: &[&str], input: &Value) -> Result
             Some("upload") => (PUSH, true),
             _ => return Err(Refusal::malformed("An LFS batch's `operation` is `download` or `upload`.")),
         },
+        (_, ["transfers", _]) => return Err(Refusal::new(Reason::Host, "This address is not from this run. Send the batch call again.")),
         ("GET", ["locks"]) => (FETCH, false),
         ("POST", ["locks", "verify"]) => (PUSH, false),
         ("POST", ["locks"]) => (PUSH, true),
@@ -44,6 +46,7 @@ pub(super) fn filter(session: &Session, permit: &Permit, body: &[u8]) -> Result<
     for object in objects.filter_map(Value::as_object_mut) {
         let oid = object.get("oid").and_then(Value::as_str).unwrap_or_default().to_ascii_lowercase();
         object.remove("_links");
+        let mut is_direct = true;
         for (name, action) in object.get_mut("actions").and_then(Value::as_object_mut).into_iter().flatten() {
             let headers = take_headers(action).ok_or_else(unreadable)?;
             let transfer = match (name.as_str(), permit.is_write()) {
@@ -52,12 +55,24 @@ pub(super) fn filter(session: &Session, permit: &Permit, body: &[u8]) -> Result<
                 ("verify", true) => Transfer::Verify,
                 _ => continue,
             };
-            session.signed.admit(permit, action["href"].as_str().unwrap_or_default(), transfer, headers);
+            let url = action["href"].as_str().unwrap_or_default().to_owned();
+            let is_plain = matches!(transfer, Transfer::Download) && headers.is_empty();
+            let own = (!is_plain).then(|| own_address(session, permit, &url));
+            session.signed.admit(permit, &url, own.as_deref(), transfer, headers);
+            is_direct &= is_plain;
+            action["href"] = own.unwrap_or(url).into();
         }
-        // Without this, git-lfs would look for a credential of its own for the storage host.
-        object.insert("authenticated".into(), true.into());
+        // Whether git-lfs should leave its own credential out. A gateway needs it.
+        object.insert("authenticated".into(), is_direct.into());
     }
     Ok(reply.to_string().into())
+}
+
+/// A transfer that must pass through us gets an address beside the batch call's. The client may have
+/// a way of its own to the storage host: behind a gateway, or through `hosts`.
+fn own_address(session: &Session, permit: &Permit, url: &str) -> String {
+    let repository = permit.repository().map(ToString::to_string).unwrap_or_default();
+    session.hosts().url(Service::Web, &format!("/{repository}.git{TRANSFERS}{}", hex::encode(Sha256::digest(url))))
 }
 
 fn take_headers(action: &mut Value) -> Option<HeaderMap> {
@@ -78,4 +93,5 @@ pub(super) fn simulate(call: &Call) -> Response<Bytes> {
     response
 }
 
+pub(super) const TRANSFERS: &str = "/info/lfs/transfers/";
 pub(super) const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";

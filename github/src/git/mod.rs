@@ -20,9 +20,9 @@ pub use push::Command;
 pub(crate) use push::{LONGEST_HEAD, Push};
 pub use report::Report;
 use sandbox_policies::call::{
-    Action, Body, Call, Effect, Place, Protocol, Reason, Refusal, RepositoryId, Request,
+    Action, Body, Call, Effect, Facts, Place, Protocol, Reason, Refusal, RepositoryId, Request,
 };
-use sandbox_policies::judge::Permit;
+use sandbox_policies::judge::{Permit, Stop, screen};
 use sandbox_policies::{InForce, Operation, Repository};
 use sandbox_receipts::Outcome;
 use serde_json::Value;
@@ -51,7 +51,7 @@ pub fn recognises(path: &str) -> bool {
 }
 
 pub(crate) fn intake(path: &str) -> Intake {
-    if path.ends_with(RECEIVE_PACK) { Intake::Spool(LARGEST_PUSH) } else { Intake::Buffer(LARGEST_REQUEST) }
+    if path.ends_with(RECEIVE_PACK) || path.contains(lfs::TRANSFERS) { Intake::Spool(LARGEST_PUSH) } else { Intake::Buffer(LARGEST_REQUEST) }
 }
 
 pub(crate) fn read(
@@ -69,7 +69,8 @@ pub(crate) fn read(
     let route: Vec<&str> = route.iter().map(String::as_str).collect();
     let reader = Reader { session, policy, repository: &repository, call: &mut call, framing: &mut framing };
     if let Err(refusal) = reader.read(&route) {
-        return Err(unread(refusal, framing, (route == [RECEIVE_PACK]).then_some(PUSH), Some(repository)));
+        let operation = call.operation().or((route == [RECEIVE_PACK]).then_some(PUSH));
+        return Err(unread(refusal, framing, operation, Some(repository)));
     }
     call.actions[0].effects.push(present_name(&repository));
     Ok(call)
@@ -117,13 +118,17 @@ impl Reader<'_> {
             }
             ("POST", [RECEIVE_PACK], None) => {
                 self.expect_filter()?;
-                let Some((push, secrets)) = Push::read(self.session, &self.call.request.body, self.framing)?
+                let Some((mut push, start)) = Push::read(&self.call.request.body, self.framing)?
                 else {
                     return self.act(self.some_push(), false);
                 };
                 self.call.actions =
                     push.commands.iter().map(|command| command.action(self.place())).collect();
-                self.call.secrets = secrets;
+                // Unpacking is costly, so it is only for those who may push.
+                if let Err(Stop::Refuse(refusal)) = screen(self.policy, self.call, &Facts::default()) {
+                    return Err(refusal);
+                }
+                self.call.secrets = push.unpack(self.session, &self.call.request.body, start)?;
                 self.call.notes.insert(Arc::new(push));
                 return Ok(());
             }

@@ -57,7 +57,8 @@ impl Commit {
         let tree = Id::parse(header.next()?.strip_prefix(b"tree ")?)?;
         let parents = header.map_while(|line| line.strip_prefix(b"parent ")).map(Id::parse);
         let message = memchr::memmem::find(content, b"\n\n").map_or(&[][..], |end| &content[end + 2..]);
-        Some(Self::new(tree, parents.collect::<Option<_>>()?, message))
+        let parents: Vec<_> = parents.take(MOST_PARENTS + 1).collect::<Option<_>>()?;
+        (parents.len() <= MOST_PARENTS).then(|| Self::new(tree, parents, message))
     }
 }
 
@@ -146,6 +147,7 @@ fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 const FOLDER: u32 = 0o040000;
 const SUBMODULE: u32 = 0o160000;
+const MOST_PARENTS: usize = 100;
 const LONGEST_SUBJECT: usize = 200;
 
 #[cfg(test)]
@@ -164,6 +166,12 @@ mod tests {
         for entries in [&["40000 .github", "100644 .github"][..], &["100644 a/b"], &["40000 .."], &["0 a"]] {
             assert!(tree(entries).is_none(), "{entries:?}");
         }
+    }
+
+    #[test]
+    fn a_commit_cannot_have_any_number_of_parents() {
+        let parents = format!("parent {}\n", Tree::EMPTY).repeat(MOST_PARENTS + 1);
+        assert!(Commit::parse(format!("tree {}\n{parents}", Tree::EMPTY).as_bytes()).is_none());
     }
 
     #[test]

@@ -40,13 +40,9 @@ impl Push {
         call.notes.get::<Arc<Self>>().map(Arc::as_ref)
     }
 
-    /// Reads the body, and gives the secrets that no history can excuse. `None` is git's empty probe.
+    /// Reads as far as the pack, and gives where that starts. `None` is git's empty probe.
     /// `framing` is set as soon as the refs are known.
-    pub(super) fn read(
-        session: &Session,
-        body: &Body,
-        framing: &mut Framing,
-    ) -> Result<Option<(Self, Vec<Finding>)>, Refusal> {
+    pub(super) fn read(body: &Body, framing: &mut Framing) -> Result<Option<(Self, u64)>, Refusal> {
         let mut input = Cursor::new(body, 0).take(LONGEST_HEAD);
         let lines = read_section(&mut input)?;
         let mut lines: Vec<_> = lines.iter().filter(|line| !is_shallow(line)).map(String::as_str).collect();
@@ -72,20 +68,21 @@ impl Push {
         if has("push-options") {
             read_section(&mut input)?;
         }
+        let push = Self { commands, pack: None, tainted: HashSet::new(), answers: Answers::default(), report };
+        Ok(Some((push, input.get_ref().position)))
+    }
 
-        let start = input.get_ref().position;
+    /// Reads the pack at `start`, and gives the secrets that no history can excuse.
+    pub(super) fn unpack(&mut self, session: &Session, body: &Body, start: u64) -> Result<Vec<Finding>, Refusal> {
         let head = Cursor::new(body, 0).take(start);
-        let mut findings =
-            session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
-        let mut push =
-            Self { commands, pack: None, tainted: HashSet::new(), answers: Answers::default(), report };
+        let mut findings = session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
         if start < body.length() {
-            let pack = Pack::read(body, start, &session.scanner, &session.spool_folder)?;
-            let tips = push.commands.iter().filter_map(|command| Id::parse(command.new.as_ref()?));
-            push.tainted = leaks::trace(&pack, tips, &session.scanner, &mut findings)?;
-            push.pack = Some(pack);
+            let pack = Pack::read(body, start, &session.scanner, &session.workshop)?;
+            let tips = self.commands.iter().filter_map(|command| Id::parse(command.new.as_ref()?));
+            self.tainted = leaks::trace(&pack, tips, &session.scanner, &mut findings)?;
+            self.pack = Some(pack);
         }
-        Ok(Some((push, findings)))
+        Ok(findings)
     }
 }
 

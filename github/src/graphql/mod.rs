@@ -30,7 +30,7 @@ pub(crate) use nodes::Simulated;
 use reads::Reads;
 use sandbox_policies::call::{Action, Body, Call, Facts, Place, Protocol, Reason, Refusal, Request};
 use sandbox_policies::judge::Permit;
-use sandbox_policies::{Graphql, InForce, Operation};
+use sandbox_policies::{Graphql, InForce, Operation, Secrets};
 use sandbox_receipts::Outcome;
 use sandbox_receipts::text::shorten;
 use serde_json::Value;
@@ -105,14 +105,18 @@ pub(crate) async fn prepare(
     api: Api<'_>,
 ) -> Result<(), Refusal> {
     let Some(mut document) = call.notes.remove::<Document>() else { return Ok(()) };
-    let nodes = Nodes::look_up(session, policy, ids(&document), api).await?;
+    let with_teams = document.roots.iter().any(|root| root.name.starts_with("requestReviews"));
+    let nodes = Nodes::look_up(session, policy, ids(&document), with_teams, api).await?;
     if !document.is_mutation {
         return plan_query(policy, call, document, nodes);
     }
 
+    let allows_secrets = policy.agents().all(|agent| agent.secrets == Secrets::Allow);
     let (mut equivalents, mut reads) = (Vec::new(), Reads::new(policy));
     for root in &mut document.roots {
-        writes::complete(policy, root, &nodes, api).await?;
+        // A look-up must not carry to GitHub what the call itself may not.
+        let may_send = call.secrets.iter().all(|finding| !finding.is_real_credential && allows_secrets);
+        writes::complete(policy, root, &nodes, may_send.then_some(api)).await?;
         let Some(mutation) = writes::mutation(root, &nodes) else { continue };
         let (place, found) = (Place::Repository(mutation.repository()?), mutation.writes()?);
         if equivalents.len() + found.len() > MOST_WRITES {

@@ -21,7 +21,7 @@ pub(crate) struct Simulated(pub(super) Mutex<HashMap<String, Value>>);
 pub(super) struct Nodes(HashMap<String, Value>);
 
 impl Nodes {
-    pub(super) async fn look_up(session: &Session, policy: &InForce, ids: BTreeSet<&str>, api: Api<'_>) -> Result<Self, Refusal> {
+    pub(super) async fn look_up(session: &Session, policy: &InForce, ids: BTreeSet<&str>, with_teams: bool, api: Api<'_>) -> Result<Self, Refusal> {
         if ids.len() > MOST_IDS {
             return Err(too_large(format_args!("names more than {MOST_IDS} objects by id")));
         }
@@ -35,7 +35,9 @@ impl Nodes {
             }
         }
         if !unknown.is_empty() {
-            let mut reply = api.graphql(QUERY, json!({ "ids": unknown })).await?;
+            // Naming a field of a team takes a scope that a token may lack.
+            let query = if with_teams { QUERY.to_owned() } else { QUERY.replace("...on Team { slug }", "") };
+            let mut reply = api.graphql(&query, json!({ "ids": unknown })).await?;
             match reply.pointer_mut("/data/nodes").map(Value::take) {
                 Some(Value::Array(found)) if found.len() == unknown.len() => {
                     nodes.extend(unknown.into_iter().map(String::from).zip(found));

@@ -135,6 +135,9 @@ impl<'a> Expander<'a> {
         }
 
         let key = field.alias.as_ref().unwrap_or(&field.name);
+        if key.len() > LONGEST_KEY {
+            return Err(too_large(format_args!("has an alias of over {LONGEST_KEY} bytes")));
+        }
         self.keys.insert(key);
         let is_item = at.is_leaving && matches!(name, "nodes" | "edges" | "node");
         let is_leaving = rule.leaves || is_item;
@@ -197,6 +200,7 @@ pub(super) fn too_large(what: std::fmt::Arguments<'_>) -> Refusal {
 }
 
 const LONGEST_TEXT: usize = 1 << 20;
+const LONGEST_KEY: usize = 256;
 const MOST_TOKENS: usize = 50_000;
 const MOST_SELECTIONS: usize = 5000;
 const DEEPEST: usize = 32;

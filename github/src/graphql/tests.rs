@@ -66,6 +66,7 @@ fn a_document_that_explodes_is_refused() {
     for query in [
         format!("{{ viewer {{ ...F0 }} }} {doubling} fragment F25 on User {{ id }}"),
         "{ viewer { ...F } } fragment F on User { ...F }".into(),
+        format!("{{ {}: __typename }}", "a".repeat(300)),
         "{ viewer ".repeat(5000),
         format!("{{ node(id: {}) {{ id }} }}", "[".repeat(5000)),
     ] {

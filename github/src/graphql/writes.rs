@@ -16,7 +16,7 @@ pub(super) fn mutation<'a>(root: &'a Field, nodes: &'a Nodes) -> Option<Mutation
 }
 
 /// Ties the input to the commit that will be judged, and puts back the hidden text that an edit would lose.
-pub(super) async fn complete(policy: &InForce, root: &mut Field, nodes: &Nodes, api: Api<'_>) -> Result<(), Refusal> {
+pub(super) async fn complete(policy: &InForce, root: &mut Field, nodes: &Nodes, api: Option<Api<'_>>) -> Result<(), Refusal> {
     let Some(mutation) = mutation(root, nodes) else { return Ok(()) };
     let (input, target) = (mutation.input, mutation.target());
     let strips = policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
@@ -25,8 +25,10 @@ pub(super) async fn complete(policy: &InForce, root: &mut Field, nodes: &Nodes, 
             ("expectedHeadOid", input.get("expectedHeadOid").unwrap_or(&target["headRefOid"]).clone())
         }
         ("mergeBranch", ..) => {
-            let head = input["head"].as_str().unwrap_or_default();
-            ("head", rest::facts::commit(&mutation.repository()?, head, api).await?.into())
+            let (repository, head) = (mutation.repository()?, input["head"].as_str().unwrap_or_default());
+            // The judge will refuse it before it comes to the pin.
+            let Some(api) = api.filter(|_| policy.admits(mutation.usual, Some(&repository))) else { return Ok(()) };
+            ("head", rest::facts::commit(&repository, head, api).await?.into())
         }
         ("updateIssue" | "updatePullRequest" | "updateIssueComment", Value::String(edited), Value::String(original))
             if strips =>

@@ -32,7 +32,7 @@ impl Graph {
             if is_expanded {
                 graph.fresh.push(id);
             } else if !graph.parents.contains_key(&id)
-                && let Some(commit) = objects.packed(id)?
+                && let Some(commit) = objects.packed(id).await?
             {
                 stack.push((id, true));
                 stack.extend(commit.parents.iter().map(|&parent| (parent, false)));

@@ -65,7 +65,8 @@ impl<'a> Objects<'a> {
     }
 
     /// The commit, if the pack has it.
-    pub(super) fn packed(&self, id: Id) -> Result<Option<Commit>, Refusal> {
+    pub(super) async fn packed(&mut self, id: Id) -> Result<Option<Commit>, Refusal> {
+self.step_over(id).await?;
         self.pack.map_or(Ok(None), |pack| pack.commit(id))
     }
 
@@ -88,7 +89,7 @@ impl<'a> Objects<'a> {
     }
 
     pub(super) async fn commit(&mut self, id: Id) -> Result<Arc<Commit>, Refusal> {
-        match self.packed(id)? {
+        match self.packed(id).await? {
             Some(commit) => Ok(Arc::new(commit)),
             None => self.held(id).await?.ok_or_else(|| missing("commit", id)),
         }
@@ -97,7 +98,7 @@ impl<'a> Objects<'a> {
     /// The commit that `id` is, or that it tags.
     pub(super) async fn peel(&mut self, id: Id) -> Result<Id, Refusal> {
         let mut id = self.pack.map_or(Ok(id), |pack| pack.peel(id))?;
-        while self.packed(id)?.is_none() && self.held(id).await?.is_none() {
+        while self.packed(id).await?.is_none() && self.held(id).await?.is_none() {
             let tag = self.find(&format!("/git/tags/{id}")).await?.ok_or_else(|| missing("commit", id))?;
             id = id_in(&tag["object"])?;
         }
@@ -108,6 +109,7 @@ impl<'a> Objects<'a> {
         if id == Tree::EMPTY {
             return Ok(Arc::default());
         }
+        self.step_over(id).await?;
         if let Some(tree) = self.pack.map_or(Ok(None), |pack| pack.tree(id))? {
             return Ok(Arc::new(tree));
         }
@@ -190,6 +192,11 @@ impl<'a> Objects<'a> {
         }
     }
 
+    /// Counts the reading of an object from the pack.
+    async fn step_over(&mut self, id: Id) -> Result<(), Refusal> {
+        self.step(self.pack.and_then(|pack| pack.size(id)).unwrap_or(0) as usize / BYTES_IN_A_STEP).await
+    }
+
     /// Counts work done here, and now and then lets other calls run.
     pub(super) async fn step(&mut self, steps: usize) -> Result<(), Refusal> {
         let mut is_due = self.steps % STEPS_IN_A_ROW + steps >= STEPS_IN_A_ROW;
@@ -227,7 +234,7 @@ fn missing(kind: &str, id: Id) -> Refusal {
     unavailable(format_args!("{id} is no {kind} that this call or GitHub has"))
 }
 
-fn too_much() -> Refusal {
+pub(super) fn too_much() -> Refusal {
     Refusal::new(
         Reason::TooLarge,
         "This brings more history than can be checked at once. Move the ref in smaller steps.",
@@ -236,5 +243,6 @@ fn too_much() -> Refusal {
 
 const MOST_LOOKUPS: u32 = 500;
 const MOST_STEPS: usize = 50_000_000;
+const BYTES_IN_A_STEP: usize = 32;
 const STEPS_IN_A_ROW: usize = 4096;
 const REMEMBERED: usize = 50_000;

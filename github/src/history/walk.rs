@@ -2,7 +2,7 @@
 
 use sandbox_policies::call::Refusal;
 
-use super::objects::Objects;
+use super::objects::{Objects, too_much};
 use crate::git::object::{Entry, Id, Tree, join};
 use crate::git::require_sane_path;
 
@@ -27,10 +27,14 @@ pub(super) async fn differences(
     }
     while let Some((folder, depth, versions)) = folders.pop() {
         require_sane_path(&folder, depth)?;
-        let mut trees = Vec::new();
+        let (mut trees, mut held) = (Vec::new(), 0);
         for version in &versions {
             let tree = objects.tree(version.map_or(Tree::EMPTY, |entry| entry.id)).await?;
             objects.step(OPENING + tree.entries().len()).await?;
+            held += tree.entries().len();
+            if held > MOST_HELD {
+                return Err(too_much());
+            }
             trees.push(tree);
         }
         let mut rests: Vec<_> = trees.iter().map(|tree| tree.entries()).collect();
@@ -47,6 +51,8 @@ pub(super) async fn differences(
                 if !differ(&versions) || !wants(&path, is_folder, &versions) {
                     continue;
                 }
+                // What waits to be walked takes memory.
+                objects.step(path.len() + OPENING * versions.len()).await?;
                 if is_folder {
                     folders.push((path, depth + 1, versions));
                 } else {
@@ -80,3 +86,5 @@ pub(super) fn is_original(versions: &Versions) -> bool {
 
 /// What opening an object costs, counted in entries.
 const OPENING: usize = 32;
+/// The most entries in all versions of one folder.
+const MOST_HELD: usize = 1_000_000;

@@ -24,11 +24,9 @@ pub(super) fn find(text: &[u8]) -> impl Iterator<Item = (&'static str, Range<usi
         }
         let rest = &text[prefix.end()..text.len().min(prefix.start() + REACH)];
         let body = &rest[..(shape.body)(rest)?];
-        if shape.kind != PRIVATE_KEY && is_placeholder(body) {
-            return None;
-        }
+        // A placeholder is passed over too, or a run of prefixes would be read once for each.
         covered = prefix.end() + body.len();
-        Some((shape.kind, prefix.start()..covered))
+        (shape.kind == PRIVATE_KEY || !is_placeholder(body)).then_some((shape.kind, prefix.start()..covered))
     })
 }
 
@@ -62,12 +60,12 @@ const PRIVATE_KEY: &str = "a private key";
 const SHAPES: &[Shape] = &[
     anywhere("a GitHub token", &["ghp_", "gho_", "ghu_", "ghr_"], |rest| at_least(36, rest, b"")),
     anywhere("a GitHub token", &["ghs_"], |rest| {
-        at_least(36, rest, b"").or_else(|| installation_token(rest))
+        at_least(36, rest, b"").or_else(|| numbered(60, rest, b"_-."))
     }),
     anywhere("a GitHub token", &["github_pat_"], |rest| at_least(70, rest, b"_")),
     word("an npm token", &["npm_"], |rest| at_least(36, rest, b"")),
     anywhere("a Slack token", &["xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xoxe-", "xapp-"], |rest| {
-        at_least(24, rest, b"-").filter(|_| rest[0].is_ascii_digit())
+        numbered(24, rest, b"-")
     }),
     anywhere("a Slack webhook", &["hooks.slack.com/services/T"], |rest| at_least(42, rest, b"/")),
     anywhere("a Stripe key", &["sk_live_", "rk_live_"], |rest| at_least(24, rest, b"")),
@@ -104,9 +102,9 @@ fn exactly(length: usize, text: &[u8], extra: &[u8]) -> Option<usize> {
     Some(run(&text[..text.len().min(length + 1)], extra)).filter(|&found| found == length)
 }
 
-/// The app's number, an underscore and a JWT.
-fn installation_token(rest: &[u8]) -> Option<usize> {
-    rest.first().filter(|first| first.is_ascii_digit()).and(at_least(60, rest, b"_-."))
+/// A key that starts with the number of its app or workspace.
+fn numbered(least: usize, text: &[u8], extra: &[u8]) -> Option<usize> {
+    text.first().filter(|first| first.is_ascii_digit()).and_then(|_| at_least(least, text, extra))
 }
 
 /// Code that only names the marker has no key material between it and the next one.

@@ -72,6 +72,15 @@ fn a_key_is_found_once_wherever_the_windows_part() {
 }
 
 #[test]
+fn a_run_of_prefixes_takes_linear_time() {
+    let start = std::time::Instant::now();
+    for prefix in ["xoxb-", "ghs_", "sk-ant-xxxxxxxx-"] {
+        kinds(&prefix.repeat(200_000));
+    }
+    assert!(start.elapsed().as_secs() < 15);
+}
+
+#[test]
 fn a_key_is_found_in_utf16() {
     let text: Vec<u8> =
         format!("\u{feff}{}", github_token()).encode_utf16().flat_map(u16::to_le_bytes).collect();

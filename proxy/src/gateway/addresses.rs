@@ -63,7 +63,7 @@ impl<'a> Addresses<'a> {
                 headers.insert(name, value);
             }
         }
-        let is_json = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+        let is_json = headers.get(CONTENT_TYPE).is_some_and(|kind| ["application/json", "application/vnd.git-lfs+json"].iter().any(|it| kind.as_bytes().starts_with(it.as_bytes())));
         let edit = |key: &[u8], raw: &[u8]| {
             let is_address = (key == b"url" || key == b"href" || key.ends_with(b"_url")) && !USERS_OWN.contains(&key);
             let address = serde_json::from_slice::<String>(Some(raw).filter(|_| is_address)?).ok()?;

@@ -129,6 +129,7 @@ fn nothing_posts_a_key() {
     let (world, mut agent) = prepare();
     let (key, encoded) = (slack_key(), BASE64_STANDARD.encode(slack_key()));
     let routes = [
+        mutation("mergeBranch", json!({ "repositoryId": APP_ID, "base": "agent/work", "head": key })),
         mutation("createIssue", json!({ "repositoryId": APP_ID, "title": "x", "body": key })),
         commit_on(json!({ "id": WORK_ID }), json!({ "additions": [{ "path": "x", "contents": encoded }] }), "x"),
         commit_on(json!({ "id": WORK_ID }), json!({ "deletions": [{ "path": "README.md" }] }), &key),

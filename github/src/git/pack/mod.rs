@@ -12,10 +12,11 @@ mod tests;
 
 use std::collections::HashMap;
 use std::io;
-use std::path::Path;
+use std::time::Duration;
 
 use sandbox_policies::call::{Body, Reason, Refusal};
 
+pub(crate) use self::scratch::Workshop;
 use self::scratch::{Extent, Scratch};
 use super::object::{Commit, Id, Kind, Tree, tag_target};
 use crate::secrets::{Hit, Scanner};
@@ -29,8 +30,10 @@ pub(crate) struct Pack {
 
 impl Pack {
     /// Reads the pack that runs from `start` to the end of `body`.
-    pub(super) fn read(body: &Body, start: u64, scanner: &Scanner, folder: &Path) -> Result<Self, Refusal> {
-        let pack = Self { scratch: Scratch::new(folder).map_err(refusal)?, kept: HashMap::new(), hits: HashMap::new() };
+    pub(super) fn read(body: &Body, start: u64, scanner: &Scanner, workshop: &Workshop) -> Result<Self, Refusal> {
+        let busy = || Refusal::new(Reason::Busy, "Other pushes are still being checked. Try again in a while.");
+        let _turn = workshop.turn.try_lock_for(LONGEST_WAIT).ok_or_else(busy)?;
+        let pack = Self { scratch: Scratch::new(workshop).map_err(refusal)?, kept: HashMap::new(), hits: HashMap::new() };
         index::fill(pack, body, start, scanner).map_err(refusal)
     }
 
@@ -51,6 +54,11 @@ impl Pack {
         Ok(id)
     }
 
+    /// The size of a commit, tree or tag, or `None` if the pack does not have it.
+    pub(crate) fn size(&self, id: Id) -> Option<u64> {
+        self.kept.get(&id).map(|(_, extent)| extent.length)
+    }
+
     /// The secrets in one object.
     pub(crate) fn hits(&self, id: Id) -> &[Hit] {
         self.hits.get(&id).map_or(&[], |(_, hits)| hits)
@@ -63,7 +71,7 @@ impl Pack {
 
     fn parse<T>(&self, id: Id, kind: Kind, parse: fn(&[u8]) -> Option<T>) -> Result<Option<T>, Refusal> {
         let Some(&(_, extent)) = self.kept.get(&id).filter(|(found, _)| *found == kind) else { return Ok(None) };
-        let malformed = || Refusal::malformed(format!("The {} {id} is malformed: `git fsck` tells how.", kind.name()));
+        let malformed = || Refusal::malformed(format!("The {} {id} is malformed, or has too many parents.", kind.name()));
         parse(&self.scratch.load(extent).map_err(refusal)?).ok_or_else(malformed).map(Some)
     }
 }
@@ -89,4 +97,5 @@ fn too_large(what: String) -> io::Error {
     io::Error::new(io::ErrorKind::FileTooLarge, what)
 }
 
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const DEEPEST_TAG: usize = 8;

@@ -3,12 +3,39 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
 
 use super::too_large;
 use crate::cursor::Cursor;
 
-pub(super) struct Scratch(File);
+/// Where one agent's packs are unpacked: one at a time, and within one bound on disk for them all.
+pub(crate) struct Workshop {
+    folder: PathBuf,
+    pub(super) turn: Mutex<()>,
+    used: Arc<AtomicU64>,
+}
+
+impl Workshop {
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self { folder, turn: Mutex::new(()), used: Arc::default() }
+    }
+}
+
+pub(super) struct Scratch {
+    file: File,
+    length: AtomicU64,
+    used: Arc<AtomicU64>,
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.used.fetch_sub(*self.length.get_mut(), Ordering::Relaxed);
+    }
+}
 
 /// Where an object lies in the file.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -24,27 +51,29 @@ impl Extent {
 }
 
 impl Scratch {
-    pub(super) fn new(folder: &Path) -> io::Result<Self> {
-        tempfile::tempfile_in(folder).map(Self)
+    pub(super) fn new(workshop: &Workshop) -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile_in(&workshop.folder)?, length: 0.into(), used: workshop.used.clone() })
     }
 
     /// Adds bytes to the object at `extent`.
     pub(super) fn extend(&self, extent: &mut Extent, bytes: &[u8]) -> io::Result<()> {
-        if extent.end() + bytes.len() as u64 > LARGEST {
-            return Err(too_large(format!("needs over {} GiB of disk to be checked", LARGEST >> 30)));
+        let end = extent.end() + bytes.len() as u64;
+        let growth = end.saturating_sub(self.length.fetch_max(end, Ordering::Relaxed));
+        if self.used.fetch_add(growth, Ordering::Relaxed) + growth > LARGEST {
+            return Err(too_large(format!("needs over {} GiB of disk, with those that are waiting", LARGEST >> 30)));
         }
-        self.0.write_all_at(bytes, extent.end())?;
+        self.file.write_all_at(bytes, extent.end())?;
         extent.length += bytes.len() as u64;
         Ok(())
     }
 
     pub(super) fn load(&self, extent: Extent) -> io::Result<Vec<u8>> {
         let mut content = vec![0; extent.length as usize];
-        self.0.read_exact_at(&mut content, extent.start).map(|()| content)
+        self.file.read_exact_at(&mut content, extent.start).map(|()| content)
     }
 
     pub(super) fn reader(&self, extent: Extent) -> impl Read {
-        Cursor::in_file(&self.0, extent.start).take(extent.length)
+        Cursor::in_file(&self.file, extent.start).take(extent.length)
     }
 }
 

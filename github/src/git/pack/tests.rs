@@ -39,7 +39,7 @@ fn pack(entries: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn read(bytes: Vec<u8>) -> Result<Pack, Refusal> {
-    Pack::read(&Body::Bytes(bytes.into()), 0, &Scanner::default(), &std::env::temp_dir())
+    Pack::read(&Body::Bytes(bytes.into()), 0, &Scanner::default(), &Workshop::new(std::env::temp_dir()))
 }
 
 const TAIL: &[u8] = b"q7Rk2ZpL9wXe4TbNq7Rk2ZpL9wXe4TbNq7Rk";

@@ -78,3 +78,17 @@ fn the_web_hosts_serve_no_other_repository_and_no_page() {
     }
     world.upstream_saw_nothing();
 }
+
+#[test]
+fn a_branch_with_slashes_does_not_hide_a_denied_path() {
+    let world = World::new();
+    world.policy("[agents.a]\nrepos = ['acme/app']\npresets = ['read-only']\ndeny = ['GET /repos/acme/app/contents/src/**']");
+    let raw = |path: &str| format!("https://raw.githubusercontent.com/acme/app/{path}");
+    let (mut agent, main) = (world.agent(""), crate::guardrails::tip(&world, "main"));
+    let main = main.as_str().unwrap();
+    for revision in ["main", "agent/x", "refs/pull/1/head", main] {
+        agent.get(&raw(&format!("{revision}/src/app.py"))).is_refused("denied");
+    }
+    world.upstream_saw_nothing();
+    agent.get(&raw(&format!("{main}/README.md"))).has_status(200);
+}

@@ -62,3 +62,10 @@ fn a_submodule_entry_does_not_vouch_for_a_blob() {
     assert!(reply.contains("(secret)"), "{reply}");
     checkout.world.upstream_saw_no_write();
 }
+
+#[test]
+fn the_pack_of_an_agent_that_may_not_push_is_not_read() {
+    let mut checkout = Checkout::new("--repo acme/app --preset read-only");
+    assert!(send(&mut checkout, "echo garbage", "").contains("(no-rule)"));
+    checkout.world.upstream_saw_nothing();
+}

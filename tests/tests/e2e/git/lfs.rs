@@ -1,8 +1,9 @@
 //! Git LFS, with the real client.
 
+use sandbox_tests::World;
 use serde_json::json;
 
-use super::{CODER, Checkout, URL, key};
+use super::{CODER, Checkout, PUT, URL, key};
 
 const TRACK: &str = "git lfs install > /dev/null; git lfs track '*.bin'";
 
@@ -41,4 +42,20 @@ fn an_upload_needs_leave_to_push() {
     let batch = json!({ "operation": "upload", "objects": [] });
     checkout.agent.call("POST", &format!("{URL}.git/info/lfs/objects/batch"), batch).is_refused("no-rule");
     checkout.world.upstream_saw_nothing();
+}
+
+#[test]
+fn objects_pass_through_a_gateway() {
+    let world = World::new();
+    world.policy("[agents.a]\nrepos = ['acme/app']\npresets = ['coding-agent']\nbranches = ['agent/*']\napproval = 'skip'");
+    let credential = world.sandbox("agents issue a").output().succeeds().stdout;
+    let gateway = world.sandbox("serve --listen 8000").spawn();
+    gateway.wait_for("listening on");
+    let url = format!("http://x:{}@localhost:8000/acme/app.git", credential.trim());
+    let push = |content: &str| format!("{PUT}; cd app; put a.bin {content}; git push origin HEAD:agent/x");
+    world.shell(&format!("git clone -q {url}; cd app; {TRACK}")).succeeds();
+    world.shell(&push("large")).succeeds();
+    world.shell(&format!("git clone -q -b agent/x {url} again; cat again/a.bin")).succeeds().prints("large");
+    world.shell(&push(&key('a'))).fails().complains("(secret)");
+    assert_eq!(world.upstream_requests().iter().filter(|seen| seen.method == "PUT").count(), 1);
 }
