@@ -12,7 +12,7 @@ use sandbox_policies::call::{Facts, Protocol, Reason, Refusal};
 use sandbox_policies::judge::Permit;
 use sandbox_receipts::Outcome;
 
-use crate::{Session, downloads, git, graphql, rest};
+use crate::{Session, downloads, git, graphql, rest, simulate};
 
 impl Session {
     /// Learns from the head of a reply. With a [`Filter`], the body must go through it whole; without
@@ -21,6 +21,7 @@ impl Session {
         downloads::notice(self, permit, head);
         let is_filtered = match permit.call().protocol {
             Protocol::Rest => rest::reply::notice(self, permit, head),
+            Protocol::Git if simulate::is_rehearsed(permit.call()) => head.status.is_success(),
             Protocol::Git => git::filters(permit, head),
             Protocol::Graphql => true,
             Protocol::Web | Protocol::Signed => false,
@@ -40,13 +41,26 @@ impl Filter {
 
     /// The refusal for a reply past [`Self::LIMIT`].
     pub fn too_large() -> Refusal {
-        Refusal::new(Reason::TooLarge, format!("GitHub's reply is over {} MiB. Ask for a smaller page.", Self::LIMIT >> 20))
+        Refusal::new(
+            Reason::TooLarge,
+            format!("GitHub's reply is over {} MiB. Ask for a smaller page.", Self::LIMIT >> 20),
+        )
     }
 
     /// The body for the agent. The head is made to match it.
-    pub fn apply(self, session: &Session, policy: &InForce, permit: &Permit, head: &mut Parts, body: Bytes) -> Result<Bytes, Refusal> {
+    pub fn apply(
+        self,
+        session: &Session,
+        policy: &InForce,
+        permit: &Permit,
+        head: &mut Parts,
+        body: Bytes,
+    ) -> Result<Bytes, Refusal> {
         let body = decode(&mut head.headers, body)?;
         let body = match permit.call().protocol {
+            Protocol::Git if simulate::is_rehearsed(permit.call()) => {
+                simulate::advertisement(&mut head.headers, &body)
+            }
             Protocol::Git => git::filter(session, permit, body)?,
             Protocol::Graphql => graphql::filter(session, policy, permit, head, body)?,
             _ => rest::reply::filter(session, policy, permit, head, body)?,

@@ -13,6 +13,7 @@ use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Response};
 use hyper::body::Incoming;
+use sandbox_github::simulate::rehearse;
 use sandbox_github::{Framing, Intake as How};
 use sandbox_policies::InForce;
 use sandbox_policies::call::{self, Call, Facts, Reason, Refusal, Request};
@@ -124,9 +125,12 @@ impl<'a> Passage<'a> {
     async fn run(&mut self, request: Request) -> Result<Response<Body>, Refusal> {
         let caller = self.caller;
         let policy = caller.policy().await?;
-        let call = self.parse(&policy, request).await?;
+        let mut call = self.parse(&policy, request).await?;
         if call.is_write() {
             return Box::pin(self.write(policy, call)).await;
+        }
+        if self.shadow().is_some() {
+            rehearse(&mut call);
         }
         let (call, facts) = self.prepare(&policy, call).await?;
         // Only `write` knows of approvals and dry runs, so nothing else may be taken for a read.
@@ -331,4 +335,4 @@ pub(crate) async fn offload<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(failed)
 }
 
-const SIMULATED_READ: &str = "Not sent: it reads an object that this run has only simulated.";
+const SIMULATED_READ: &str = "Not sent: it concerns something that this run only simulates.";

@@ -92,11 +92,16 @@ fn fate(reply: &Response<Bytes>, body: &Value) -> Fate {
     let Some(outcome) = reply.extensions().get::<Outcome>().filter(|outcome| !outcome.unsent) else {
         return Fate::Failed;
     };
-    // Of several GraphQL mutations, the first may have worked.
-    let is_partial = body["data"].as_object().is_some_and(|data| data.values().any(|it| !it.is_null()));
+    // Of several refs or GraphQL mutations, some may have worked.
+    let has_data = body["data"].as_object().is_some_and(|data| data.values().any(|it| !it.is_null()));
+    // GraphQL reports a timeout with status 200, as an error that has no type.
+    let is_vague = |error: &Value| error["type"].is_null() && error["extensions"]["code"].is_null();
+    let has_vague_error =
+        reply.status().is_success() && body["errors"].as_array().is_some_and(|all| all.iter().any(is_vague));
+    let is_in_doubt = has_data || has_vague_error || !outcome.refs.is_empty();
     match outcome.status {
         Some(200..300) if outcome.error.is_none() => Fate::Applied(outcome.url.clone()),
-        Some(..500) if !is_partial => Fate::Failed,
+        Some(..500) if !is_in_doubt => Fate::Failed,
         _ => Fate::Unknown,
     }
 }
@@ -109,6 +114,42 @@ fn complaint(reply: &Response<Bytes>, body: &Value) -> String {
     visible(&shorten(&format!("{message}{particulars}"), 1000)).into_owned()
 }
 
-pub const UNKNOWN: &str = "may or may not have reached GitHub: its outcome is unknown, so it is not sent \
+pub const UNKNOWN: &str = "may or may not have taken effect, wholly or in part: its outcome is unknown, so it is not sent \
     again. Look on GitHub, then run the same command with `--assume sent` or `--assume unsent`.";
 const RIVAL: &str = "another `sandbox apply` is sending this bundle";
+
+#[cfg(test)]
+mod tests {
+    use sandbox_receipts::RefUpdate;
+    use serde_json::json;
+
+    use super::*;
+
+    fn has_surely_failed(status: u16, refs: Vec<RefUpdate>, body: Value) -> bool {
+        let outcome = Outcome { status: Some(status), error: Some("no".into()), refs, ..Outcome::default() };
+        let reply = Response::builder().status(status).extension(outcome).body(Bytes::new()).unwrap();
+        matches!(fate(&reply, &body), Fate::Failed)
+    }
+
+    #[test]
+    fn only_a_write_that_surely_changed_nothing_may_be_sent_again() {
+        assert!(has_surely_failed(422, Vec::new(), json!({ "errors": [{ "code": "invalid" }] })));
+        assert!(has_surely_failed(
+            200,
+            Vec::new(),
+            json!({ "data": { "a": null }, "errors": [{ "type": "FORBIDDEN" }] })
+        ));
+        assert!(!has_surely_failed(
+            200,
+            Vec::new(),
+            json!({ "data": { "a": {} }, "errors": [{ "type": "FORBIDDEN" }] })
+        ));
+        assert!(!has_surely_failed(
+            200,
+            Vec::new(),
+            json!({ "errors": [{ "message": "Something went wrong" }] })
+        ));
+        assert!(!has_surely_failed(200, vec![RefUpdate::default()], Value::Null));
+        assert!(!has_surely_failed(502, Vec::new(), Value::Null));
+    }
+}

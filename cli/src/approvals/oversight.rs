@@ -55,7 +55,7 @@ impl OversightArgs {
                 self.destination.get_or_init(|| destination);
                 let state = paths::state()?;
                 let scratch = fs::create_dir_all(&state).and_then(|()| tempfile::tempfile_in(&state));
-                Some(Shadow::deferring(scratch.with_context(|| cannot_write(&state))?))
+                Some(Shadow::deferring(run, scratch.with_context(|| cannot_write(&state))?))
             }
             None => self.dry_run.then(Shadow::default),
         };

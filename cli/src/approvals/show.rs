@@ -41,8 +41,7 @@ pub fn effect(question: &Question, width: usize) -> Vec<String> {
 
 /// What "for the rest of the run" covers.
 pub fn scope(question: &Question) -> String {
-    let place = question.repository.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-    format!("{}{place} for the rest of the run", question.operation)
+    format!("{} for the rest of the run", question.covers.join(", "))
 }
 
 pub fn verb(decision: &Decision) -> &'static str {

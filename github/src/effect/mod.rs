@@ -5,7 +5,7 @@ mod phrase;
 mod push;
 mod rest;
 
-use sandbox_policies::call::{Call, Fact, Facts, Need, Protocol};
+use sandbox_policies::call::{Call, Fact, Facts, Need, Protocol, Refusal};
 use sandbox_receipts::text::shorten;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -29,6 +29,8 @@ pub struct Description {
     pub input: Value,
     /// What it says of GitHub's state. An approval holds only while this is still so.
     pub facts: Vec<String>,
+    /// Why a look-up failed, if one did. `facts` then lacks what it would have found.
+    pub failure: Option<Refusal>,
 }
 
 /// A description in the making.
@@ -40,6 +42,7 @@ struct Draft<'a> {
     details: Lines<'a>,
     shown_facts: Vec<String>,
     lookups_left: u32,
+    failure: Option<Refusal>,
 }
 
 impl Session {
@@ -50,8 +53,16 @@ impl Session {
         let mut details = Lines::new(&self.scanner);
         shown_facts.iter().for_each(|fact| details.push(fact));
 
-        let mut draft =
-            Draft { session: self, call, facts, api, details, shown_facts, lookups_left: MOST_LOOKUPS };
+        let mut draft = Draft {
+            session: self,
+            call,
+            facts,
+            api,
+            details,
+            shown_facts,
+            lookups_left: MOST_LOOKUPS,
+            failure: None,
+        };
         let (title, input) = match call.protocol {
             Protocol::Git => draft.push().await,
             Protocol::Graphql => draft.mutations().await,
@@ -64,6 +75,7 @@ impl Session {
             details: draft.details.finish(),
             input: lines::abridge(&self.scanner, &input),
             facts: draft.shown_facts,
+            failure: draft.failure,
         }
     }
 }
@@ -101,7 +113,7 @@ impl Draft<'_> {
 
     async fn look_up(&mut self, path: &str) -> Option<Value> {
         self.lookups_left = self.lookups_left.checked_sub(1)?;
-        self.api.find(path).await.ok()?
+        self.api.find(path).await.map_err(|refusal| self.failure = Some(refusal)).ok()?
     }
 
     /// `acme/app#42`, with its title if that is known.

@@ -4,7 +4,7 @@ mod leaks;
 mod lfs;
 pub(crate) mod object;
 pub(crate) mod pack;
-mod packet;
+pub(crate) mod packet;
 mod push;
 mod report;
 

@@ -2,6 +2,7 @@
 
 mod ids;
 mod memory;
+mod rehearsal;
 mod rest;
 mod substitute;
 mod tips;
@@ -21,6 +22,8 @@ use serde_json::{Value, json};
 pub use self::ids::StandIn;
 use self::ids::{Kind, is_simulated, text_of};
 use self::memory::Memory;
+pub use self::rehearsal::rehearse;
+pub(crate) use self::rehearsal::{advertisement, is_rehearsed};
 pub use self::substitute::{Substitutions, Unresolved};
 pub use self::tips::Tips;
 use crate::graphql::{self, NewIds};
@@ -79,7 +82,7 @@ impl Simulation {
             _ => {
                 let (status, object, path) = making.rest(notice.input);
                 let mut memory = self.memory.lock();
-                if status == StatusCode::CREATED || memory.recall(&path).is_some() {
+                if call.request.method == Method::POST || memory.recall(&path).is_some() {
                     memory.remember(&path, &object);
                 }
                 (status, object)
@@ -96,6 +99,9 @@ impl Simulation {
 
     /// The reply to a read of a simulated object, of which GitHub knows nothing. Lists below it are empty.
     pub fn read(&self, call: &Call) -> Option<Response<Bytes>> {
+        if let Some(reply) = rehearsal::probe(call) {
+            return Some(reply);
+        }
         let path = call.path.as_deref().filter(|_| call.request.method == Method::GET)?;
         let (above, _) = path.rsplit_once('/')?;
         let found = self.recall(path).or_else(|| self.recall(above).map(|_| json!([])))?;
@@ -149,7 +155,8 @@ fn address_ending(value: &Value, number: &str) -> Option<String> {
 }
 
 fn reply(status: StatusCode, body: &Value) -> Response<Bytes> {
-    let mut response = Response::new(body.to_string().into());
+    let mut response =
+        Response::new(if status == StatusCode::NO_CONTENT { Bytes::new() } else { body.to_string().into() });
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json; charset=utf-8"));
     response

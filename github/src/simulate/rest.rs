@@ -38,7 +38,14 @@ impl Making<'_> {
         }
         object["url"] = self.url(&own_path).into();
         object["updated_at"] = now();
-        (if is_new { StatusCode::CREATED } else { StatusCode::OK }, object, own_path)
+        // PyGithub reports these as failed with any other status, and an agent would then send them again.
+        let status = match name {
+            "actions/cancel-workflow-run" => StatusCode::ACCEPTED,
+            "repos/create-dispatch-event" => StatusCode::NO_CONTENT,
+            _ if is_new && name != "actions/create-workflow-dispatch" => StatusCode::CREATED,
+            _ => StatusCode::OK,
+        };
+        (status, object, own_path)
     }
 
     /// Gives a new object its ids, and says where it would be.

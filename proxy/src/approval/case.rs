@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use http::Response;
-use sandbox_github::effect::fingerprint;
+use sandbox_github::effect::{Description, fingerprint};
 use sandbox_github::simulate::Forecast;
-use sandbox_policies::InForce;
 use sandbox_policies::call::{Call, Facts, Reason, Refusal};
 use sandbox_policies::judge::{Approval, Ask};
+use sandbox_policies::{InForce, Repository};
 use sandbox_receipts::{Entry, Outcome};
 use sandbox_state::approvals::{Question, Request};
 use serde_json::json;
@@ -102,7 +102,9 @@ impl<'a> Case<'a> {
             self.flight = None;
             return Ok(Ruling::Wait(Awaited::Twin));
         }
-        let ruling = hearing.consult(ask, self.question(call, facts).await).await;
+        let mut shown = self.caller.session.describe(call, facts, self.caller.api()).await;
+        let failure = shown.failure.take();
+        let ruling = hearing.consult(ask, self.question(call, facts, shown), failure).await;
         match &ruling {
             Ok(Ruling::Cleared(_, stored)) => self.stored.clone_from(stored),
             Err(denial) if denial.reason == Reason::ApprovalDenied => {
@@ -142,7 +144,8 @@ impl<'a> Case<'a> {
             let message = "After its first 1,000 writes, a dry run takes one a second. Slow down.";
             return Err(Refusal::new(Reason::Busy, message));
         }
-        let question = self.question(permit.call(), &cleared.facts).await;
+        let shown = caller.session.describe(permit.call(), &cleared.facts, caller.api()).await;
+        let question = self.question(permit.call(), &cleared.facts, shown);
         let forecast = match (&self.hearing, permit.approval().and(self.ask.as_ref())) {
             (Some(hearing), Some(ask)) => {
                 hearing.forecast(ask, &question, &caller.shared.wire.draining).await
@@ -187,17 +190,17 @@ impl<'a> Case<'a> {
         }
     }
 
-    async fn question(&self, call: &Call, facts: &Facts) -> Question {
-        let shown = self.caller.session.describe(call, facts, self.caller.api()).await;
+    fn question(&self, call: &Call, facts: &Facts, shown: Description) -> Question {
         let asked = self.ask.iter().flat_map(|ask| &ask.questions);
         // Whether a push is forced, for one, follows from facts and shows only in what is asked.
-        let asked: Vec<_> =
-            asked.map(|it| (it.operation.name(), it.repository.as_ref().map(|name| name.as_str()))).collect();
+        let place = |name: &Repository| format!(" in {name}");
+        let covers: Vec<_> = asked
+            .map(|it| format!("{}{}", it.operation, it.repository.as_ref().map(place).unwrap_or_default()))
+            .collect();
         let operation = call.operation().map(|operation| operation.name()).unwrap_or_default();
         let mut details = shown.details;
-        if asked.iter().any(|(name, _)| *name != operation) {
-            let names: Vec<_> = asked.iter().map(|(name, _)| *name).collect();
-            details.insert(0, format!("needs approval as: {}", names.join(", ")));
+        if covers.iter().any(|covered| covered.split(' ').next() != Some(operation)) {
+            details.insert(0, format!("needs approval as: {}", covers.join(", ")));
         }
         Question {
             agent: self.caller.name.clone(),
@@ -209,8 +212,9 @@ impl<'a> Case<'a> {
             title: shown.title,
             details,
             binding: hex::encode(Sha256::digest(
-                json!([hex::encode(self.key), asked, shown.facts]).to_string(),
+                json!([hex::encode(self.key), covers, shown.facts]).to_string(),
             )),
+            covers,
             ..Question::default()
         }
     }

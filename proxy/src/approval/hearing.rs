@@ -51,11 +51,21 @@ impl<'a> Hearing<'a> {
     }
 
     /// Looks for the word that the write needs, and stores the question if a person must give it.
-    pub async fn consult(&self, ask: &Ask, question: Question) -> Result<Ruling, Refusal> {
+    /// `failure` is that of a look-up for the question.
+    pub async fn consult(
+        &self,
+        ask: &Ask,
+        question: Question,
+        failure: Option<Refusal>,
+    ) -> Result<Ruling, Refusal> {
         let desk = self.desk;
         desk.catch_up(self.agent, ask).await.map_err(state_unavailable)?;
         let question = self.complete(question, ask);
         let stored = desk.queue.find(self.agent, &question.binding).await.map_err(state_unavailable)?;
+        // The answer that was waited for is bound to a fact that cannot be checked just now.
+        if let (None, Some(_), Some(failure)) = (&stored, &self.awaited, failure) {
+            return Err(failure);
+        }
         let request = match (stored, self.standing(ask), self.rating_of(&question)) {
             (Some(answered @ Request { answer: Some(_), .. }), ..) => answered,
             (_, Standing::Granted(note), _) => return Ok(Ruling::Cleared(Approval::Person(note), None)),

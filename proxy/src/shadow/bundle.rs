@@ -13,7 +13,7 @@ use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName};
 use sandbox_github::simulate::StandIn;
 use sandbox_policies::call::{Body, Request, Spool};
-use sandbox_receipts::{Keys, Trust};
+use sandbox_receipts::{Keys, RunId, Trust};
 use sandbox_state::approvals::Question;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -37,6 +37,7 @@ pub struct Deferred {
 
 /// A bundle that is being collected. It has no name until it is sealed, so the agent cannot touch it.
 pub(super) struct Collector {
+    run: RunId,
     bodies: File,
     length: u64,
     manifest_length: u64,
@@ -83,12 +84,14 @@ struct Seal {
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
+    /// Two runs may defer the same writes, and each bundle must then be applied.
+    run: String,
     writes: Vec<Deferred>,
 }
 
 impl Collector {
-    pub fn new(bodies: File) -> Self {
-        Self { bodies, length: 0, manifest_length: 0, writes: Vec::new() }
+    pub fn new(run: RunId, bodies: File) -> Self {
+        Self { run, bodies, length: 0, manifest_length: 0, writes: Vec::new() }
     }
 
     /// Keeps a write whose body is read from `body`. After a failure, the bundle is as it was.
@@ -126,7 +129,8 @@ impl Collector {
     }
 
     pub fn seal(&mut self, keys: &Keys, mut out: impl Write) -> io::Result<()> {
-        let manifest = line(&Manifest { writes: std::mem::take(&mut self.writes) })?;
+        let manifest =
+            line(&Manifest { run: self.run.to_string(), writes: std::mem::take(&mut self.writes) })?;
         let signature = keys.sign(CONTEXT, &manifest);
         out.write_all(&line(&Seal { sandbox_bundle: VERSION, key: keys.public().id(), signature })?)?;
         out.write_all(&manifest)?;
@@ -147,13 +151,14 @@ impl Bundle {
         if seal.sandbox_bundle != VERSION {
             return Err(BundleError::Version(seal.sandbox_bundle));
         }
-        let manifest = next_line(LARGEST_MANIFEST + 100)?;
+        let manifest = next_line(LARGEST_MANIFEST + 1024)?;
         let mut signers = trust.keys().iter().filter(|key| key.id() == seal.key).peekable();
         signers.peek().ok_or(BundleError::Untrusted)?;
         if !signers.any(|key| key.verify(CONTEXT, &manifest, &seal.signature)) {
             return Err(BundleError::Altered);
         }
-        let Manifest { writes } = serde_json::from_slice(&manifest).map_err(|_| BundleError::Unreadable)?;
+        let Manifest { writes, .. } =
+            serde_json::from_slice(&manifest).map_err(|_| BundleError::Unreadable)?;
         let bodies_start = file.stream_position()?;
         writes.iter().try_for_each(|write| write.copy_body(&mut file, io::sink()))?;
         if !file.fill_buf()?.is_empty() {

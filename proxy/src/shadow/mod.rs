@@ -13,7 +13,7 @@ use sandbox_github::Session;
 use sandbox_github::simulate::{Forecast, Notice, Simulation, StandIn, Tips};
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::judge::Permit;
-use sandbox_receipts::{Decision, Keys};
+use sandbox_receipts::{Decision, Keys, RunId};
 use sandbox_state::approvals::Question;
 
 use self::bundle::Collector;
@@ -39,9 +39,9 @@ pub struct Tally {
 
 impl Shadow {
     /// Also keeps each write. Their bodies go into `scratch`, an empty file.
-    pub fn deferring(scratch: File) -> Self {
+    pub fn deferring(run: RunId, scratch: File) -> Self {
         Self {
-            kept: Some(Arc::new(Mutex::new((Collector::new(scratch), Tips::default())))),
+            kept: Some(Arc::new(Mutex::new((Collector::new(run, scratch), Tips::default())))),
             ..Self::default()
         }
     }

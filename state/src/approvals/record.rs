@@ -23,7 +23,9 @@ pub struct Question {
     pub details: Vec<String>,
     /// What the decision model said, or why it said nothing.
     pub verdict: Option<String>,
-    /// Whether approving it also approves its operation for the rest of the run.
+    /// Each operation that needs the approval, with its repository: `git/force-push in acme/app`.
+    pub covers: Vec<String>,
+    /// Whether approving it also approves those for the rest of the run.
     pub once: bool,
     /// A digest, in hexadecimal, of all that an approval is bound to.
     pub binding: String,

@@ -165,3 +165,27 @@ fn no_input_makes_the_bundle_or_the_receipts_unreadable() {
     assert_eq!(world.receipts().iter().filter(|receipt| receipt["decision"] == "deferred").count(), 3);
     world.sandbox("apply writes --show").output().succeeds().prints("Write 3 of 3").prints("NOT SHOWN");
 }
+
+#[test]
+fn two_runs_that_defer_the_same_write_each_get_it_applied() {
+    let world = world_with("");
+    for _ in 0..2 {
+        let mut agent = world.agent("--defer writes");
+        comment(&mut agent, "/retest").has_status(201);
+        agent.finish().succeeds();
+        world.sandbox("apply writes --yes").output().succeeds();
+    }
+    assert_eq!(sent_comments(&world), ["/retest", "/retest"]);
+}
+
+#[test]
+fn a_large_push_is_deferred_without_asking_github_for_leave_to_write() {
+    let world = world_with("");
+    let large = "head -c 3000000 /dev/urandom > large; git add .; git commit -qm Large";
+    world.run("--defer writes", &format!("{COMMIT}; {large}; git push origin HEAD")).succeeds();
+    assert!(world.upstream_calls().iter().all(|call| !call.contains("receive-pack")));
+
+    world.sandbox("apply writes --yes").output().succeeds().prints("2 new commits");
+    let branch = world.github("GET", "/repos/acme/app/branches/agent/fix", Value::Null);
+    assert_eq!(branch["commit"]["sha"], world.shell("git -C app rev-parse HEAD").stdout.trim());
+}

@@ -1,6 +1,7 @@
 //! Asking, and answering from elsewhere.
 
 use nix::sys::signal::Signal;
+use sandbox_tests::Script;
 
 use super::*;
 
@@ -210,4 +211,27 @@ fn a_graphql_mutation_asks_as_the_write_that_it_equals() {
     world.upstream_saw_no_write();
     world.run("", close).succeeds();
     assert_eq!(world.github("GET", "/repos/acme/app/issues/42", Value::Null)["state"], "closed");
+}
+
+#[test]
+fn a_look_up_that_fails_after_the_answer_does_not_lose_the_approval() {
+    let world = world_with("approval_wait = '1m'");
+    let mut agent = world.agent("");
+    agent.begin("POST", COMMENTS, json!({ "body": "Hello" }));
+    only_request(&world);
+    world.script(Script::on("GET /repos/acme/app/issues/42").status(500).times(1));
+    answer(&world, "approve");
+    agent.reply().is_refused("fact-unavailable");
+    world.upstream_saw_no_write();
+    comment(&mut agent, "Hello").has_status(201);
+}
+
+#[test]
+fn a_request_names_all_that_approving_it_would_cover() {
+    let world = world_with("approval = 'skip'");
+    world.run("", &format!("{COMMIT}; git push origin HEAD")).succeeds();
+    set_policy(&world, "approval = 'once'");
+    world.run("", "cd app; git commit -q --amend -m Other; git push --force origin HEAD").fails();
+    let covered = "git/push in acme/app, git/force-push in acme/app for the rest of the run";
+    world.sandbox("approvals list").output().prints(covered);
 }

@@ -40,17 +40,17 @@ fn guardrails_still_refuse_merges_too() {
 
 #[test]
 fn pygithub_carries_on_with_the_objects_that_it_believes_it_made() {
-    let world = world_with("");
+    let world = world_with("allow = ['repos/upload-release-asset', 'repos/create-dispatch-event']");
     let script = format!(
         "{PYGITHUB}issue = app.create_issue('New', labels=['bug'])\n\
          issue.create_comment('Hello').edit('Hello again')\n\
          issue.edit(state='closed')\n\
          again = app.get_issue(issue.number)\n\
          print(again.title, again.state, again.labels[0].name, list(again.get_comments()))\n\
+         assert app.create_repository_dispatch('build')\n\
          release = app.create_git_release('v1', 'One', 'Notes', draft=True)\n\
          print(release.upload_asset('/etc/passwd').name)"
     );
-    set_policy(&world, "allow = ['repos/upload-release-asset']");
     world
         .inside("--dry-run")
         .args(["python3", "-c", &script])
