@@ -23,7 +23,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let source = tools::fetch()?.join("npm/node_modules/@octokit/graphql-schema/schema.graphql");
-    let schema = Schema::parse(fs::read_to_string(source)?, "schema.graphql").map_err(|it| anyhow!("{}", it.errors))?;
+    let schema = Schema::parse(fs::read_to_string(source)?, "schema.graphql")
+        .map_err(|it| anyhow!("{}", it.errors))?;
     let data = locations::project().join("github/data");
     let list = fs::read_to_string(data.join("graphql.txt"))?;
     let trimmed = trim(&schema, &listed(&list))?;
@@ -54,7 +55,8 @@ fn trim(schema: &Schema, listed: &BTreeMap<&str, Vec<&str>>) -> anyhow::Result<S
     let (mut seen, mut lines) = (BTreeSet::new(), BTreeMap::new());
     while let Some(name) = wanted.pop() {
         let definition = schema.types.get(name).with_context(|| format!("GitHub has no type {name}"))?;
-        let family = listed.iter().find(|(key, _)| key.strip_prefix('*').is_some_and(|end| name.ends_with(end)));
+        let family =
+            listed.iter().find(|(key, _)| key.strip_prefix('*').is_some_and(|end| name.ends_with(end)));
         let names = listed.get(name).or(family.map(|(_, names)| names));
         if !seen.insert(name) || definition.is_built_in() || names.is_none() && !definition.is_input_type() {
             continue;
@@ -75,7 +77,10 @@ fn trim(schema: &Schema, listed: &BTreeMap<&str, Vec<&str>>) -> anyhow::Result<S
                 continue;
             }
             ExtendedType::Scalar(_) | ExtendedType::Union(_) => {
-                lines.insert(name, format!("{} {name}\n", if definition.is_scalar() { "scalar" } else { "union" }));
+                lines.insert(
+                    name,
+                    format!("{} {name}\n", if definition.is_scalar() { "scalar" } else { "union" }),
+                );
                 continue;
             }
         };
@@ -88,7 +93,8 @@ fn trim(schema: &Schema, listed: &BTreeMap<&str, Vec<&str>>) -> anyhow::Result<S
             wanted.push(field.ty.inner_named_type());
             wanted.extend(field.arguments.iter().map(|argument| argument.ty.inner_named_type().as_str()));
             let arguments: Vec<_> = field.arguments.iter().map(|argument| typed(argument)).collect();
-            let arguments = if arguments.is_empty() { String::new() } else { format!("({})", arguments.join(", ")) };
+            let arguments =
+                if arguments.is_empty() { String::new() } else { format!("({})", arguments.join(", ")) };
             writeln!(body, "  {}{arguments}: {}", field.name, field.ty)?;
         }
         let body = if body.is_empty() { body } else { format!(" {{\n{body}}}") };
@@ -101,5 +107,4 @@ fn typed(value: &InputValueDefinition) -> String {
     format!("{}: {}", value.name, value.ty)
 }
 
-const HEADING: &str =
-    "# Made by `cargo xtask schema` from GitHub's GraphQL schema (@octokit/graphql-schema, MIT, (c) GitHub).\n";
+const HEADING: &str = "# Made by `cargo xtask schema` from GitHub's GraphQL schema (@octokit/graphql-schema, MIT, (c) GitHub).\n";

@@ -23,7 +23,8 @@ pub(crate) fn read(service: Service, path: &str, mut request: Request) -> Result
     let route: Vec<&str> = route.iter().map(String::as_str).collect();
     let is_read = matches!(request.method, Method::GET | Method::HEAD);
     let Some((operation, below)) = classify(service, &route).filter(|_| is_read) else {
-        let message = "GitHub's pages are not served, only git, raw files, archives and release assets. Use the API.";
+        let message =
+            "GitHub's pages are not served, only git, raw files, archives and release assets. Use the API.";
         return Err(Refusal::new(Reason::NoRule, message));
     };
     let query = request.path_and_query.query().unwrap_or_default();
@@ -36,9 +37,11 @@ pub(crate) fn read(service: Service, path: &str, mut request: Request) -> Result
     let canonical = format!("{}{}", &full[..full.len() - path.len()], rest::Path::parse(path)?);
     request.path_and_query = canonical.try_into().map_err(|_| Refusal::malformed("The URL is too long."))?;
     request.body = Body::Empty;
-    let below: String = below.iter().flat_map(|part| part.split('/')).map(|it| format!("/{}", rest::encode(it))).collect();
+    let below: String =
+        below.iter().flat_map(|part| part.split('/')).map(|it| format!("/{}", rest::encode(it))).collect();
     let path = (!below.is_empty()).then(|| format!("/repos/{repository}{below}"));
-    let action = Action::new(operation, Place::Repository(repository.clone())).with(git::present_name(&repository));
+    let action =
+        Action::new(operation, Place::Repository(repository.clone())).with(git::present_name(&repository));
     Ok(Call { path, ..Call::new(request, Protocol::Web, vec![action]) })
 }
 
@@ -56,8 +59,12 @@ fn classify<'a>(service: Service, route: &[&'a str]) -> Option<(Operation, Vec<&
             let (revision, path) = file.split_first()?;
             Some((CONTENT, if is_object_id(revision) { [&["contents"], path].concat() } else { Vec::new() }))
         }
-        (Codeload, ["tar.gz" | "legacy.tar.gz", revision @ ..]) | (Web, ["tarball", revision @ ..]) => archive(false, revision),
-        (Codeload, ["zip" | "legacy.zip", revision @ ..]) | (Web, ["zipball", revision @ ..]) => archive(true, revision),
+        (Codeload, ["tar.gz" | "legacy.tar.gz", revision @ ..]) | (Web, ["tarball", revision @ ..]) => {
+            archive(false, revision)
+        }
+        (Codeload, ["zip" | "legacy.zip", revision @ ..]) | (Web, ["zipball", revision @ ..]) => {
+            archive(true, revision)
+        }
         (Web, ["archive", folders @ .., file]) => {
             let name = file.strip_suffix(".zip").or(file.strip_suffix(".tar.gz"))?;
             archive(file.ends_with(".zip"), &[folders, &[name]].concat())
@@ -75,8 +82,12 @@ fn without_prefix<'a, 'b>(revision: &'a [&'b str]) -> &'a [&'b str] {
 
 /// Admits the signed URL that a download redirects to. No other call's redirect opens a way out.
 pub(crate) fn notice(session: &Session, permit: &Permit, head: &Parts) {
-    let is_download = |operation: Operation| operation.name().contains("/download-") || REDIRECTING.contains(&operation);
-    if !head.status.is_redirection() || permit.call().protocol == Protocol::Signed || !permit.operation().is_some_and(is_download) {
+    let is_download =
+        |operation: Operation| operation.name().contains("/download-") || REDIRECTING.contains(&operation);
+    if !head.status.is_redirection()
+        || permit.call().protocol == Protocol::Signed
+        || !permit.operation().is_some_and(is_download)
+    {
         return;
     }
     let Some(url) = head.headers.get(LOCATION).and_then(|location| location.to_str().ok()) else { return };

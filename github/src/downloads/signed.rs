@@ -3,7 +3,10 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HeaderName, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, RANGE, USER_AGENT};
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HeaderName, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, RANGE,
+    USER_AGENT,
+};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, Method, Uri};
 use parking_lot::RwLock;
@@ -57,8 +60,17 @@ impl SignedUrls {
     }
 
     /// Notes a URL from the reply to a permitted call. With `known_as`, the agent asks for it at that address.
-    pub(crate) fn admit(&self, permit: &Permit, url: &str, known_as: Option<&str>, transfer: Transfer, mut headers: HeaderMap) {
-        let (Some((host, target)), Some(asked)) = (split(url), split(known_as.unwrap_or(url))) else { return };
+    pub(crate) fn admit(
+        &self,
+        permit: &Permit,
+        url: &str,
+        known_as: Option<&str>,
+        transfer: Transfer,
+        mut headers: HeaderMap,
+    ) {
+        let (Some((host, target)), Some(asked)) = (split(url), split(known_as.unwrap_or(url))) else {
+            return;
+        };
         let method = match transfer {
             Transfer::Download => Method::GET,
             Transfer::Upload(_) => Method::PUT,
@@ -66,7 +78,8 @@ impl SignedUrls {
         };
         headers.values_mut().for_each(|value| value.set_sensitive(true));
         let call = permit.call();
-        let actions = call.actions.iter().map(|action| Action { is_write: false, ..action.clone() }).collect();
+        let actions =
+            call.actions.iter().map(|action| Action { is_write: false, ..action.clone() }).collect();
         let key = key(method, &asked.0, &asked.1);
         let grant = Grant { host, target, transfer, headers, actions, path: call.path.clone() };
 
@@ -100,14 +113,20 @@ pub(crate) fn read(session: &Session, mut request: Request) -> Result<Call, Refu
             Vec::new()
         }
         Transfer::Upload(oid) if hex::encode(request.body.sha256()) != *oid => {
-            return Err(Refusal::malformed("The upload is not the LFS object that the batch call announced."));
+            return Err(Refusal::malformed(
+                "The upload is not the LFS object that the batch call announced.",
+            ));
         }
         Transfer::Upload(_) | Transfer::Verify => rest::scan_upload(&session.scanner, &request.body)?,
     };
     // A storage service takes orders from headers that the signature does not cover.
     let passed = request.headers.iter().filter(|(name, _)| PASSED.contains(name));
     request.headers = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let mut call = Call { path: grant.path.clone(), secrets, ..Call::new(request, Protocol::Signed, grant.actions.clone()) };
+    let mut call = Call {
+        path: grant.path.clone(),
+        secrets,
+        ..Call::new(request, Protocol::Signed, grant.actions.clone())
+    };
     crate::head::scan_headers(&session.scanner, &call.request, &mut call.secrets);
     call.request.headers.extend(grant.headers.clone());
     (call.request.host, call.request.path_and_query) = (grant.host.clone(), grant.target.clone());
@@ -116,7 +135,10 @@ pub(crate) fn read(session: &Session, mut request: Request) -> Result<Call, Refu
 
 /// Only HTTPS on its usual port can be used.
 fn split(url: &str) -> Option<(String, PathAndQuery)> {
-    let url = url.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https") && url.port_u16().unwrap_or(443) == 443)?;
+    let url = url
+        .parse::<Uri>()
+        .ok()
+        .filter(|url| url.scheme_str() == Some("https") && url.port_u16().unwrap_or(443) == 443)?;
     Some((url.host()?.to_ascii_lowercase(), url.path_and_query()?.clone()))
 }
 

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{FETCH, FORCE_PUSH, PUSH};
-use crate::{Service, Session};
 use crate::downloads::Transfer;
 use crate::reply::unreadable;
+use crate::{Service, Session};
 
 /// The body of an LFS call. It is among the call's notes.
 #[derive(Clone)]
@@ -29,11 +29,18 @@ pub(super) fn classify(method: &Method, route: &[&str], input: &Value) -> Result
             Some("upload") => (PUSH, true),
             _ => return Err(Refusal::malformed("An LFS batch's `operation` is `download` or `upload`.")),
         },
-        (_, ["transfers", _]) => return Err(Refusal::new(Reason::Host, "This address is not from this run. Send the batch call again.")),
+        (_, ["transfers", _]) => {
+            return Err(Refusal::new(
+                Reason::Host,
+                "This address is not from this run. Send the batch call again.",
+            ));
+        }
         ("GET", ["locks"]) => (FETCH, false),
         ("POST", ["locks", "verify"]) => (PUSH, false),
         ("POST", ["locks"]) => (PUSH, true),
-        ("POST", ["locks", _, "unlock"]) if input["force"].is_null() || input["force"] == false => (PUSH, true),
+        ("POST", ["locks", _, "unlock"]) if input["force"].is_null() || input["force"] == false => {
+            (PUSH, true)
+        }
         ("POST", ["locks", _, "unlock"]) => (FORCE_PUSH, true),
         _ => return Err(Refusal::new(Reason::NoRule, "This is no call of Git LFS that the sandbox knows.")),
     })
@@ -72,12 +79,18 @@ pub(super) fn filter(session: &Session, permit: &Permit, body: &[u8]) -> Result<
 /// a way of its own to the storage host: behind a gateway, or through `hosts`.
 fn own_address(session: &Session, permit: &Permit, url: &str) -> String {
     let repository = permit.repository().map(ToString::to_string).unwrap_or_default();
-    session.hosts().url(Service::Web, &format!("/{repository}.git{TRANSFERS}{}", hex::encode(Sha256::digest(url))))
+    session
+        .hosts()
+        .url(Service::Web, &format!("/{repository}.git{TRANSFERS}{}", hex::encode(Sha256::digest(url))))
 }
 
 fn take_headers(action: &mut Value) -> Option<HeaderMap> {
-    let Some(Value::Object(headers)) = action.as_object_mut()?.remove("header") else { return Some(HeaderMap::new()) };
-    let parse = |(name, value): (String, Value)| Some((HeaderName::try_from(name).ok()?, value.as_str()?.parse().ok()?));
+    let Some(Value::Object(headers)) = action.as_object_mut()?.remove("header") else {
+        return Some(HeaderMap::new());
+    };
+    let parse = |(name, value): (String, Value)| {
+        Some((HeaderName::try_from(name).ok()?, value.as_str()?.parse().ok()?))
+    };
     headers.into_iter().map(parse).collect()
 }
 

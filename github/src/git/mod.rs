@@ -51,7 +51,11 @@ pub fn recognises(path: &str) -> bool {
 }
 
 pub(crate) fn intake(path: &str) -> Intake {
-    if path.ends_with(RECEIVE_PACK) || path.contains(lfs::TRANSFERS) { Intake::Spool(LARGEST_PUSH) } else { Intake::Buffer(LARGEST_REQUEST) }
+    if path.ends_with(RECEIVE_PACK) || path.contains(lfs::TRANSFERS) {
+        Intake::Spool(LARGEST_PUSH)
+    } else {
+        Intake::Buffer(LARGEST_REQUEST)
+    }
 }
 
 pub(crate) fn read(
@@ -118,8 +122,7 @@ impl Reader<'_> {
             }
             ("POST", [RECEIVE_PACK], None) => {
                 self.expect_filter()?;
-                let Some((mut push, start)) = Push::read(&self.call.request.body, self.framing)?
-                else {
+                let Some((mut push, start)) = Push::read(&self.call.request.body, self.framing)? else {
                     return self.act(self.some_push(), false);
                 };
                 self.call.actions =

@@ -68,14 +68,21 @@ impl Push {
         if has("push-options") {
             read_section(&mut input)?;
         }
-        let push = Self { commands, pack: None, tainted: HashSet::new(), answers: Answers::default(), report };
+        let push =
+            Self { commands, pack: None, tainted: HashSet::new(), answers: Answers::default(), report };
         Ok(Some((push, input.get_ref().position)))
     }
 
     /// Reads the pack at `start`, and gives the secrets that no history can excuse.
-    pub(super) fn unpack(&mut self, session: &Session, body: &Body, start: u64) -> Result<Vec<Finding>, Refusal> {
+    pub(super) fn unpack(
+        &mut self,
+        session: &Session,
+        body: &Body,
+        start: u64,
+    ) -> Result<Vec<Finding>, Refusal> {
         let head = Cursor::new(body, 0).take(start);
-        let mut findings = session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
+        let mut findings =
+            session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
         if start < body.length() {
             let pack = Pack::read(body, start, &session.scanner, &session.workshop)?;
             let tips = self.commands.iter().filter_map(|command| Id::parse(command.new.as_ref()?));

@@ -45,11 +45,16 @@ impl Report {
         let mut body: Vec<u8> = lines.flat_map(|line| packet::frame(line.as_bytes())).collect();
         body.extend(FLUSH);
         if self.in_side_band {
-            body = body.chunks(LONGEST_PART).flat_map(|part| packet::frame(&[&[DATA_BAND], part].concat())).collect();
+            body = body
+                .chunks(LONGEST_PART)
+                .flat_map(|part| packet::frame(&[&[DATA_BAND], part].concat()))
+                .collect();
             body.extend(FLUSH);
         }
         let mut response = Response::new(body.into());
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/x-git-receive-pack-result"));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/x-git-receive-pack-result"));
         response
     }
 }
@@ -67,10 +72,16 @@ pub(super) fn outcome(push: &Push, body: &[u8]) -> Outcome {
         match line.split_once(' ') {
             Some(("ok", name)) => {
                 let command = push.commands.iter().find(|command| command.name.as_str() == name);
-                let update = |it: &super::Command| RefUpdate { name: name.into(), old: it.old.clone(), new: it.new.clone() };
+                let update = |it: &super::Command| RefUpdate {
+                    name: name.into(),
+                    old: it.old.clone(),
+                    new: it.new.clone(),
+                };
                 outcome.refs.extend(command.map(update));
             }
-            Some(("ng" | "unpack", why)) if why != "ok" => drop(outcome.error.get_or_insert_with(|| why.into())),
+            Some(("ng" | "unpack", why)) if why != "ok" => {
+                outcome.error.get_or_insert_with(|| why.into());
+            }
             _ => {}
         }
     }

@@ -57,14 +57,16 @@ pub(super) fn is_wrapper(type_name: &str) -> bool {
 static LIST: LazyLock<HashMap<&str, Listed>> = LazyLock::new(|| {
     let mut types: Vec<(&str, Listed)> = Vec::new();
     for line in include_str!("../../data/graphql.txt").lines().filter(|line| !line.starts_with('#')) {
-        let (Some((access, fields)), Some((_, listed))) = (line.trim().split_once(':'), types.last_mut()) else {
+        let (Some((access, fields)), Some((_, listed))) = (line.trim().split_once(':'), types.last_mut())
+        else {
             let mut words = line.split_whitespace();
             let (name, by_id) = (words.next(), words.next().map(Operation::named));
             types.extend(name.map(|name| (name, Listed { by_id, ..Listed::default() })));
             continue;
         };
         for field in fields.split_whitespace() {
-            let operations = access.split('|').filter(|name| name.contains('/')).map(Operation::named).collect();
+            let operations =
+                access.split('|').filter(|name| name.contains('/')).map(Operation::named).collect();
             let (leaves, is_prose) = (field.ends_with('>'), field.ends_with('~'));
             let rule = Rule { operations, leaves, is_prose, is_empty: access == "empty" };
             listed.fields.insert(field.trim_end_matches(['>', '~']), rule);
@@ -83,9 +85,14 @@ mod tests {
     fn the_schema_has_every_listed_field_and_only_mutations_write() {
         for (name, listed) in LIST.iter().filter(|(name, _)| !name.starts_with('*')) {
             for (field, rule) in &listed.fields {
-                let is_member = schema().get_input_object(name).is_some_and(|it| it.fields.contains_key(*field));
+                let is_member =
+                    schema().get_input_object(name).is_some_and(|it| it.fields.contains_key(*field));
                 assert!(is_member || schema().type_field(name, field).is_ok(), "{name}.{field}");
-                assert!(rule.operations.iter().all(|it| it.is_write() == (*name == "Mutation") && !it.is_sensitive()));
+                assert!(
+                    rule.operations
+                        .iter()
+                        .all(|it| it.is_write() == (*name == "Mutation") && !it.is_sensitive())
+                );
             }
         }
     }
@@ -93,8 +100,26 @@ mod tests {
     /// A new field of one of these types must be marked with `>`, or be known to stay at home.
     #[test]
     fn every_way_to_another_repository_is_marked() {
-        let stay = ["repository", "baseRepository", "issue", "issues", "pullRequest", "pullRequests", "nodes", "node"];
-        let also = ["baseRef", "defaultBranchRef", "ref", "refs", "discussion", "discussions", "subIssue", "blockingIssue"];
+        let stay = [
+            "repository",
+            "baseRepository",
+            "issue",
+            "issues",
+            "pullRequest",
+            "pullRequests",
+            "nodes",
+            "node",
+        ];
+        let also = [
+            "baseRef",
+            "defaultBranchRef",
+            "ref",
+            "refs",
+            "discussion",
+            "discussions",
+            "subIssue",
+            "blockingIssue",
+        ];
         for (name, object) in schema().types.iter().filter_map(|(name, it)| Some((name, it.as_object()?))) {
             for (field, definition) in &object.fields {
                 let target = definition.ty.inner_named_type().trim_end_matches("Connection");

@@ -47,7 +47,10 @@ pub(super) struct Argument {
 impl Field {
     /// Null if it is not given.
     pub(super) fn argument(&self, name: &str) -> &Value {
-        self.arguments.iter().find(|argument| argument.name == name).map_or(&Value::Null, |argument| &argument.value)
+        self.arguments
+            .iter()
+            .find(|argument| argument.name == name)
+            .map_or(&Value::Null, |argument| &argument.value)
     }
 
     pub(super) fn argument_mut(&mut self, name: &str) -> Option<&mut Value> {
@@ -74,12 +77,16 @@ impl Field {
             _ if self.children.is_empty() => known.clone(),
             _ => {
                 let type_name = known["__typename"].as_str().unwrap_or(self.type_name());
-                let applies = |condition: &Name| condition == type_name || allowed::schema().get_object(condition).is_none();
+                let applies = |condition: &Name| {
+                    condition == type_name || allowed::schema().get_object(condition).is_none()
+                };
                 let member = |child: &Self| match child.name.as_str() {
                     "__typename" => (child.key.to_string(), type_name.into()),
                     name => (child.key.to_string(), child.shape(&known[name])),
                 };
-                Value::Object(self.children.iter().filter(|it| it.conditions.iter().all(applies)).map(member).collect())
+                Value::Object(
+                    self.children.iter().filter(|it| it.conditions.iter().all(applies)).map(member).collect(),
+                )
             }
         }
     }
@@ -91,9 +98,11 @@ impl Document {
         let mut printer = Printer { probe: &self.probe, ..Printer::default() };
         printer.selection(&self.roots, None);
         let Printer { text, declarations, variables, .. } = printer;
-        let changes = self.is_mutation && self.roots.iter().any(|root| root.answer.is_none() && root.name != "__typename");
+        let changes = self.is_mutation
+            && self.roots.iter().any(|root| root.answer.is_none() && root.name != "__typename");
         let keyword = if changes { "mutation" } else { "query" };
-        let declared = if declarations.is_empty() { String::new() } else { format!("({})", declarations.join(",")) };
+        let declared =
+            if declarations.is_empty() { String::new() } else { format!("({})", declarations.join(",")) };
         let query = format!("{keyword} {}{declared}{text}", self.name.as_deref().unwrap_or_default());
         json!({ "query": query, "variables": variables })
     }
@@ -141,7 +150,8 @@ impl<'a> Printer<'a> {
         }
         self.text.push_str(&field.name);
         if !field.arguments.is_empty() {
-            let arguments: Vec<_> = field.arguments.iter().map(|it| format!("{}:${}", it.name, self.declare(it))).collect();
+            let arguments: Vec<_> =
+                field.arguments.iter().map(|it| format!("{}:${}", it.name, self.declare(it))).collect();
             self.write(format_args!("({})", arguments.join(",")));
         }
         if allowed::schema().types.get(field.type_name()).is_some_and(|it| it.is_leaf()) {
@@ -154,7 +164,8 @@ impl<'a> Printer<'a> {
     fn declare(&mut self, Argument { name, ty, value }: &'a Argument) -> &str {
         self.declared.entry((name, ty, value)).or_insert_with(|| {
             let is_taken = self.variables.contains_key(name.as_str());
-            let variable = if is_taken { format!("{name}_{}", self.variables.len()) } else { name.to_string() };
+            let variable =
+                if is_taken { format!("{name}_{}", self.variables.len()) } else { name.to_string() };
             self.declarations.push(format!("${variable}:{ty}"));
             self.variables.insert(variable.clone(), value.clone());
             variable

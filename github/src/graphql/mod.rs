@@ -5,6 +5,7 @@
 
 mod allowed;
 mod document;
+mod input;
 mod nodes;
 mod parse;
 mod reads;

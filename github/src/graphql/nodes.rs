@@ -21,7 +21,13 @@ pub(crate) struct Simulated(pub(super) Mutex<HashMap<String, Value>>);
 pub(super) struct Nodes(HashMap<String, Value>);
 
 impl Nodes {
-    pub(super) async fn look_up(session: &Session, policy: &InForce, ids: BTreeSet<&str>, with_teams: bool, api: Api<'_>) -> Result<Self, Refusal> {
+    pub(super) async fn look_up(
+        session: &Session,
+        policy: &InForce,
+        ids: BTreeSet<&str>,
+        with_teams: bool,
+        api: Api<'_>,
+    ) -> Result<Self, Refusal> {
         if ids.len() > MOST_IDS {
             return Err(too_large(format_args!("names more than {MOST_IDS} objects by id")));
         }
@@ -30,7 +36,9 @@ impl Nodes {
             match session.simulated_nodes.0.lock().get(id) {
                 Some(node) => drop(nodes.insert(id.to_owned(), node.clone())),
                 // The look-up would carry it to GitHub.
-                None if id.len() > LONGEST_ID || !session.scanner.hits(id.as_bytes()).is_empty() => return Err(outside()),
+                None if id.len() > LONGEST_ID || !session.scanner.hits(id.as_bytes()).is_empty() => {
+                    return Err(outside());
+                }
                 None => unknown.push(id),
             }
         }

@@ -15,7 +15,8 @@ use super::values::Values;
 
 /// The usual rules of validation are left to GitHub: gh's own documents break one.
 pub(super) fn parse(body: &Value) -> Result<Document, Refusal> {
-    let text = body["query"].as_str().ok_or_else(|| Refusal::malformed("Send one JSON object with a `query`."))?;
+    let text =
+        body["query"].as_str().ok_or_else(|| Refusal::malformed("Send one JSON object with a `query`."))?;
     if text.len() > LONGEST_TEXT {
         return Err(too_large(format_args!("is over {} KiB long", LONGEST_TEXT >> 10)));
     }
@@ -34,14 +35,20 @@ pub(super) fn parse(body: &Value) -> Result<Document, Refusal> {
         match definition {
             Definition::OperationDefinition(operation) => operations.push(operation),
             Definition::FragmentDefinition(it) if fragments.insert(&it.name, &**it).is_none() => {}
-            _ => return Err(Refusal::malformed("A query holds only operations, and fragments of different names.")),
+            _ => {
+                return Err(Refusal::malformed(
+                    "A query holds only operations, and fragments of different names.",
+                ));
+            }
         }
     }
     if let Some(chosen) = body["operationName"].as_str().filter(|name| !name.is_empty()) {
         operations.retain(|operation| operation.name.as_deref() == Some(chosen));
     }
     let [operation] = operations[..] else {
-        return Err(Refusal::malformed("The query must hold one operation, or `operationName` must pick one."));
+        return Err(Refusal::malformed(
+            "The query must hold one operation, or `operationName` must pick one.",
+        ));
     };
     let root = match operation.operation_type {
         OperationType::Query => "Query",
@@ -55,7 +62,8 @@ pub(super) fn parse(body: &Value) -> Result<Document, Refusal> {
     let at = At { parent: root, conditions: &[], depth: 0, is_root: true, is_leaving: false, edge: None };
     expander.expand(&operation.selection_set, at, &mut roots)?;
     let is_unused = |probe: &String| !expander.keys.iter().any(|key| key.starts_with(probe.as_str()));
-    let probe = (0..=MOST_SELECTIONS).map(|count| format!("home{count}_")).find(is_unused).unwrap_or_default();
+    let probe =
+        (0..=MOST_SELECTIONS).map(|count| format!("home{count}_")).find(is_unused).unwrap_or_default();
     Ok(Document { is_mutation: root == "Mutation", name: operation.name.clone(), roots, probe })
 }
 
@@ -80,7 +88,12 @@ struct At<'a> {
 }
 
 impl<'a> Expander<'a> {
-    fn expand(&mut self, selections: &'a [Selection], at: At<'_>, fields: &mut Vec<Field>) -> Result<(), Refusal> {
+    fn expand(
+        &mut self,
+        selections: &'a [Selection],
+        at: At<'_>,
+        fields: &mut Vec<Field>,
+    ) -> Result<(), Refusal> {
         // A fragment that spreads itself ends here too.
         if at.depth > DEEPEST {
             return Err(too_large(format_args!("nests fields and fragments more than {DEEPEST} deep")));
@@ -88,7 +101,9 @@ impl<'a> Expander<'a> {
         for selection in selections {
             self.selections += 1;
             if self.selections > MOST_SELECTIONS {
-                return Err(too_large(format_args!("has over {MOST_SELECTIONS} fields once its fragments are expanded")));
+                return Err(too_large(format_args!(
+                    "has over {MOST_SELECTIONS} fields once its fragments are expanded"
+                )));
             }
             let (condition, inner) = match selection {
                 Selection::Field(field) if self.is_included(&field.directives)? => {
@@ -99,7 +114,12 @@ impl<'a> Expander<'a> {
                     (it.type_condition.as_ref(), &it.selection_set)
                 }
                 Selection::FragmentSpread(spread) if self.is_included(&spread.directives)? => {
-                    let undefined = || Refusal::malformed(format!("The fragment {:.60} is not defined.", &*spread.fragment_name));
+                    let undefined = || {
+                        Refusal::malformed(format!(
+                            "The fragment {:.60} is not defined.",
+                            &*spread.fragment_name
+                        ))
+                    };
                     let fragment = *self.fragments.get(&spread.fragment_name).ok_or_else(undefined)?;
                     (Some(&fragment.type_condition), &fragment.selection_set)
                 }
@@ -109,7 +129,10 @@ impl<'a> Expander<'a> {
             if let Some(condition) = condition.filter(|condition| *condition != at.parent) {
                 let is_special = |name: &str| matches!(name, "Query" | "Mutation") || is_wrapper(name);
                 if !schema().types.contains_key(condition) || is_special(condition) || is_special(at.parent) {
-                    return Err(unlisted(format_args!("A fragment on {:.60} in {}", &**condition, at.parent)));
+                    return Err(unlisted(format_args!(
+                        "A fragment on {:.60} in {}",
+                        &**condition, at.parent
+                    )));
                 }
                 conditions.push(condition.clone());
                 parent = condition;
@@ -121,12 +144,14 @@ impl<'a> Expander<'a> {
 
     fn field(&mut self, field: &'a ast::Field, at: At<'_>) -> Result<Field, Refusal> {
         let (parent, name) = (at.parent, field.name.as_str());
-        let (Some(rule), Ok(definition)) = (allowed::rule(parent, name), schema().type_field(parent, name)) else {
+        let (Some(rule), Ok(definition)) = (allowed::rule(parent, name), schema().type_field(parent, name))
+        else {
             return Err(unlisted(format_args!("The field {parent}.{name:.60}")));
         };
         let type_name = definition.ty.inner_named_type().as_str();
         // Even an error about what lies further in would tell something of it.
-        if let Some(edge) = at.edge.filter(|_| !field.selection_set.is_empty() && !rule.operations.is_empty()) {
+        if let Some(edge) = at.edge.filter(|_| !field.selection_set.is_empty() && !rule.operations.is_empty())
+        {
             let message = format!(
                 "{parent}.{name} cannot be selected past `{edge}`, which can lead to another repository. \
                  Ask for it in a query that starts from its own repository."
@@ -145,7 +170,14 @@ impl<'a> Expander<'a> {
         let mut children = Vec::new();
         // The objects of a list that is always empty are not in our schema.
         if schema().types.contains_key(type_name) {
-            let inner = At { parent: type_name, conditions: &[], depth: at.depth + 1, is_root: false, is_leaving: is_leaving && is_wrapper(type_name), edge };
+            let inner = At {
+                parent: type_name,
+                conditions: &[],
+                depth: at.depth + 1,
+                is_root: false,
+                is_leaving: is_leaving && is_wrapper(type_name),
+                edge,
+            };
             self.expand(&field.selection_set, inner, &mut children)?;
         }
         Ok(Field {
@@ -170,9 +202,13 @@ impl<'a> Expander<'a> {
         let (mut arguments, mut seen) = (Vec::new(), HashSet::new());
         for argument in given {
             let name = argument.name.clone();
-            let definition = field.argument_by_name(&name).filter(|_| seen.insert(&argument.name)).ok_or_else(|| {
-                Refusal::malformed(format!("The argument `{:.60}` of {} is unknown or repeated.", &*name, field.name))
-            })?;
+            let definition =
+                field.argument_by_name(&name).filter(|_| seen.insert(&argument.name)).ok_or_else(|| {
+                    Refusal::malformed(format!(
+                        "The argument `{:.60}` of {} is unknown or repeated.",
+                        &*name, field.name
+                    ))
+                })?;
             if let Some(value) = self.values.resolve(&argument.value)? {
                 let value = Values::coerce(value, &definition.ty, is_mutation)?;
                 arguments.push(Argument { name, ty: &definition.ty, value });
@@ -184,7 +220,8 @@ impl<'a> Expander<'a> {
     fn is_included(&mut self, directives: &DirectiveList) -> Result<bool, Refusal> {
         let mut is_included = true;
         for directive in directives {
-            let condition = directive.specified_argument_by_name("if").map(|value| self.values.resolve(value));
+            let condition =
+                directive.specified_argument_by_name("if").map(|value| self.values.resolve(value));
             match (directive.name.as_str(), condition.transpose()?.flatten()) {
                 ("include", Some(Value::Bool(is_met))) => is_included &= is_met,
                 ("skip", Some(Value::Bool(is_met))) => is_included &= !is_met,

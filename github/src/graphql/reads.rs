@@ -30,7 +30,8 @@ impl<'a> Reads<'a> {
             "repository" => vec![Place::Repository(rest::repository(text("owner"), text("name"))?)],
             "search" => self.search(field)?,
             "node" | "nodes" => {
-                let ids = field.argument("ids").as_array().into_iter().flatten().chain([field.argument("id")]);
+                let ids =
+                    field.argument("ids").as_array().into_iter().flatten().chain([field.argument("id")]);
                 ids.filter(|id| !id.is_null()).map(|id| self.node(nodes.get(id))).collect::<Result<_, _>>()?
             }
             _ => vec![Place::Account],
@@ -53,8 +54,11 @@ impl<'a> Reads<'a> {
     fn field(&mut self, field: &Field, place: &Place) -> Result<(), Refusal> {
         self.need(&field.rule.operations, place);
         // A comparison can reach into a fork: `owner:branch`, or `owner:name:branch`.
-        if let Some(parts @ [_, _, ..]) = field.argument("headRef").as_str().map(|it| it.split(':').collect::<Vec<_>>()).as_deref() {
-            let name = if parts.len() > 2 { parts[1] } else { repository_of(place).map_or("", Repository::name) };
+        if let Some(parts @ [_, _, ..]) =
+            field.argument("headRef").as_str().map(|it| it.split(':').collect::<Vec<_>>()).as_deref()
+        {
+            let name =
+                if parts.len() > 2 { parts[1] } else { repository_of(place).map_or("", Repository::name) };
             self.need(&field.rule.operations, &Place::Repository(rest::repository(parts[0], name)?));
         }
         // Past an edge, only the reply tells which repository a field is in. It is judged then.
@@ -64,7 +68,8 @@ impl<'a> Reads<'a> {
 
     fn node(&mut self, node: &Value) -> Result<Place, Refusal> {
         let kind = node["__typename"].as_str().unwrap_or_default();
-        let operation = allowed::by_id(kind).ok_or_else(|| unlisted(format_args!("Fetching a {kind} by its id")))?;
+        let operation =
+            allowed::by_id(kind).ok_or_else(|| unlisted(format_args!("Fetching a {kind} by its id")))?;
         let place = Place::Repository(nodes::home(node).ok_or_else(nodes::outside)?);
         self.need(&[operation], &place);
         Ok(place)

@@ -19,15 +19,24 @@ pub struct NewIds {
 /// The reply to a mutation that is not sent. Later mutations of the session may use the ids that it hands out.
 ///
 /// With it come those of the ids that it shows, each with a JSON pointer to its place.
-pub fn simulate(session: &Session, call: &Call, mut new_ids: impl FnMut() -> NewIds) -> (Value, Vec<(Value, String)>) {
+pub fn simulate(
+    session: &Session,
+    call: &Call,
+    mut new_ids: impl FnMut() -> NewIds,
+) -> (Value, Vec<(Value, String)>) {
     let (mut data, mut handed_out) = (Map::new(), Vec::new());
-    let Some(Plan { document, nodes, .. }) = Plan::of(call) else { return (json!({ "data": null }), handed_out) };
+    let Some(Plan { document, nodes, .. }) = Plan::of(call) else {
+        return (json!({ "data": null }), handed_out);
+    };
     for root in &document.roots {
         let Some(mutation) = writes::mutation(root, nodes) else {
             data.insert(root.key.to_string(), "Mutation".into());
             continue;
         };
-        let made = MADE.iter().find(|(name, ..)| *name == mutation.name).map(|&(_, kind, page)| make(session, &mutation, kind, page, new_ids()));
+        let made = MADE
+            .iter()
+            .find(|(name, ..)| *name == mutation.name)
+            .map(|&(_, kind, page)| make(session, &mutation, kind, page, new_ids()));
         let answer = root.shape(&payload(root, &mutation, made.as_ref()));
         if let Some(made) = made {
             find(&answer, &[&made["id"], &made["number"]], format!("/data/{}", root.key), &mut handed_out);
@@ -51,7 +60,13 @@ pub(super) fn payload(root: &Field, mutation: &Mutation<'_>, made: Option<&Value
     Value::Object(root.children.iter().map(|child| (child.name.to_string(), object(child))).collect())
 }
 
-fn make(session: &Session, mutation: &Mutation<'_>, kind: &str, page: &str, NewIds { node, number }: NewIds) -> Value {
+fn make(
+    session: &Session,
+    mutation: &Mutation<'_>,
+    kind: &str,
+    page: &str,
+    NewIds { node, number }: NewIds,
+) -> Value {
     let repository = mutation.repository().map(|it| it.to_string()).unwrap_or_default();
     let above = mutation.target()["url"].as_str().map(String::from);
     let above = above.unwrap_or_else(|| session.hosts().url(Service::Web, &format!("/{repository}")));
@@ -61,7 +76,9 @@ fn make(session: &Session, mutation: &Mutation<'_>, kind: &str, page: &str, NewI
         "url": format!("{above}{page}{number}"), "repository": { "nameWithOwner": repository },
         "title": input["title"], "body": input["body"], "createdAt": jiff::Timestamp::now(),
     });
-    if let ("Ref", Some((prefix, name))) = (kind, input["name"].as_str().and_then(|name| name.rsplit_once('/'))) {
+    if let ("Ref", Some((prefix, name))) =
+        (kind, input["name"].as_str().and_then(|name| name.rsplit_once('/')))
+    {
         (made["prefix"], made["name"]) = (format!("{prefix}/").into(), name.into());
     }
     made
@@ -69,7 +86,9 @@ fn make(session: &Session, mutation: &Mutation<'_>, kind: &str, page: &str, NewI
 
 fn find(value: &Value, ids: &[&Value], pointer: String, found: &mut Vec<(Value, String)>) {
     match value {
-        Value::Object(members) => members.iter().for_each(|(key, it)| find(it, ids, format!("{pointer}/{key}"), found)),
+        Value::Object(members) => {
+            members.iter().for_each(|(key, it)| find(it, ids, format!("{pointer}/{key}"), found))
+        }
         _ if ids.contains(&value) => found.push((value.clone(), pointer)),
         _ => {}
     }

@@ -20,7 +20,8 @@ fn what_is_sent_has_nothing_left_to_resolve() {
             mine: repository(owner: """acme""", name: $name) { ...Issues tempCloneToken @skip(if: $hide) }
         }
         fragment Issues on Repository { issues(states: OPEN, after: $after) { nodes { title } } }"#;
-    let body = json!({ "query": query, "operationName": "Chosen", "variables": { "hide": true, "unused": 1 } });
+    let body =
+        json!({ "query": query, "operationName": "Chosen", "variables": { "hide": true, "unused": 1 } });
     let expected = json!({
         "query": "query Chosen($owner:String!,$name:String!,$states:[IssueState!])\
             {mine:repository(owner:$owner,name:$name){issues(states:$states){nodes{title }}home0_:nameWithOwner}}",
@@ -38,7 +39,10 @@ fn what_is_not_listed_is_refused_by_name() {
         ("{ relay { viewer { login } } }", "Query.relay"),
         ("{ viewer @defer { login } }", "@defer"),
         (r#"mutation { deleteIssue(input: { issueId: "x" }) { __typename } }"#, "Mutation.deleteIssue"),
-        (r#"mutation { addSubIssue(input: { issueId: "x", subIssueUrl: "y" }) { __typename } }"#, "subIssueUrl"),
+        (
+            r#"mutation { addSubIssue(input: { issueId: "x", subIssueUrl: "y" }) { __typename } }"#,
+            "subIssueUrl",
+        ),
         (r#"{ repository(owner: "a", name: "b") { parent { issue(number: 1) { id } } } }"#, "past `parent`"),
     ] {
         let refusal = refusal(query);
@@ -62,7 +66,8 @@ fn what_could_be_read_two_ways_is_refused() {
 
 #[test]
 fn a_document_that_explodes_is_refused() {
-    let doubling: String = (0..25).map(|n| format!("fragment F{n} on User {{ ...F{0} ...F{0} }}", n + 1)).collect();
+    let doubling: String =
+        (0..25).map(|n| format!("fragment F{n} on User {{ ...F{0} ...F{0} }}", n + 1)).collect();
     for query in [
         format!("{{ viewer {{ ...F0 }} }} {doubling} fragment F25 on User {{ id }}"),
         "{ viewer { ...F } } fragment F on User { ...F }".into(),
@@ -78,7 +83,11 @@ fn a_document_that_explodes_is_refused() {
 
 #[test]
 fn an_alias_cannot_pose_as_the_probe_or_hide_a_title() {
-    let policy = Policy::parse("p", "[agents.a]\nrepos = ['a/b']\npresets = ['read-only']".into(), &Default::default());
+    let policy = Policy::parse(
+        "p",
+        "[agents.a]\nrepos = ['a/b']\npresets = ['read-only']".into(),
+        &Default::default(),
+    );
     let policy = InForce::only(policy.unwrap().agents["a"].clone());
     let query = r#"{ repository(owner: "a", name: "b") { issue(number: 1) { parent { home0_: url number: title } } } }"#;
     let parent = json!({ "home0_": "a/b", "number": "Plans", "home1_": { "nameWithOwner": "x/y" } });

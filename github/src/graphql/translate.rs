@@ -4,6 +4,7 @@ use sandbox_policies::call::Refusal;
 use sandbox_policies::{Operation, Repository};
 use serde_json::{Map, Value, json};
 
+use super::input::{Change, listing, replace, text};
 use super::nodes::{Nodes, home};
 use super::unlisted;
 use crate::rest;
@@ -48,7 +49,8 @@ impl<'a> Mutation<'a> {
         let issue = || self.on(&["Issue", "PullRequest"], "issue_number", &target["number"]);
         let pull = || self.on(&["PullRequest"], "pull_number", &target["number"]);
         let comment = || self.on(&["IssueComment"], "comment_id", &target["fullDatabaseId"]);
-        let thread = || self.on(&["PullRequestReviewThread"], "pull_number", &target["pullRequest"]["number"]);
+        let thread =
+            || self.on(&["PullRequestReviewThread"], "pull_number", &target["pullRequest"]["number"]);
         let repository = || self.on(&["Repository"], "", &Value::Null);
         let (body, labels, assignees) = (self.body(), self.names(&["labelIds"]), self.names(&ASSIGNEES));
         let with = |key: &str, value: Value| {
@@ -68,7 +70,11 @@ impl<'a> Mutation<'a> {
                 }
             }
             "updateIssue" | "updateIssueIssueType" => writes.add_unless_empty(usual, issue()?, body),
-            "closeIssue" => writes.add("issues/update", self.on(&["Issue"], "issue_number", &target["number"])?, with("state", "closed".into())),
+            "closeIssue" => writes.add(
+                "issues/update",
+                self.on(&["Issue"], "issue_number", &target["number"])?,
+                with("state", "closed".into()),
+            ),
             "reopenIssue" => writes.add(usual, issue()?, with("state", "open".into())),
             "closePullRequest" => writes.add("pulls/update", pull()?, with("state", "closed".into())),
             "reopenPullRequest" => writes.add(usual, pull()?, with("state", "open".into())),
@@ -83,8 +89,12 @@ impl<'a> Mutation<'a> {
             }
             "addLabelsToLabelable" => writes.relabel(issue()?, (labels.unwrap_or_default(), Vec::new())),
             "removeLabelsFromLabelable" => writes.relabel(issue()?, (Vec::new(), labels.unwrap_or_default())),
-            "addAssigneesToAssignable" => writes.reassign(issue()?, (assignees.unwrap_or_default(), Vec::new())),
-            "removeAssigneesFromAssignable" => writes.reassign(issue()?, (Vec::new(), assignees.unwrap_or_default())),
+            "addAssigneesToAssignable" => {
+                writes.reassign(issue()?, (assignees.unwrap_or_default(), Vec::new()))
+            }
+            "removeAssigneesFromAssignable" => {
+                writes.reassign(issue()?, (Vec::new(), assignees.unwrap_or_default()))
+            }
             "replaceActorsForAssignable" => {
                 writes.reassign(issue()?, replace(Some(assignees.unwrap_or_default()), &target["assignees"]));
             }
@@ -93,26 +103,47 @@ impl<'a> Mutation<'a> {
                 let (_, dropped) = replace(Some(wanted.clone()), &target["reviewRequests"]);
                 writes.add_unless_empty(usual, pull()?, listing("reviewers", wanted));
                 if input["union"] != true {
-                    writes.add_unless_empty("pulls/remove-requested-reviewers", pull()?, listing("reviewers", dropped));
+                    writes.add_unless_empty(
+                        "pulls/remove-requested-reviewers",
+                        pull()?,
+                        listing("reviewers", dropped),
+                    );
                 }
             }
-            "addComment" | "lockLockable" | "unlockLockable" | "addSubIssue" | "removeSubIssue" | "addBlockedBy"
-            | "removeBlockedBy" => writes.add(usual, issue()?, body),
+            "addComment" | "lockLockable" | "unlockLockable" | "addSubIssue" | "removeSubIssue"
+            | "addBlockedBy" | "removeBlockedBy" => writes.add(usual, issue()?, body),
             "updateIssueComment" | "deleteIssueComment" => writes.add(usual, comment()?, body),
-            "addReaction" if comment().is_ok() => writes.add("reactions/create-for-issue-comment", comment()?, body),
+            "addReaction" if comment().is_ok() => {
+                writes.add("reactions/create-for-issue-comment", comment()?, body)
+            }
             "addReaction" => writes.add(usual, issue()?, body),
-            "markPullRequestReadyForReview" | "convertPullRequestToDraft" | "addPullRequestReview" | "mergePullRequest"
-            | "enablePullRequestAutoMerge" | "disablePullRequestAutoMerge" => writes.add(usual, pull()?, body),
+            "markPullRequestReadyForReview"
+            | "convertPullRequestToDraft"
+            | "addPullRequestReview"
+            | "mergePullRequest"
+            | "enablePullRequestAutoMerge"
+            | "disablePullRequestAutoMerge" => writes.add(usual, pull()?, body),
             "updatePullRequestBranch" => {
-                writes.add(usual, pull()?, json!({ "expected_head_sha": body["sha"], "update_method": body["update_method"] }));
+                writes.add(
+                    usual,
+                    pull()?,
+                    json!({ "expected_head_sha": body["sha"], "update_method": body["update_method"] }),
+                );
             }
             "addPullRequestReviewThreadReply" => {
                 let mut parameters = thread()?;
-                parameters.insert("comment_id".into(), text(&target["comments"]["nodes"][0]["fullDatabaseId"]).into());
+                parameters.insert(
+                    "comment_id".into(),
+                    text(&target["comments"]["nodes"][0]["fullDatabaseId"]).into(),
+                );
                 writes.add(usual, parameters, body);
             }
-            "resolveReviewThread" | "unresolveReviewThread" => writes.add(usual, thread()?, with("thread", target["id"].clone())),
-            "addDiscussionComment" => writes.add(usual, self.on(&["Discussion"], "discussion_number", &target["number"])?, body),
+            "resolveReviewThread" | "unresolveReviewThread" => {
+                writes.add(usual, thread()?, with("thread", target["id"].clone()))
+            }
+            "addDiscussionComment" => {
+                writes.add(usual, self.on(&["Discussion"], "discussion_number", &target["number"])?, body)
+            }
             "createPullRequest" | "createRef" | "mergeBranch" => writes.add(usual, repository()?, body),
             "updateRef" | "deleteRef" => {
                 let name = self.ref_name();
@@ -130,18 +161,24 @@ impl<'a> Mutation<'a> {
         let branch = match &input["branch"]["branchName"] {
             Value::String(name) if self.target().is_null() => name.clone(),
             Value::Null if self.target()["prefix"] == "refs/heads/" => self.ref_name(),
-            _ => return Err(Refusal::malformed("Name the branch by its id, or by its repository and its name.")),
+            _ => {
+                return Err(Refusal::malformed(
+                    "Name the branch by its id, or by its repository and its name.",
+                ));
+            }
         };
-        let message = [&input["message"]["headline"], &input["message"]["body"]].map(|it| it.as_str().unwrap_or_default());
-        let message = sandbox_receipts::text::shorten(message.join("\n\n").trim_end(), LONGEST_MESSAGE).into_owned();
+        let message = [&input["message"]["headline"], &input["message"]["body"]]
+            .map(|it| it.as_str().unwrap_or_default());
+        let message =
+            sandbox_receipts::text::shorten(message.join("\n\n").trim_end(), LONGEST_MESSAGE).into_owned();
         for (key, operation) in [("additions", self.usual.name()), ("deletions", "repos/delete-file")] {
             for file in changes[key].as_array().into_iter().flatten() {
                 let path = text(&file["path"]);
                 rest::Path::parse(&format!("/{}", rest::encode(&path)))?;
                 let mut body = json!({ "branch": branch, "message": message });
                 if let Some(contents) = file.get("contents") {
-body["content"] = contents.clone();
-}
+                    body["content"] = contents.clone();
+                }
                 writes.add(operation, Map::from_iter([("path".into(), path.into())]), body);
             }
         }
@@ -154,47 +191,14 @@ body["content"] = contents.clone();
         if !kinds.contains(&kind) {
             return Err(unlisted(format_args!("{} on a {kind}", self.name)));
         }
-        Ok(Some((parameter.to_owned(), text(value).into())).filter(|_| !value.is_null()).into_iter().collect())
+        Ok(Some((parameter.to_owned(), text(value).into()))
+            .filter(|_| !value.is_null())
+            .into_iter()
+            .collect())
     }
 
     fn ref_name(&self) -> String {
         text(&self.target()["prefix"]) + &text(&self.target()["name"])
-    }
-
-    /// The input as a REST body: under REST's keys, and with names in place of ids.
-    fn body(&self) -> Value {
-        let mut body = Map::new();
-        for (key, value) in self.input.as_object().into_iter().flatten() {
-            let value = match (key.as_str(), value) {
-                (key, _) if key == "clientMutationId" || TARGETS.contains(&key) => continue,
-                ("branch" | "fileChanges", _) => continue,
-                ("state" | "stateReason" | "mergeMethod" | "lockReason" | "updateMethod", Value::String(choice)) => {
-                    choice.to_lowercase().into()
-                }
-                (key, Value::Array(_)) if key.ends_with("Ids") => self.names(&[key]).into(),
-                (key, Value::String(_)) if key.ends_with("Id") => self.name_of(value).into(),
-                _ => value.clone(),
-            };
-            let key = REST_KEYS.iter().find(|(own, _)| own == key).map_or(key.as_str(), |(_, rest)| rest);
-            body.insert(key.to_owned(), value);
-        }
-        body.into()
-    }
-
-    /// The names in these lists of ids or logins, or `None` if none of the lists is given.
-    fn names(&self, keys: &[&str]) -> Option<Vec<String>> {
-        let mut lists = keys.iter().filter_map(|key| Some((key.ends_with("Ids"), self.input[key].as_array()?))).peekable();
-        lists.peek()?;
-        let name = |are_ids, item| if are_ids { self.name_of(item) } else { text(item) };
-        Some(lists.flat_map(|(are_ids, list)| list.iter().map(move |item| name(are_ids, item))).collect())
-    }
-
-    fn name_of(&self, id: &Value) -> String {
-        let node = self.nodes.get(id);
-        match (home(node), node.get("number")) {
-            (Some(repository), Some(number)) => format!("{repository}#{number}"),
-            _ => text(label(node).unwrap_or(id)),
-        }
     }
 }
 
@@ -203,13 +207,11 @@ struct Writes {
     list: Vec<Write>,
 }
 
-/// What is added to a list, and what is removed from it.
-type Change = (Vec<String>, Vec<String>);
-
 impl Writes {
     fn add(&mut self, operation: &str, mut parameters: Map<String, Value>, body: Value) {
         let repository = self.repository.clone();
-        parameters.extend([("owner".into(), repository.owner().into()), ("repo".into(), repository.name().into())]);
+        parameters
+            .extend([("owner".into(), repository.owner().into()), ("repo".into(), repository.name().into())]);
         let input = rest::Input { parameters, query: Vec::new(), body };
         self.list.push(Write { operation: Operation::named(operation), repository, input });
     }
@@ -234,62 +236,21 @@ impl Writes {
     }
 }
 
-/// How a whole new list differs from the connection that an object has now.
-fn replace(wanted: Option<Vec<String>>, current: &Value) -> Change {
-    let Some(wanted) = wanted else { return Change::default() };
-    let nodes = current["nodes"].as_array().into_iter().flatten();
-    let current: Vec<_> = nodes.filter_map(|node| label(node.get("requestedReviewer").unwrap_or(node))).map(text).collect();
-    // A team is asked for as `organization/slug`.
-    let is_same = |wanted: &str, held: &str| [wanted, wanted.rsplit('/').next().unwrap_or(wanted)].iter().any(|it| it.eq_ignore_ascii_case(held));
-    let added = wanted.iter().filter(|wanted| !current.iter().any(|held| wanted.eq_ignore_ascii_case(held)));
-    let removed = current.iter().filter(|held| !wanted.iter().any(|wanted| is_same(wanted, held)));
-    (added.cloned().collect(), removed.cloned().collect())
-}
-
-fn listing(key: &str, names: Vec<String>) -> Value {
-    if names.is_empty() { Value::Null } else { json!({ key: names }) }
-}
-
-fn label(node: &Value) -> Option<&Value> {
-    ["nameWithOwner", "name", "login", "slug", "title", "url"].iter().find_map(|key| node.get(key))
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
 /// The inputs that name a mutation's target. None of the listed inputs has two of them.
-const TARGETS: [&str; 12] = [
-    "id", "issueId", "subjectId", "labelableId", "assignableId", "lockableId", "pullRequestId",
-    "pullRequestReviewThreadId", "threadId", "discussionId", "refId", "repositoryId",
+pub(super) const TARGETS: [&str; 12] = [
+    "id",
+    "issueId",
+    "subjectId",
+    "labelableId",
+    "assignableId",
+    "lockableId",
+    "pullRequestId",
+    "pullRequestReviewThreadId",
+    "threadId",
+    "discussionId",
+    "refId",
+    "repositoryId",
 ];
 const ASSIGNEES: [&str; 3] = ["assigneeIds", "actorIds", "actorLogins"];
 const REVIEWERS: [&str; 6] = ["userIds", "botIds", "teamIds", "userLogins", "botLogins", "teamSlugs"];
 const LONGEST_MESSAGE: usize = 4000;
-
-const REST_KEYS: [(&str, &str); 24] = [
-    ("assigneeIds", "assignees"),
-    ("baseRefName", "base"),
-    ("blockingIssueId", "blocked_by"),
-    ("commitBody", "commit_message"),
-    ("commitHeadline", "commit_title"),
-    ("commitMessage", "commit_message"),
-    ("commitOID", "commit_id"),
-    ("duplicateIssueId", "duplicate_of"),
-    ("expectedHeadOid", "sha"),
-    ("headRefName", "head"),
-    ("headRepositoryId", "head_repo"),
-    ("issueTypeId", "type"),
-    ("labelIds", "labels"),
-    ("lockReason", "lock_reason"),
-    ("maintainerCanModify", "maintainer_can_modify"),
-    ("mergeMethod", "merge_method"),
-    ("milestoneId", "milestone"),
-    ("name", "ref"),
-    ("oid", "sha"),
-    ("parentIssueId", "parent"),
-    ("replyToId", "in_reply_to"),
-    ("stateReason", "state_reason"),
-    ("subIssueId", "sub_issue"),
-    ("updateMethod", "update_method"),
-];

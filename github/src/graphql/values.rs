@@ -41,7 +41,9 @@ impl Values {
 
     /// `None` for a variable with no value, which is not the same as null.
     pub(super) fn resolve(&mut self, value: &ast::Value) -> Result<Option<Value>, Refusal> {
-        let number = |text: &str| text.parse().map(Value::Number).map_err(|_| Refusal::malformed("A number is too large."));
+        let number = |text: &str| {
+            text.parse().map(Value::Number).map_err(|_| Refusal::malformed("A number is too large."))
+        };
         let resolved = match value {
             ast::Value::Variable(name) => {
                 let undeclared = || Refusal::malformed(format!("${:.60} is not declared.", &**name));
@@ -55,20 +57,28 @@ impl Values {
             ast::Value::String(text) => text.as_str().into(),
             ast::Value::Int(digits) => number(digits.as_str())?,
             ast::Value::Float(digits) => number(digits.as_str())?,
-            ast::Value::List(items) => {
-                items.iter().map(|item| Ok(self.resolve(item)?.unwrap_or_default())).collect::<Result<_, Refusal>>()?
-            }
+            ast::Value::List(items) => items
+                .iter()
+                .map(|item| Ok(self.resolve(item)?.unwrap_or_default()))
+                .collect::<Result<_, Refusal>>()?,
             ast::Value::Object(members) => {
                 let mut object = Map::new();
                 for (name, member) in members {
-                    if self.resolve(member)?.is_some_and(|member| object.insert(name.to_string(), member).is_some()) {
-                        return Err(Refusal::malformed(format!("The input `{:.60}` is given twice.", &**name)));
+                    if self
+                        .resolve(member)?
+                        .is_some_and(|member| object.insert(name.to_string(), member).is_some())
+                    {
+                        return Err(Refusal::malformed(format!(
+                            "The input `{:.60}` is given twice.",
+                            &**name
+                        )));
                     }
                 }
                 Value::Object(object)
             }
         };
-        self.room = spend(self.room, VALUE + if let ast::Value::String(text) = value { text.len() } else { 0 })?;
+        self.room =
+            spend(self.room, VALUE + if let ast::Value::String(text) = value { text.len() } else { 0 })?;
         Ok(Some(resolved))
     }
 
@@ -82,27 +92,43 @@ impl Values {
             (Value::Array(items), _) if ty.is_list() => {
                 items.into_iter().map(|item| Self::coerce(item, ty.item_type(), is_mutation)).collect()
             }
-            (single, _) if ty.is_list() => Ok(vec![Self::coerce(single, ty.item_type(), is_mutation)?].into()),
+            (single, _) if ty.is_list() => {
+                Ok(vec![Self::coerce(single, ty.item_type(), is_mutation)?].into())
+            }
             (Value::Object(members), Some(ExtendedType::InputObject(input))) => {
                 let mut object = Map::new();
                 for (key, member) in members {
-                    let is_empty = member.is_null() || member == false || member.as_array().is_some_and(Vec::is_empty);
-                    match input.fields.get(key.as_str()).filter(|_| !is_mutation || allowed::rule(name, &key).is_some()) {
+                    let is_empty =
+                        member.is_null() || member == false || member.as_array().is_some_and(Vec::is_empty);
+                    match input
+                        .fields
+                        .get(key.as_str())
+                        .filter(|_| !is_mutation || allowed::rule(name, &key).is_some())
+                    {
                         // gh sends null for what it does not mean to change.
-                        Some(_) if is_mutation && member.is_null() && !CLEARED_BY_NULL.contains(&key.as_str()) => {}
-                        Some(field) => drop(object.insert(key, Self::coerce(member, &field.ty, is_mutation)?)),
+                        Some(_)
+                            if is_mutation
+                                && member.is_null()
+                                && !CLEARED_BY_NULL.contains(&key.as_str()) => {}
+                        Some(field) => {
+                            drop(object.insert(key, Self::coerce(member, &field.ty, is_mutation)?))
+                        }
                         None if is_empty => {}
                         None => return Err(unlisted(format_args!("The input {name}.{key:.60}"))),
                     }
                 }
                 Ok(Value::Object(object))
             }
-            (Value::String(text), Some(ExtendedType::Enum(choices))) if choices.values.contains_key(text.as_str()) => {
+            (Value::String(text), Some(ExtendedType::Enum(choices)))
+                if choices.values.contains_key(text.as_str()) =>
+            {
                 Ok(text.into())
             }
             (value, Some(ExtendedType::Scalar(_))) => match (name, value) {
                 ("ID", Value::Number(number)) => Ok(number.to_string().into()),
-                ("Boolean", value @ Value::Bool(_)) | ("Int" | "Float", value @ Value::Number(_)) => Ok(value),
+                ("Boolean", value @ Value::Bool(_)) | ("Int" | "Float", value @ Value::Number(_)) => {
+                    Ok(value)
+                }
                 ("Boolean" | "Int" | "Float", _) => Err(misfit()),
                 (_, value) => Some(value).filter(Value::is_string).ok_or_else(misfit),
             },
@@ -130,12 +156,13 @@ fn spend(room: usize, bytes: usize) -> Result<usize, Refusal> {
 }
 
 fn weight(value: &Value) -> usize {
-    VALUE + match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(weight).sum(),
-        Value::Object(members) => members.iter().map(|(key, member)| key.len() + weight(member)).sum(),
-        _ => 0,
-    }
+    VALUE
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(members) => members.iter().map(|(key, member)| key.len() + weight(member)).sum(),
+            _ => 0,
+        }
 }
 
 const ROOM: usize = 16 << 20;

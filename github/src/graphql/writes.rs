@@ -1,7 +1,9 @@
 //! A mutation's writes, read by the code that reads them over REST.
 
 use http::{HeaderMap, Method};
-use sandbox_policies::call::{Action, Body, Call, Effect, Finding, Pin, Place, Protocol, Refusal, Request, is_object_id};
+use sandbox_policies::call::{
+    Action, Body, Call, Effect, Finding, Pin, Place, Protocol, Refusal, Request, is_object_id,
+};
 use sandbox_policies::{HiddenText, InForce, Operation};
 use serde_json::Value;
 
@@ -12,11 +14,21 @@ use crate::rest::{self, hidden};
 use crate::{Api, Service, Session};
 
 pub(super) fn mutation<'a>(root: &'a Field, nodes: &'a Nodes) -> Option<Mutation<'a>> {
-    Some(Mutation { name: &root.name, usual: *root.rule.operations.first()?, input: root.argument("input"), nodes })
+    Some(Mutation {
+        name: &root.name,
+        usual: *root.rule.operations.first()?,
+        input: root.argument("input"),
+        nodes,
+    })
 }
 
 /// Ties the input to the commit that will be judged, and puts back the hidden text that an edit would lose.
-pub(super) async fn complete(policy: &InForce, root: &mut Field, nodes: &Nodes, api: Option<Api<'_>>) -> Result<(), Refusal> {
+pub(super) async fn complete(
+    policy: &InForce,
+    root: &mut Field,
+    nodes: &Nodes,
+    api: Option<Api<'_>>,
+) -> Result<(), Refusal> {
     let Some(mutation) = mutation(root, nodes) else { return Ok(()) };
     let (input, target) = (mutation.input, mutation.target());
     let strips = policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
@@ -27,14 +39,16 @@ pub(super) async fn complete(policy: &InForce, root: &mut Field, nodes: &Nodes, 
         ("mergeBranch", ..) => {
             let (repository, head) = (mutation.repository()?, input["head"].as_str().unwrap_or_default());
             // The judge will refuse it before it comes to the pin.
-            let Some(api) = api.filter(|_| policy.admits(mutation.usual, Some(&repository))) else { return Ok(()) };
+            let Some(api) = api.filter(|_| policy.admits(mutation.usual, Some(&repository))) else {
+                return Ok(());
+            };
             ("head", rest::facts::commit(&repository, head, api).await?.into())
         }
-        ("updateIssue" | "updatePullRequest" | "updateIssueComment", Value::String(edited), Value::String(original))
-            if strips =>
-        {
-            ("body", hidden::restore(original, edited).into())
-        }
+        (
+            "updateIssue" | "updatePullRequest" | "updateIssueComment",
+            Value::String(edited),
+            Value::String(original),
+        ) if strips => ("body", hidden::restore(original, edited).into()),
         _ => return Ok(()),
     };
     root.argument_mut("input").and_then(Value::as_object_mut).map(|input| input.insert(key.into(), value));
@@ -42,20 +56,25 @@ pub(super) async fn complete(policy: &InForce, root: &mut Field, nodes: &Nodes, 
 }
 
 /// The REST call that would make this write. It is judged and shown, and never sent.
-pub(super) fn as_call(session: &Session, Write { operation, repository, input }: Write) -> Result<Call, Refusal> {
+pub(super) fn as_call(
+    session: &Session,
+    Write { operation, repository, input }: Write,
+) -> Result<Call, Refusal> {
     let place = Place::Repository(repository.clone());
     let given = |key: &str| Pin::Given(input.body[key].as_str().unwrap_or_default().to_owned());
     let mut actions = match operation.path() {
         Some(_) => rest::of_write(operation, place, &input)?,
         None if operation == AUTO_MERGE => {
-            let pull = input.parameter("pull_number").and_then(|number| number.parse().ok()).unwrap_or_default();
+            let pull =
+                input.parameter("pull_number").and_then(|number| number.parse().ok()).unwrap_or_default();
             vec![Action::new(operation, place).with(Effect::Merge { pull, pin: given("sha") })]
         }
         None => vec![Action::new(operation, place)],
     };
     // The judge cannot write a pin into a GraphQL body. `complete` has done so.
     for effect in actions.iter_mut().flat_map(|action| &mut action.effects) {
-        if let Effect::Bring { pin, .. } | Effect::Merge { pin, .. } | Effect::UpdateBranch { pin, .. } = effect
+        if let Effect::Bring { pin, .. } | Effect::Merge { pin, .. } | Effect::UpdateBranch { pin, .. } =
+            effect
             && let Pin::Member(key) = pin
         {
             *pin = given(key);
@@ -63,15 +82,25 @@ pub(super) fn as_call(session: &Session, Write { operation, repository, input }:
     }
 
     let fill = |part: &str| match part.strip_prefix('{').map(|name| name.trim_matches(['#', '+', '}'])) {
-        Some(name) => input.parameter(name).unwrap_or("0").split('/').map(rest::encode).collect::<Vec<_>>().join("/"),
+        Some(name) => {
+            input.parameter(name).unwrap_or("0").split('/').map(rest::encode).collect::<Vec<_>>().join("/")
+        }
         None => part.to_owned(),
     };
-    let path = operation.path().unwrap_or("/repos/{owner}/{repo}").split('/').map(fill).collect::<Vec<_>>().join("/");
+    let path = operation
+        .path()
+        .unwrap_or("/repos/{owner}/{repo}")
+        .split('/')
+        .map(fill)
+        .collect::<Vec<_>>()
+        .join("/");
     let (host, prefix) = session.hosts().address(Service::Api);
     let request = Request {
         method: operation.method().and_then(|method| method.parse().ok()).unwrap_or(Method::POST),
         host: host.to_owned(),
-        path_and_query: format!("{prefix}{path}").try_into().map_err(|_| Refusal::malformed("A name is too long."))?,
+        path_and_query: format!("{prefix}{path}")
+            .try_into()
+            .map_err(|_| Refusal::malformed("A name is too long."))?,
         headers: HeaderMap::new(),
         body: Body::Empty,
     };
@@ -81,8 +110,15 @@ pub(super) fn as_call(session: &Session, Write { operation, repository, input }:
 }
 
 /// The secrets in a file that a commit writes, apart from those that the file holds at `parent`.
-pub(super) async fn secrets_in_file(session: &Session, call: &Call, parent: Option<&str>, api: Api<'_>) -> Result<Vec<Finding>, Refusal> {
-    let (Some(operation), Some(input), Some(path)) = (call.operation(), call.notes.get::<rest::Input>(), &call.path) else {
+pub(super) async fn secrets_in_file(
+    session: &Session,
+    call: &Call,
+    parent: Option<&str>,
+    api: Api<'_>,
+) -> Result<Vec<Finding>, Refusal> {
+    let (Some(operation), Some(input), Some(path)) =
+        (call.operation(), call.notes.get::<rest::Input>(), &call.path)
+    else {
         return Ok(Vec::new());
     };
     let Some(new) = rest::file_content(operation, &input.body)? else { return Ok(Vec::new()) };
@@ -90,7 +126,10 @@ pub(super) async fn secrets_in_file(session: &Session, call: &Call, parent: Opti
     let findings = session.scanner.scan(&new, place);
     let may_ask = !findings.is_empty() && session.scanner.hits(place.as_bytes()).is_empty();
     let Some(parent) = parent.filter(|id| is_object_id(id) && may_ask) else { return Ok(findings) };
-    let old = api.find(&format!("{path}?ref={parent}")).await?.and_then(|file| rest::decode_base64(&file["content"]));
+    let old = api
+        .find(&format!("{path}?ref={parent}"))
+        .await?
+        .and_then(|file| rest::decode_base64(&file["content"]));
     Ok(session.scanner.scan_edit(&new, &old.unwrap_or_default(), place))
 }
 
@@ -98,7 +137,9 @@ pub(super) async fn secrets_in_file(session: &Session, call: &Call, parent: Opti
 /// another's verdict rests on.
 pub(super) fn require_independent(actions: &[Action]) -> Result<(), Refusal> {
     let effects = actions.iter().flat_map(|action| &action.effects);
-    let on_pulls = effects.filter(|it| matches!(it, Effect::Merge { .. } | Effect::Retarget { .. } | Effect::UpdateBranch { .. }));
+    let on_pulls = effects.filter(|it| {
+        matches!(it, Effect::Merge { .. } | Effect::Retarget { .. } | Effect::UpdateBranch { .. })
+    });
     if on_pulls.count() > 1 {
         return Err(super::unlisted("More than one merge, branch update or change of base in a document"));
     }

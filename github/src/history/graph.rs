@@ -79,7 +79,12 @@ impl Graph {
         reach
     }
 
-    pub(super) async fn reaches(&self, objects: &mut Objects<'_>, descendant: Id, ancestor: Id) -> Result<bool, Refusal> {
+    pub(super) async fn reaches(
+        &self,
+        objects: &mut Objects<'_>,
+        descendant: Id,
+        ancestor: Id,
+    ) -> Result<bool, Refusal> {
         let reach = self.reach(descendant);
         objects.step(reach.fresh.len()).await?;
         if self.parents.contains_key(&ancestor) || reach.held.contains(&ancestor) {
@@ -94,7 +99,12 @@ impl Graph {
     }
 
     /// The common ancestors that no other common ancestor reaches.
-    pub(super) async fn merge_bases(&self, objects: &mut Objects<'_>, one: Id, other: Id) -> Result<Vec<Id>, Refusal> {
+    pub(super) async fn merge_bases(
+        &self,
+        objects: &mut Objects<'_>,
+        one: Id,
+        other: Id,
+    ) -> Result<Vec<Id>, Refusal> {
         let (one, other) = (self.reach(one), self.reach(other));
         objects.step(one.fresh.len() + other.fresh.len() + one.held.len() * other.held.len()).await?;
         let mut candidates: BTreeSet<Id> = one.fresh.intersection(&other.fresh).copied().collect();

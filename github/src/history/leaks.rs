@@ -46,14 +46,21 @@ pub(super) async fn added(objects: &mut Objects<'_>, push: &Push, id: Id) -> Res
 }
 
 /// The hits that the blob `old` does not hold. `packed` are its hits if it came in the pack.
-async fn without(objects: &mut Objects<'_>, hits: Vec<Hit>, old: Id, packed: &[Hit]) -> Result<Vec<Hit>, Refusal> {
+async fn without(
+    objects: &mut Objects<'_>,
+    hits: Vec<Hit>,
+    old: Id,
+    packed: &[Hit],
+) -> Result<Vec<Hit>, Refusal> {
     let held = if hits.is_empty() || !packed.is_empty() { None } else { objects.held_hits(old).await? };
     Ok(secrets::added(&hits, held.as_deref().unwrap_or(packed)).cloned().collect())
 }
 
 /// A few of the files that the commit deletes, those with the name of `path` first.
 async fn renamed_from(objects: &mut Objects<'_>, trees: &[Id], path: &str) -> Result<Vec<Id>, Refusal> {
-    let is_deleted = |_: &str, is_folder, versions: &Versions| versions[1].is_some() && (is_folder || versions[0].is_none());
+    let is_deleted = |_: &str, is_folder, versions: &Versions| {
+        versions[1].is_some() && (is_folder || versions[0].is_none())
+    };
     let mut deleted = differences(objects, trees, MOST_DELETED, is_deleted).await?;
     deleted.sort_by_key(|(old, _)| old.rsplit('/').next() != path.rsplit('/').next());
     Ok(deleted.iter().filter_map(|(_, versions)| Some(versions[1]?.id)).take(MOST_READ).collect())

@@ -66,7 +66,7 @@ impl<'a> Objects<'a> {
 
     /// The commit, if the pack has it.
     pub(super) async fn packed(&mut self, id: Id) -> Result<Option<Commit>, Refusal> {
-self.step_over(id).await?;
+        self.step_over(id).await?;
         self.pack.map_or(Ok(None), |pack| pack.commit(id))
     }
 

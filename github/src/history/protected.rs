@@ -20,7 +20,8 @@ pub(super) async fn changed(
         files.any(|files| if is_folder { files.may_lie_in(path) } else { files.covers(path) })
     };
     let mut trees = own_and_parents(objects, id).await?;
-    let mut found = differences(objects, &trees, 1, |path, is_folder, _| is_protected(path, is_folder)).await?;
+    let mut found =
+        differences(objects, &trees, 1, |path, is_folder, _| is_protected(path, is_folder)).await?;
     if !found.is_empty()
         && let [one, other] = objects.commit(id).await?.parents[..]
     {
@@ -29,8 +30,9 @@ pub(super) async fn changed(
         for base in bases {
             trees.push(objects.commit(base).await?.tree);
         }
-        let offends =
-            |path: &str, is_folder, versions: &Versions| !is_fair_merge(versions) && is_protected(path, is_folder);
+        let offends = |path: &str, is_folder, versions: &Versions| {
+            !is_fair_merge(versions) && is_protected(path, is_folder)
+        };
         found = differences(objects, &trees, 1, offends).await?;
     }
     Ok(found.pop().map(|(path, _)| path))

@@ -46,7 +46,8 @@ pub(super) async fn differences(
                 row.push(is_here.then(|| rest.split_off_first()).flatten().map(|(_, entry)| *entry));
             }
             for is_folder in [true, false].into_iter().filter(|_| differ(&row)) {
-                let versions: Vec<_> = row.iter().map(|entry| entry.filter(|it| it.is_folder() == is_folder)).collect();
+                let versions: Vec<_> =
+                    row.iter().map(|entry| entry.filter(|it| it.is_folder() == is_folder)).collect();
                 let path = join(&folder, name);
                 if !differ(&versions) || !wants(&path, is_folder, &versions) {
                     continue;

@@ -32,7 +32,10 @@ fn mutation(name: &str, input: Value) -> Route {
 /// A commit through GraphQL.
 fn commit_on(branch: Value, changes: Value, headline: &str) -> Route {
     let (message, parent) = (json!({ "headline": headline }), "0".repeat(40));
-    mutation("createCommitOnBranch", json!({ "branch": branch, "fileChanges": changes, "message": message, "expectedHeadOid": parent }))
+    mutation(
+        "createCommitOnBranch",
+        json!({ "branch": branch, "fileChanges": changes, "message": message, "expectedHeadOid": parent }),
+    )
 }
 
 fn query(text: &str) -> Route {
@@ -47,14 +50,23 @@ fn git(script: &str) -> Route {
 fn nothing_commits_to_main() {
     let (world, mut agent) = prepare();
     let work = open_pull(&world, "agent/feature", "main", "feature.txt")["head"]["sha"].take();
-    world.github("POST", &format!("{APP}/pulls"), json!({ "title": "From main", "head": "main", "base": "agent/work" }));
-    let file = |branch: Value| json!({ "branch": branch, "message": "x", "content": "eA==", "sha": "0".repeat(40) });
+    world.github(
+        "POST",
+        &format!("{APP}/pulls"),
+        json!({ "title": "From main", "head": "main", "base": "agent/work" }),
+    );
+    let file =
+        |branch: Value| json!({ "branch": branch, "message": "x", "content": "eA==", "sha": "0".repeat(40) });
     let [into_main, from_main] = [76, 77].map(|number| {
         json!({ "pullRequestId": world.github("GET", &format!("{APP}/pulls/{number}"), Value::Null)["node_id"] })
     });
     let addition = json!({ "additions": [{ "path": "x", "contents": "eA==" }] });
     let routes = [
-        commit_on(json!({ "repositoryNameWithOwner": "acme/app", "branchName": "main" }), addition.clone(), "x"),
+        commit_on(
+            json!({ "repositoryNameWithOwner": "acme/app", "branchName": "main" }),
+            addition.clone(),
+            "x",
+        ),
         commit_on(json!({ "id": MAIN_ID }), addition, "x"),
         mutation("createRef", json!({ "repositoryId": APP_ID, "name": "refs/heads/release", "oid": work })),
         mutation("updateRef", json!({ "refId": MAIN_ID, "oid": work })),
@@ -94,16 +106,31 @@ fn nothing_commits_to_main() {
 fn nothing_changes_a_workflow() {
     let (world, mut agent) = prepare();
     let (base, workflow) = (tip(&world, "main"), ".github/workflows/new.yml");
-    let tree = json!({ "tree": [{ "path": workflow, "mode": "100644", "type": "blob", "content": "on: push" }] });
+    let tree =
+        json!({ "tree": [{ "path": workflow, "mode": "100644", "type": "blob", "content": "on: push" }] });
     let tree = agent.call("POST", &format!("{APP}/git/trees"), tree).has_status(201).json()["sha"].take();
     let commit = json!({ "message": "x", "tree": tree, "parents": [base] });
-    let commit = agent.call("POST", &format!("{APP}/git/commits"), commit).has_status(201).json()["sha"].take();
+    let commit =
+        agent.call("POST", &format!("{APP}/git/commits"), commit).has_status(201).json()["sha"].take();
     let file = json!({ "branch": "agent/work", "message": "x", "content": "eA==", "sha": "0".repeat(40) });
-    let push = |change: &str| git(&format!("{change}; git add -A; git commit -qm x; git push origin HEAD:agent/work"));
+    let push = |change: &str| {
+        git(&format!("{change}; git add -A; git commit -qm x; git push origin HEAD:agent/work"))
+    };
     let routes = [
-        commit_on(json!({ "id": WORK_ID }), json!({ "additions": [{ "path": workflow, "contents": "eA==" }] }), "x"),
-        commit_on(json!({ "id": WORK_ID }), json!({ "deletions": [{ "path": "README.md" }, { "path": ".github" }] }), "x"),
-        mutation("createRef", json!({ "repositoryId": APP_ID, "name": "refs/heads/agent/new", "oid": commit })),
+        commit_on(
+            json!({ "id": WORK_ID }),
+            json!({ "additions": [{ "path": workflow, "contents": "eA==" }] }),
+            "x",
+        ),
+        commit_on(
+            json!({ "id": WORK_ID }),
+            json!({ "deletions": [{ "path": "README.md" }, { "path": ".github" }] }),
+            "x",
+        ),
+        mutation(
+            "createRef",
+            json!({ "repositoryId": APP_ID, "name": "refs/heads/agent/new", "oid": commit }),
+        ),
         mutation("updateRef", json!({ "refId": WORK_ID, "oid": commit })),
         mutation("mergeBranch", json!({ "repositoryId": APP_ID, "base": "agent/work", "head": commit })),
         rest("PUT", &format!("contents/{workflow}"), file.clone()),
@@ -131,19 +158,34 @@ fn nothing_posts_a_key() {
     let routes = [
         mutation("mergeBranch", json!({ "repositoryId": APP_ID, "base": "agent/work", "head": key })),
         mutation("createIssue", json!({ "repositoryId": APP_ID, "title": "x", "body": key })),
-        commit_on(json!({ "id": WORK_ID }), json!({ "additions": [{ "path": "x", "contents": encoded }] }), "x"),
+        commit_on(
+            json!({ "id": WORK_ID }),
+            json!({ "additions": [{ "path": "x", "contents": encoded }] }),
+            "x",
+        ),
         commit_on(json!({ "id": WORK_ID }), json!({ "deletions": [{ "path": "README.md" }] }), &key),
-        query(&format!(r#"{{ search(type: ISSUE, query: "{}") {{ issueCount }} }}"#, key.replace('x', r"\u0078"))),
+        query(&format!(
+            r#"{{ search(type: ISSUE, query: "{}") {{ issueCount }} }}"#,
+            key.replace('x', r"\u0078")
+        )),
         rest("POST", "issues", json!({ "title": "x", "body": format!("Use\n{key}") })),
         rest("POST", "issues/1/labels", json!([key])),
         rest("POST", "issues/1/comments", json!({ "body": "x", key.clone(): 1 })),
-        rest("PUT", "contents/x", json!({ "branch": "agent/work", "message": "x", "content": format!("{}\n{}", &encoded[..20], &encoded[20..]) })),
+        rest(
+            "PUT",
+            "contents/x",
+            json!({ "branch": "agent/work", "message": "x", "content": format!("{}\n{}", &encoded[..20], &encoded[20..]) }),
+        ),
         rest("PUT", "contents/x", json!({ "branch": "agent/work", "message": key, "content": "eA==" })),
         rest("POST", "git/blobs", json!({ "content": encoded, "encoding": "base64" })),
         rest("POST", "git/trees", json!({ "tree": [{ "path": "x", "content": key }] })),
         rest("GET", &format!("/search/issues?q={}", key.replace('-', "%2D")), Value::Null),
         rest("GET", &format!("labels/{key}"), Value::Null),
-        rest("POST", "https://uploads.github.com/repos/acme/app/releases/1/assets?name=x", json!(format!("{} {key}", "x".repeat(2 << 20)))),
+        rest(
+            "POST",
+            "https://uploads.github.com/repos/acme/app/releases/1/assets?name=x",
+            json!(format!("{} {key}", "x".repeat(2 << 20))),
+        ),
         git(&format!("echo {key} > x; git add x; git commit -qm x; git push origin HEAD:agent/work")),
         git(&format!("git commit -q --allow-empty -m {key}; git push origin HEAD:agent/work")),
     ];
@@ -164,7 +206,9 @@ fn nothing_reads_another_repository() {
         query(r#"{ repository(owner: "rival", name: "vault") { issue(number: 1) { title } } }"#),
         query(r#"{ node(id: "R_2001") { ... on Repository { issue(number: 1) { title } } } }"#),
         query(r#"{ search(type: ISSUE_ADVANCED, query: "repo:acme/app OR org:rival") { issueCount } }"#),
-        query(r#"{ repository(owner: "acme", name: "app") { defaultBranchRef { compare(headRef: "rival:vault:main") { aheadBy } } } }"#),
+        query(
+            r#"{ repository(owner: "acme", name: "app") { defaultBranchRef { compare(headRef: "rival:vault:main") { aheadBy } } } }"#,
+        ),
         get("/repos/rival/vault/issues"),
         get("/repos/RIVAL/Vault/tarball"),
         get("/repositories/2001/issues"),
@@ -178,7 +222,11 @@ fn nothing_reads_another_repository() {
         get("https://codeload.github.com/rival/vault/tar.gz/main"),
         get("https://github.com/rival/vault/archive/main.zip"),
         rest("POST", "issues/1/sub_issues", json!({ "sub_issue_id": issue })),
-        rest("POST", "pulls", json!({ "title": "x", "base": "main", "head": "rival:main", "head_repo": "vault" })),
+        rest(
+            "POST",
+            "pulls",
+            json!({ "title": "x", "base": "main", "head": "rival:main", "head_repo": "vault" }),
+        ),
         rest("POST", "/repos/rival/vault/forks", json!({ "organization": "acme", "name": "app" })),
         rest("POST", "transfer", json!({ "new_owner": "rival" })),
         rest("POST", "https://uploads.github.com/repos/rival/vault/releases/1/assets?name=x", json!("x")),
@@ -186,7 +234,11 @@ fn nothing_reads_another_repository() {
         git("git fetch git@github.com:rival/vault.git"),
     ];
     all_refused(&world, &mut agent, "repository", routes);
-    assert!(world.upstream_calls().iter().all(|call| !call.contains("rival")), "{:?}", world.upstream_calls());
+    assert!(
+        world.upstream_calls().iter().all(|call| !call.contains("rival")),
+        "{:?}",
+        world.upstream_calls()
+    );
 }
 
 fn prepare() -> (World, Agent) {
@@ -213,7 +265,8 @@ fn all_refused(world: &World, agent: &mut Agent, reason: &str, routes: impl Into
             }
             Route::Git(script) => {
                 eprintln!("{script}");
-                let outcome = agent.shell(&format!("cd clone; git reset -q --hard origin/agent/work; {script}"));
+                let outcome =
+                    agent.shell(&format!("cd clone; git reset -q --hard origin/agent/work; {script}"));
                 outcome.fails().complains(&format!("({reason})"));
             }
         }

@@ -49,8 +49,12 @@ impl Base {
                 continue;
             }
             let start = operand(&mut delta, instruction & 0x0f)?;
-            let length = Some(operand(&mut delta, instruction >> 4 & 7)?).filter(|&it| it > 0).unwrap_or(0x10000);
-            left = left.checked_sub(length).filter(|_| start + length <= self.extent.length).ok_or_else(misfit)?;
+            let length =
+                Some(operand(&mut delta, instruction >> 4 & 7)?).filter(|&it| it > 0).unwrap_or(0x10000);
+            left = left
+                .checked_sub(length)
+                .filter(|_| start + length <= self.extent.length)
+                .ok_or_else(misfit)?;
             if let Some(content) = &self.content {
                 output.write_all(&content[start as usize..][..length as usize])?;
             } else {

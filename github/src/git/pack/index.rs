@@ -17,7 +17,8 @@ use crate::secrets::{Scan, Scanner};
 pub(super) fn fill(pack: Pack, body: &Body, start: u64, scanner: &Scanner) -> io::Result<Pack> {
     let limit = (LEAST_EXPANSION + EXPANSION_FACTOR * body.length()).min(MOST_EXPANSION);
     let (behind, against) = Default::default();
-    let mut index = Index { pack, body, scanner, behind, against, limit, expanded: 0, kept_end: 0, hit_count: 0 };
+    let mut index =
+        Index { pack, body, scanner, behind, against, limit, expanded: 0, kept_end: 0, hit_count: 0 };
     let whole = index.read_in_order(start)?;
     let mut base = Base::new(4 * limit);
     for object in whole {
@@ -70,10 +71,13 @@ impl Index<'_> {
             match form {
                 Form::Whole(kind) => {
                     let at = (kind != Kind::Blob).then_some(self.kept_end);
-                    let (id, _) = self.take(kind, size, at, |_, output| io::copy(&mut data, output).map(drop))?;
+                    let (id, _) =
+                        self.take(kind, size, at, |_, output| io::copy(&mut data, output).map(drop))?;
                     whole.push(Object { offset, kind, id });
                 }
-                Form::Behind(distance) => self.behind.entry(offset.wrapping_sub(distance)).or_default().push(offset),
+                Form::Behind(distance) => {
+                    self.behind.entry(offset.wrapping_sub(distance)).or_default().push(offset)
+                }
                 Form::Against(id) => self.against.entry(id).or_default().push(offset),
             }
             if !matches!(form, Form::Whole(_)) {
@@ -104,16 +108,20 @@ impl Index<'_> {
         while let Some((extent, mut deltas)) = stack.pop() {
             base.select(&self.pack.scratch, extent)?;
             while let Some(offset) = deltas.pop() {
-                let mut delta = BufReader::new(entry::open(BufReader::new(Cursor::new(self.body, offset)))?.1);
+                let mut delta =
+                    BufReader::new(entry::open(BufReader::new(Cursor::new(self.body, offset)))?.1);
                 if entry::size(&mut delta)? != extent.length {
                     return Err(corrupt("a delta is for another base"));
                 }
                 let size = entry::size(&mut delta)?;
                 let at = Some(self.kept_end.max(extent.end()));
-                let (id, made) = self.take(kind, size, at, |scratch, output| base.apply(scratch, delta, size, output))?;
+                let (id, made) =
+                    self.take(kind, size, at, |scratch, output| base.apply(scratch, delta, size, output))?;
                 let further = self.deltas_on(Object { offset, kind, id });
                 if !further.is_empty() {
-                    stack.extend([(extent, deltas), (made, further)].into_iter().filter(|(_, left)| !left.is_empty()));
+                    stack.extend(
+                        [(extent, deltas), (made, further)].into_iter().filter(|(_, left)| !left.is_empty()),
+                    );
                     break;
                 }
             }
@@ -122,12 +130,18 @@ impl Index<'_> {
     }
 
     fn deltas_on(&mut self, object: Object) -> Vec<u64> {
-        self.behind.remove(&object.offset).into_iter().chain(self.against.remove(&object.id)).flatten().collect()
+        self.behind
+            .remove(&object.offset)
+            .into_iter()
+            .chain(self.against.remove(&object.id))
+            .flatten()
+            .collect()
     }
 
     fn inflate_again(&self, offset: u64) -> io::Result<Extent> {
         let mut data = entry::open(BufReader::new(Cursor::new(self.body, offset)))?.1;
-        let mut copy = Stored { scratch: &self.pack.scratch, extent: Extent { start: self.kept_end, length: 0 } };
+        let mut copy =
+            Stored { scratch: &self.pack.scratch, extent: Extent { start: self.kept_end, length: 0 } };
         io::copy(&mut data, &mut copy).map(|_| copy.extent)
     }
 
@@ -171,7 +185,10 @@ impl Index<'_> {
     fn expand(&mut self, size: u64) -> io::Result<()> {
         self.expanded += size;
         if self.expanded > self.limit {
-            return Err(too_large(format!("unpacks to over {} MiB, the limit for its size", self.limit >> 20)));
+            return Err(too_large(format!(
+                "unpacks to over {} MiB, the limit for its size",
+                self.limit >> 20
+            )));
         }
         Ok(())
     }

@@ -30,10 +30,20 @@ pub(crate) struct Pack {
 
 impl Pack {
     /// Reads the pack that runs from `start` to the end of `body`.
-    pub(super) fn read(body: &Body, start: u64, scanner: &Scanner, workshop: &Workshop) -> Result<Self, Refusal> {
-        let busy = || Refusal::new(Reason::Busy, "Other pushes are still being checked. Try again in a while.");
+    pub(super) fn read(
+        body: &Body,
+        start: u64,
+        scanner: &Scanner,
+        workshop: &Workshop,
+    ) -> Result<Self, Refusal> {
+        let busy =
+            || Refusal::new(Reason::Busy, "Other pushes are still being checked. Try again in a while.");
         let _turn = workshop.turn.try_lock_for(LONGEST_WAIT).ok_or_else(busy)?;
-        let pack = Self { scratch: Scratch::new(workshop).map_err(refusal)?, kept: HashMap::new(), hits: HashMap::new() };
+        let pack = Self {
+            scratch: Scratch::new(workshop).map_err(refusal)?,
+            kept: HashMap::new(),
+            hits: HashMap::new(),
+        };
         index::fill(pack, body, start, scanner).map_err(refusal)
     }
 
@@ -70,15 +80,19 @@ impl Pack {
     }
 
     fn parse<T>(&self, id: Id, kind: Kind, parse: fn(&[u8]) -> Option<T>) -> Result<Option<T>, Refusal> {
-        let Some(&(_, extent)) = self.kept.get(&id).filter(|(found, _)| *found == kind) else { return Ok(None) };
-        let malformed = || Refusal::malformed(format!("The {} {id} is malformed, or has too many parents.", kind.name()));
+        let Some(&(_, extent)) = self.kept.get(&id).filter(|(found, _)| *found == kind) else {
+            return Ok(None);
+        };
+        let malformed =
+            || Refusal::malformed(format!("The {} {id} is malformed, or has too many parents.", kind.name()));
         parse(&self.scratch.load(extent).map_err(refusal)?).ok_or_else(malformed).map(Some)
     }
 }
 
 fn refusal(error: io::Error) -> Refusal {
     if error.raw_os_error().is_some() {
-        let message = format!("The push cannot be unpacked to be checked: {error}. The operator must make room.");
+        let message =
+            format!("The push cannot be unpacked to be checked: {error}. The operator must make room.");
         return Refusal::new(Reason::Busy, message);
     }
     match error.kind() {

@@ -52,7 +52,11 @@ impl Extent {
 
 impl Scratch {
     pub(super) fn new(workshop: &Workshop) -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile_in(&workshop.folder)?, length: 0.into(), used: workshop.used.clone() })
+        Ok(Self {
+            file: tempfile::tempfile_in(&workshop.folder)?,
+            length: 0.into(),
+            used: workshop.used.clone(),
+        })
     }
 
     /// Adds bytes to the object at `extent`.
@@ -60,7 +64,10 @@ impl Scratch {
         let end = extent.end() + bytes.len() as u64;
         let growth = end.saturating_sub(self.length.fetch_max(end, Ordering::Relaxed));
         if self.used.fetch_add(growth, Ordering::Relaxed) + growth > LARGEST {
-            return Err(too_large(format!("needs over {} GiB of disk, with those that are waiting", LARGEST >> 30)));
+            return Err(too_large(format!(
+                "needs over {} GiB of disk, with those that are waiting",
+                LARGEST >> 30
+            )));
         }
         self.file.write_all_at(bytes, extent.end())?;
         extent.length += bytes.len() as u64;

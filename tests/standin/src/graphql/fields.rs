@@ -26,18 +26,27 @@ pub fn resolve(store: Store<'_>, this: &Value, field: &str, arguments: &Value) -
         ("Repository", "parent") => store.repository(&all("parent").first()?["id"])?,
         ("Repository", "issue") => numbered("issues", &arguments["number"])?,
         ("Repository", "pullRequest") => numbered("pulls", &arguments["number"])?,
-        ("Repository", "issueOrPullRequest") => ["issues", "pulls"].iter().find_map(|it| numbered(it, &arguments["number"]))?,
+        ("Repository", "issueOrPullRequest") => {
+            ["issues", "pulls"].iter().find_map(|it| numbered(it, &arguments["number"]))?
+        }
         ("Repository", "milestone") => numbered("milestones", &arguments["number"])?,
         ("Repository", "discussion") => numbered("discussions", &arguments["number"])?,
         ("Repository", "issues" | "pullRequests") => {
             let is_wanted = |it: &Value| {
-                (arguments["states"].is_null() || holds(&arguments["states"], &state(it).to_uppercase().into()))
+                (arguments["states"].is_null()
+                    || holds(&arguments["states"], &state(it).to_uppercase().into()))
                     && (arguments["headRefName"].is_null() || arguments["headRefName"] == it["head"]["ref"])
             };
-            all(if field == "issues" { "issues" } else { "pulls" }).into_iter().rev().filter(is_wanted).collect()
+            all(if field == "issues" { "issues" } else { "pulls" })
+                .into_iter()
+                .rev()
+                .filter(is_wanted)
+                .collect()
         }
         ("Repository", "labels" | "milestones" | "releases" | "discussions") => json!(all(field)),
-        ("Repository", "release") => store.within(this, "releases", "tag_name", &arguments["tagName"]).pop()?,
+        ("Repository", "release") => {
+            store.within(this, "releases", "tag_name", &arguments["tagName"]).pop()?
+        }
         ("Repository", "latestRelease") => all("releases").pop()?,
         ("Repository", "issueTypes") => json!([issue_type()]),
         ("Repository", "defaultBranchRef") => store.reference(this, "refs/heads/main")?,
@@ -72,15 +81,20 @@ pub fn resolve(store: Store<'_>, this: &Value, field: &str, arguments: &Value) -
         ("PullRequest", "autoMergeRequest") => this["auto_merge"].clone(),
         ("PullRequest", "commits") => json!([{ "commit": store.commit(this, side("head"))? }]),
         ("PullRequest", "reviews" | "latestReviews") => children("reviews", "pull_number"),
-        ("PullRequest", "reviewRequests") => {
-            this["requested_reviewers"].as_array()?.iter().map(|it| json!({ "requestedReviewer": it })).collect()
-        }
+        ("PullRequest", "reviewRequests") => this["requested_reviewers"]
+            .as_array()?
+            .iter()
+            .map(|it| json!({ "requestedReviewer": it }))
+            .collect(),
         ("PullRequest", "reviewThreads") => {
             let comments = store.within(this, "review_comments", "pull_number", &this["number"]);
             comments.into_iter().filter(|it| it["in_reply_to_id"].is_null()).map(thread).collect()
         }
         ("PullRequestReviewThread", "comments") => {
-            json!(store.select("review_comments", |it| it["id"] == this["id"] || it["in_reply_to_id"] == this["id"]))
+            json!(
+                store.select("review_comments", |it| it["id"] == this["id"]
+                    || it["in_reply_to_id"] == this["id"])
+            )
         }
         (_, "pullRequest") if this.get("pull_number").is_some() => numbered("pulls", &this["pull_number"])?,
         ("Discussion", "comments") => children("discussion_comments", "discussion_number"),
@@ -88,7 +102,9 @@ pub fn resolve(store: Store<'_>, this: &Value, field: &str, arguments: &Value) -
 
         ("Commit", "blame") => json!({ "ranges": [{ "startingLine": 1, "endingLine": 1, "commit": this }] }),
         ("Commit", "statusCheckRollup") => json!({ "contexts": all("jobs") }),
-        ("CheckRun", "checkSuite") => json!({ "workflowRun": { "event": "push", "workflow": { "name": "CI" } } }),
+        ("CheckRun", "checkSuite") => {
+            json!({ "workflowRun": { "event": "push", "workflow": { "name": "CI" } } })
+        }
         ("Ref", "target") => store.commit(this, this["full"].as_str()?)?,
         ("Ref", "compare") => {
             let is_current = store.bare(this).reaches(text("headRef"), this["full"].as_str()?);
@@ -122,19 +138,28 @@ fn state(this: &Value) -> &str {
 
 /// Any scope will do, and with none the search covers everything.
 fn search(store: Store<'_>, query: &str, kind: &str) -> Value {
-    let terms: Vec<&str> = query.split([' ', '(', ')', '"']).filter(|term| !matches!(*term, "" | "OR")).collect();
-    let scopes: Vec<_> = terms.iter().filter_map(|term| term.strip_prefix("repo:").or(term.strip_prefix("user:"))).collect();
+    let terms: Vec<&str> =
+        query.split([' ', '(', ')', '"']).filter(|term| !matches!(*term, "" | "OR")).collect();
+    let scopes: Vec<_> =
+        terms.iter().filter_map(|term| term.strip_prefix("repo:").or(term.strip_prefix("user:"))).collect();
     let mut homes = store.repositories();
-    homes.retain(|it| scopes.is_empty() || scopes.iter().any(|scope| it["nameWithOwner"] == *scope || it["owner"]["login"] == *scope));
+    homes.retain(|it| {
+        scopes.is_empty()
+            || scopes.iter().any(|scope| it["nameWithOwner"] == *scope || it["owner"]["login"] == *scope)
+    });
     let kind = match kind {
         "REPOSITORY" => return homes.into(),
         "DISCUSSION" => "discussions",
         _ if terms.contains(&"type:pr") || terms.contains(&"is:pr") => "pulls",
         _ => "issues",
     };
-    let words = terms.iter().map(|term| term.strip_prefix("label:").unwrap_or(term)).filter(|term| !term.contains(':'));
+    let words = terms
+        .iter()
+        .map(|term| term.strip_prefix("label:").unwrap_or(term))
+        .filter(|term| !term.contains(':'));
     json!(store.select(kind, |it| {
-        homes.iter().any(|home| home["id"] == it["home"]) && words.clone().all(|word| it.to_string().contains(word))
+        homes.iter().any(|home| home["id"] == it["home"])
+            && words.clone().all(|word| it.to_string().contains(word))
     }))
 }
 

@@ -36,7 +36,8 @@ fn execute(store: Store<'_>, body: &Value) -> Result<Value, String> {
         drop(messages);
         serious.map_or(Ok(Valid::assume_valid(invalid.partial)), Err)
     })?;
-    let operation = document.operations.get(body["operationName"].as_str()).map_err(|it| it.message().to_string())?;
+    let operation =
+        document.operations.get(body["operationName"].as_str()).map_err(|it| it.message().to_string())?;
     let mut variables: JsonMap = serde_json::from_value(body["variables"].clone()).unwrap_or_default();
     variables.retain(|name, _| operation.variables.iter().any(|declared| declared.name == name.as_str()));
     let root = Object { store, value: json!({ "__typename": operation.object_type() }) };
@@ -74,9 +75,15 @@ fn complete<'a>(store: Store<'a>, value: Value, ty: &Type, arguments: &Value) ->
     match (value, &SCHEMA.types[name]) {
         (value, _) if ty.is_list() => {
             let items = value.as_array().into_iter().flatten();
-            ResolvedValue::list(items.map(|item| complete(store, item.clone(), ty.item_type(), arguments)).collect::<Vec<_>>())
+            ResolvedValue::list(
+                items
+                    .map(|item| complete(store, item.clone(), ty.item_type(), arguments))
+                    .collect::<Vec<_>>(),
+            )
         }
-        (value, _) if name.ends_with("Connection") => ResolvedValue::object(Object { store, value: page(name, &value, arguments) }),
+        (value, _) if name.ends_with("Connection") => {
+            ResolvedValue::object(Object { store, value: page(name, &value, arguments) })
+        }
         (Value::Null, _) if !ty.is_non_null() => ResolvedValue::null(),
         (Value::Null, ExtendedType::Enum(choices)) => leaf(json!(choices.values.keys().next())),
         (Value::String(choice), ExtendedType::Enum(_)) => leaf(choice.to_uppercase().into()),
@@ -111,7 +118,8 @@ fn page(type_name: &str, all: &Value, arguments: &Value) -> Value {
 }
 
 static SCHEMA: LazyLock<Valid<Schema>> = LazyLock::new(|| {
-    let path = sandbox_tests::locations::tools().join("npm/node_modules/@octokit/graphql-schema/schema.graphql");
+    let path =
+        sandbox_tests::locations::tools().join("npm/node_modules/@octokit/graphql-schema/schema.graphql");
     let text = std::fs::read_to_string(&path).expect("`cargo xtask tools` has been run");
     Valid::assume_valid(Schema::parse(text, path).unwrap_or_else(|invalid| invalid.partial))
 });

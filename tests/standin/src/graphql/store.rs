@@ -59,7 +59,9 @@ impl Store<'_> {
     pub fn node(self, id: &Value) -> Option<Value> {
         let text = id.as_str()?;
         let (prefix, rest) = text.split_once('_')?;
-        let in_git = rest.split_once('_').and_then(|(home, name)| Some((json!({ "home": home.parse::<u64>().ok()? }), name)));
+        let in_git = rest
+            .split_once('_')
+            .and_then(|(home, name)| Some((json!({ "home": home.parse::<u64>().ok()? }), name)));
         match (prefix, in_git) {
             ("R", _) => self.repository(&rest.parse::<u64>().ok()?.into()),
             ("U", _) => Some(user(rest)),
@@ -101,7 +103,9 @@ impl Store<'_> {
         let full = self.bare(parent).text(&["rev-parse", "--symbolic-full-name", name])?;
         let (prefix, name) = full.split_at(full.match_indices('/').nth(1)?.0 + 1);
         let (home, id) = (&parent["home"], format!("REF_{}_{full}", parent["home"]));
-        Some(json!({ "__typename": "Ref", "home": home, "node_id": id, "prefix": prefix, "name": name, "full": full }))
+        Some(
+            json!({ "__typename": "Ref", "home": home, "node_id": id, "prefix": prefix, "name": name, "full": full }),
+        )
     }
 
     pub fn commit(self, parent: &Value, revision: &str) -> Option<Value> {

@@ -132,3 +132,29 @@ fn a_push_is_refused_while_its_history_cannot_be_looked_up() {
     checkout.world.script(Script::on("GET /repos/acme/app/git/*").status(500));
     checkout.is_refused("fact-unavailable", "put a 1; git push origin agent/x");
 }
+
+#[test]
+fn what_github_itself_rejects_reaches_git_and_the_receipt() {
+    let mut checkout = Checkout::new(CODER);
+    let clash = "put a 1; git push origin agent/x; git push origin HEAD:refs/heads/agent/x/y";
+    checkout.run(clash).fails().complains("[remote rejected]").never_shows("The sandbox");
+    let Checkout { agent, world } = checkout;
+    agent.finish().succeeds();
+    assert!(world.read(&world.logs()[0]).contains("\"error\":\"refs/heads/agent/x/y "));
+}
+
+#[test]
+fn git_and_gh_work_with_enterprise_hosts() {
+    for host in ["github.example.com", "acme.ghe.com"] {
+        let world = World::new();
+        world.policy(&format!(
+            "[github]\nhost = '{host}'\n[agents.a]\nrepos = ['acme/app']\npresets = ['coding-agent']\n\
+            branches = ['agent/*']\napproval = 'skip'\ngraphql = 'scoped'"
+        ));
+        let script = format!(
+            "git clone -q https://{host}/acme/app; cd app; git switch -qc agent/x; git commit -q --allow-empty -m One
+            git push -qu origin agent/x; gh pr create -t One -b Text; git push origin HEAD:main"
+        );
+        world.run("", &script).fails().prints(&format!("{host}/acme/app/pull/76")).complains("(branch)");
+    }
+}

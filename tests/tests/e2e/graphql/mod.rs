@@ -45,7 +45,11 @@ fn open_pull(world: &World, repository: &str, head: &str, base: &str) -> Value {
     for branch in [head, base].into_iter().filter(|branch| *branch != "main") {
         call("POST", "git/refs", json!({ "ref": format!("refs/heads/{branch}"), "sha": main }));
     }
-    call("PUT", &format!("contents/{head}.txt"), json!({ "branch": head, "message": "Add", "content": "aGkK" }));
+    call(
+        "PUT",
+        &format!("contents/{head}.txt"),
+        json!({ "branch": head, "message": "Add", "content": "aGkK" }),
+    );
     call("POST", "pulls", json!({ "title": "Fix the crash", "body": "Done", "head": head, "base": base }))
 }
 
@@ -58,7 +62,10 @@ fn first(world: &World, repository: usize, kind: &str) -> Value {
 fn it_is_blocked_by_default_and_says_what_to_do() {
     let world = World::new();
     let mut agent = world.agent("--repo acme/app --preset maintainer");
-    send(&mut agent, "{ viewer { login } }", Value::Null).has_status(403).is_refused("graphql").says("gh api");
+    send(&mut agent, "{ viewer { login } }", Value::Null)
+        .has_status(403)
+        .is_refused("graphql")
+        .says("gh api");
     let listing = agent.shell("gh issue list -R acme/app").fails();
     listing.complains("GraphQL: The sandbox refused").complains(r#"`graphql = "scoped"`"#);
     world.upstream_saw_nothing();

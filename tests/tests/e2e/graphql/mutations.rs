@@ -13,14 +13,20 @@ const EVERYTHING: &str = "maintainer --allow issues/lock --allow issues/unlock -
 /// A valid input for every mutation, in one repository.
 fn every_mutation(world: &World, index: usize, name: &str) -> Vec<(&'static str, Value)> {
     let pull = open_pull(world, name, "agent/x", "agent/base");
-    let post = |path: String| world.github("POST", &format!("/repos/{name}/{path}"), json!({ "body": "Hi", "title": "Two" }));
+    let post = |path: String| {
+        world.github("POST", &format!("/repos/{name}/{path}"), json!({ "body": "Hi", "title": "Two" }))
+    };
     let comment = post("issues/1/comments".into())["node_id"].take();
-    let thread = format!("PRRT_{}", post(format!("pulls/{}/comments", pull["number"]))["node_id"].as_str().unwrap());
-    let (other, sha, pull) = (post("issues".into())["node_id"].take(), &pull["head"]["sha"], &pull["node_id"]);
-    let [issue, label, discussion] = ["issues", "labels", "discussions"].map(|kind| first(world, index, kind)["node_id"].take());
+    let thread =
+        format!("PRRT_{}", post(format!("pulls/{}/comments", pull["number"]))["node_id"].as_str().unwrap());
+    let (other, sha, pull) =
+        (post("issues".into())["node_id"].take(), &pull["head"]["sha"], &pull["node_id"]);
+    let [issue, label, discussion] =
+        ["issues", "labels", "discussions"].map(|kind| first(world, index, kind)["node_id"].take());
     let home = &world.model()["repositories"][index]["id"];
     let (repository, branch) = (format!("R_{home}"), format!("REF_{home}_refs/heads/agent/y"));
-    let files = json!({ "additions": [{ "path": "a", "contents": "aGkK" }], "deletions": [{ "path": "README.md" }] });
+    let files =
+        json!({ "additions": [{ "path": "a", "contents": "aGkK" }], "deletions": [{ "path": "README.md" }] });
     vec![
         ("createIssue", json!({ "repositoryId": repository, "title": "New", "parentIssueId": issue })),
         ("updateIssue", json!({ "id": issue, "title": "Other" })),
@@ -42,7 +48,10 @@ fn every_mutation(world: &World, index: usize, name: &str) -> Vec<(&'static str,
         ("removeBlockedBy", json!({ "issueId": issue, "blockingIssueId": other })),
         ("lockLockable", json!({ "lockableId": issue })),
         ("unlockLockable", json!({ "lockableId": issue })),
-        ("createPullRequest", json!({ "repositoryId": repository, "title": "New", "headRefName": "agent/x", "baseRefName": "main" })),
+        (
+            "createPullRequest",
+            json!({ "repositoryId": repository, "title": "New", "headRefName": "agent/x", "baseRefName": "main" }),
+        ),
         ("updatePullRequest", json!({ "pullRequestId": pull, "title": "Other" })),
         ("closePullRequest", json!({ "pullRequestId": pull })),
         ("reopenPullRequest", json!({ "pullRequestId": pull })),
@@ -61,10 +70,13 @@ fn every_mutation(world: &World, index: usize, name: &str) -> Vec<(&'static str,
         ("addDiscussionComment", json!({ "discussionId": discussion, "body": "Hi" })),
         ("createRef", json!({ "repositoryId": repository, "name": "refs/heads/agent/y", "oid": sha })),
         ("updateRef", json!({ "refId": branch, "oid": sha })),
-        ("createCommitOnBranch", json!({
-            "branch": { "repositoryNameWithOwner": name, "branchName": "agent/y" },
-            "message": { "headline": "Add" }, "expectedHeadOid": sha, "fileChanges": files,
-        })),
+        (
+            "createCommitOnBranch",
+            json!({
+                "branch": { "repositoryNameWithOwner": name, "branchName": "agent/y" },
+                "message": { "headline": "Add" }, "expectedHeadOid": sha, "fileChanges": files,
+            }),
+        ),
         ("mergeBranch", json!({ "repositoryId": repository, "base": "agent/base", "head": "agent/y" })),
         ("deleteRef", json!({ "refId": branch })),
     ]
@@ -100,7 +112,10 @@ fn every_id_and_every_part_is_judged() {
         ("repository", r#"addComment(input: { subjectId: $other, body: "Hi" })"#),
         ("repository", "addSubIssue(input: { issueId: $own, subIssueId: $other })"),
         ("repository", "closeIssue(input: { issueId: $own, duplicateIssueId: $other })"),
-        ("repository", r#"createPullRequest(input: { repositoryId: "R_1001", title: "", baseRefName: "main", headRefName: "rival:x" })"#),
+        (
+            "repository",
+            r#"createPullRequest(input: { repositoryId: "R_1001", title: "", baseRefName: "main", headRefName: "rival:x" })"#,
+        ),
         ("graphql", r#"updateIssue(input: { id: $own, agentAssignment: { targetRepositoryId: "R_2001" } })"#),
         ("graphql", r#"transferIssue(input: { issueId: $own, repositoryId: "R_2001" })"#),
     ] {
@@ -114,7 +129,8 @@ fn every_id_and_every_part_is_judged() {
 fn the_input_decides_the_operation() {
     let world = World::new();
     let pull = open_pull(&world, "acme/app", "feature", "main")["node_id"].take();
-    let (issue, label) = (first(&world, 0, "issues")["node_id"].take(), first(&world, 0, "labels")["node_id"].take());
+    let (issue, label) =
+        (first(&world, 0, "issues")["node_id"].take(), first(&world, 0, "labels")["node_id"].take());
     world.github("POST", "/repos/acme/app/issues/1/assignees", json!({ "assignees": ["reporter"] }));
     world.policy(
         "[agents.a]\nrepos = ['acme/app']\npresets = ['maintainer']\ngraphql = 'scoped'\napproval = 'skip'\n\
@@ -130,7 +146,11 @@ fn the_input_decides_the_operation() {
         mutate(&mut agent, name, input).is_refused("denied");
     }
     world.upstream_saw_no_write();
-    data(mutate(&mut agent, "replaceActorsForAssignable", json!({ "assignableId": issue, "actorLogins": ["operator", "reporter"] })));
+    data(mutate(
+        &mut agent,
+        "replaceActorsForAssignable",
+        json!({ "assignableId": issue, "actorLogins": ["operator", "reporter"] }),
+    ));
 }
 
 #[test]
@@ -145,7 +165,8 @@ fn a_merge_is_pinned_and_cannot_be_raced_within_a_document() {
     world.upstream_saw_no_write();
 
     data(mutate(&mut agent, "enablePullRequestAutoMerge", json!({ "pullRequestId": id })));
-    mutate(&mut agent, "updatePullRequest", json!({ "pullRequestId": id, "baseRefName": "main" })).is_refused("branch");
+    mutate(&mut agent, "updatePullRequest", json!({ "pullRequestId": id, "baseRefName": "main" }))
+        .is_refused("branch");
     let [sent] = &world.upstream_writes()[..] else { panic!("one write was admitted") };
     assert_eq!(sent.json()["variables"]["input"]["expectedHeadOid"], pull["head"]["sha"]);
 }
@@ -156,6 +177,9 @@ fn a_receipt_names_the_operation_and_the_repository() {
     world.run(&scoped("issue-triage"), "gh issue comment 42 -R acme/app -b Hello").succeeds();
     let receipts = world.receipts();
     let last = receipts.last().unwrap();
-    assert_eq!([&last["operation"], &last["repository"], &last["decision"]], ["issues/create-comment", "acme/app", "allow"]);
+    assert_eq!(
+        [&last["operation"], &last["repository"], &last["decision"]],
+        ["issues/create-comment", "acme/app", "allow"]
+    );
     assert!(world.read(&world.logs()[0]).contains("issues/42#issuecomment"));
 }
