@@ -21,5 +21,5 @@ pub use init::{become_init_if_asked, landlock_version};
 pub use network::{Dialer, Network};
 pub use sandbox::{Prepared, Sandbox};
 pub use spec::{Access, Enforcer, Mount, MountKind, PRIVATE_FOLDERS, Spec};
-pub use supervise::Running;
+pub use supervise::{Ended, Running};
 pub use terminal::{Key, Prompt, Terminal};

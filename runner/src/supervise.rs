@@ -22,6 +22,13 @@ pub struct Running {
     relay: Option<Relay>,
 }
 
+/// A command that has ended. Dropping it waits until the kernel has taken the empty namespaces down.
+pub struct Ended {
+    /// As a shell would give it.
+    pub status: u8,
+    _remains: Running,
+}
+
 pub fn start(sandbox: Prepared) -> Result<Running> {
     let step = "listen for signals";
     let (read, write) = UnixStream::pair().during(step)?;
@@ -33,13 +40,13 @@ pub fn start(sandbox: Prepared) -> Result<Running> {
 }
 
 impl Running {
-    /// Relays signals and the terminal until the command and all that it started are gone. Returns its status
-    /// as a shell would. Call it on the main thread.
-    pub fn wait(&mut self) -> Result<u8> {
-        let outcome = self.supervise();
-        self.relay = None;
-        outcome
-    }
+    /// Relays signals and the terminal until the command and all that it started are gone. Call it on the
+/// main thread.
+pub fn wait(mut self) -> Result<Ended> {
+    let status = self.supervise();
+    self.relay = None;
+    Ok(Ended { status: status?, _remains: self })
+}
 
     fn supervise(&mut self) -> Result<u8> {
         loop {

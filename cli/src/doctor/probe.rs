@@ -40,7 +40,7 @@ impl Probe {
             mounts: Layout::system()?.into_mounts(),
             ..Spec::default()
         })?;
-        let status = prepared.start()?.wait()?;
+        let status = prepared.start()?.wait()?.status;
         ensure!(status == 0, "a shell in the sandbox did not find itself confined (status {status})");
         Ok(ExitCode::SUCCESS)
     }

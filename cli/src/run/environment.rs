@@ -41,11 +41,6 @@ impl Environment {
         self.variables.insert(name.into(), value.as_ref().into());
     }
 
-    /// Sets a variable that the agent would otherwise lack.
-    pub fn set_default(&mut self, name: &str, value: impl AsRef<OsStr>) {
-        self.variables.entry(name.into()).or_insert_with(|| value.as_ref().into());
-    }
-
     /// The variables, and the names of those that were withheld as credentials.
     pub fn into_parts(self) -> (Vec<(OsString, OsString)>, Vec<String>) {
         (self.variables.into_iter().collect(), self.withheld)

@@ -1,10 +1,12 @@
 //! `sandbox run`: wires the runner, the proxy and the log together, from top to bottom.
 
 mod actions;
+mod credentials;
 mod environment;
 pub mod git;
 mod keystore;
 pub mod layout;
+mod records;
 mod serving;
 mod summary;
 mod trust;
@@ -20,21 +22,21 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use sandbox_github::Hosts;
+
 use sandbox_policies::call::Reason;
-use sandbox_proxy::{Authority, Config, Inside, Proxy, new_credential, token};
 use sandbox_receipts::text::visible;
-use sandbox_receipts::{Keys, Log, Opening, RunId};
-use sandbox_runner::{Enforcer, Network, Sandbox, Spec};
+use sandbox_runner::{Enforcer, Sandbox};
 
 use self::actions::CommandsStopped;
-use self::environment::{Environment, Secrets};
-use self::git::Git;
+use self::credentials::Credentials;
+use self::environment::Secrets;
+use self::records::Records;
 use self::serving::Serving;
 use self::summary::Summary;
-use crate::approvals::{self, OversightArgs};
-use crate::policy::{PolicyArgs, accept};
-use crate::{output, paths, store};
+use self::world::World;
+use crate::approvals::OversightArgs;
+use crate::output;
+use crate::policy::PolicyArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,114 +81,37 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     set_own_limits()?;
     let (mut live, name) = args.policy.load()?;
-    let (agent, settings) = (live.starting().agents[&name].clone(), live.starting().settings.clone());
-    let (state, run) = (paths::state()?, RunId::generate()?);
+    let agent = live.starting().agents[&name].clone();
 
-    let (mut layout, directory) = world::lay_out(&args, &live, &agent)?;
-    token::distrust(layout.writable().iter().cloned().chain([layout.homes().to_owned()]));
-    let mut exposure = None;
-    if let Some(file) = live.path().map(|file| layout.resolve(file)).transpose()?
-        && layout.is_exposed(&file)
-    {
-        // The mount lasts only until the user saves the file by renaming another over it.
-        layout.freeze(&file);
-        exposure = accept::note_exposed(&mut live)?;
-    }
-    let (keys, store) = (Arc::new(Keys::open(&state)?), store::open(&settings)?);
-    if settings.state.is_some() {
-        store::block_on(async { Ok(store.check().await?) })?;
-    }
-    let oversight = args.oversight.open(&settings, store.clone(), keys.clone(), run)?;
-    for file in args.receipts.iter().chain(&args.oversight.defer) {
-        world::reserve(file, &mut layout)?;
-    }
+    let files = world::lay_out(&args, &live, &agent)?;
+    let records = Records::open(&args, &live.starting().settings)?;
+    let (credentials, secrets) = (Credentials::generate(&agent)?, Secrets::of(live.starting()));
+    let World { spec, withheld, mut guards } = World::furnish(files, &args, &mut live, &agent, &credentials, &secrets)?;
 
-    let (authority, credential, secrets) =
-        (Authority::generate()?, new_credential(), Secrets::of(live.starting()));
-    world::redact_settings(&mut layout, &secrets);
-    let mut environment = Environment::inherit(&agent.env, &secrets);
-    environment.set("PWD", &directory);
-    world::introduce(&mut environment, &credential, &settings, &layout);
-    let attached = world::attach_keys(&agent, &mut environment)?;
-    trust::install(authority.certificate_der(), &mut layout, &mut environment);
-    let (environment, withheld) = environment.into_parts();
-    let published = serving::publish(&agent.published_ports)?;
-    let mut git = Git::cover(&mut layout, &state, Hosts::new(settings.host.as_deref()).web_host())?;
-
-    let attached_hosts = agent.credentials.iter().map(|credential| &credential.hosts);
-    let (prepared, Network { listeners, dns, host_ports, dialer }) = sandbox.prepare(Spec {
-        command: args.command.clone(),
-        environment,
-        directory,
-        mounts: layout.into_mounts(),
-        host_ports: agent.host_ports.clone(),
-        direct_ports: attached_hosts.chain([&agent.hosts]).flat_map(|hosts| hosts.ports()).collect(),
-    })?;
-    let enforcer = prepared.enforcer();
-
-    let receipts = args.receipts.unwrap_or_else(|| sandbox_receipts::default_path(&state, run));
-    let opening = Opening {
-        agent: Some(name.clone()),
-        command: args.command.iter().map(|word| secrets.redact(&word.to_string_lossy())).collect(),
-        task: args.oversight.task.as_deref().map(|task| secrets.redact(task)),
-        enforcer: Some(enforcer.to_string()),
-        policy: agent.effective(),
-    };
-    let log = Log::create(&receipts, run, &keys, opening)?;
-
-    let (live, runtime) = (Arc::new(live), Serving::runtime()?);
-    let in_runtime = runtime.enter();
-    let config = Config {
-        live: live.clone(),
-        log: log.clone(),
-        store,
-        oversight: oversight.clone(),
-        spool_folder: state,
-    };
-    let proxy = Proxy::new(config);
-    let dialer = Arc::new(move |port| dialer.connect(port));
-    let (agent, keys) = (name.clone(), attached);
-    proxy.serve(Inside {
-        agent,
-        authority,
-        credential,
-        keys,
-        listeners,
-        dns,
-        host_ports,
-        published,
-        dialer,
-    })?;
-    if let Some(terminal) = prepared.terminal() {
-        approvals::attach_terminal(&oversight, terminal);
-    }
-    drop(in_runtime);
-    git.wait_until_ready()?;
-    let serving = Serving::start(runtime, proxy)?;
+    let (prepared, network) = sandbox.prepare(spec)?;
+    let (live, enforcer) = (Arc::new(live), prepared.enforcer());
+    let log = records.start_log(&args, &agent, enforcer, &secrets)?;
+    let serving = Serving::start(records.config(&live, &log), &agent, credentials, network, prepared.terminal());
+    let serving = serving.inspect_err(|_| drop(log.close(None)))?;
 
     let _commands = CommandsStopped::in_a_job();
-    let mut running = prepared.start();
-    let status = running.as_mut().map_err(|error| error.clone()).and_then(|running| running.wait());
-    // After a failure something may still be alive inside. Otherwise the namespaces go while we finish.
-    let _running = running.ok().filter(|_| status.is_ok());
+    // A failure ends everything inside at once. Otherwise the empty namespaces go while we finish.
+    let ended = guards.git.wait_until_ready().and_then(|()| Ok(prepared.start()?.wait()?));
 
     let tally = serving.finish();
-    drop((git, exposure));
-    let concluded = args.oversight.conclude(&oversight);
-    let closed = log.close(status.as_ref().ok().map(|&status| status.into()));
-    let (mut status, tally) = (status?, tally?);
+    drop(guards);
+    let concluded = args.oversight.conclude(&records.oversight);
+    let closed = log.close(ended.as_ref().ok().map(|ended| ended.status.into()));
+    let (ended, tally) = (ended?, tally?);
 
     let (policy, withheld) = (live.path(), &withheld);
-    Summary { agent: &name, policy, enforcer, withheld, tally: &tally, receipts: &receipts }.print();
+    Summary { agent: &name, policy, enforcer, withheld, tally: &tally, receipts: &records.receipts }.print();
     let mut has_failed = args.fail_on_refusal.is_some_and(|reasons| summary::has_refusal(&tally, &reasons));
     for error in [concluded.err(), closed.err().map(anyhow::Error::from)].into_iter().flatten() {
         output::say(format_args!("{error:#}"));
         has_failed = true;
     }
-    if status == 0 && has_failed {
-        status = 1;
-    }
-    Ok(ExitCode::from(status))
+    Ok(ExitCode::from(if ended.status == 0 && has_failed { 1 } else { ended.status }))
 }
 
 /// The command keeps the limits that it was started with, since init has its own copy by now.

@@ -1,12 +1,18 @@
 //! The proxy of a run, on a thread of its own. The main thread is kept for signals.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, anyhow};
-use sandbox_proxy::{Proxy, Tally};
-use tokio::runtime::{Builder, Runtime};
+use sandbox_policies::Agent;
+use sandbox_proxy::{Config, Inside, Proxy, Tally};
+use sandbox_runner::{Network, Terminal};
+use tokio::runtime::Builder;
 use tokio::sync::oneshot;
+
+use super::credentials::Credentials;
+use crate::approvals;
 
 /// A proxy at work.
 pub struct Serving {
@@ -15,13 +21,27 @@ pub struct Serving {
 }
 
 impl Serving {
-    /// One thread is fastest: a call is too short to be worth handing to another.
-    pub fn runtime() -> anyhow::Result<Runtime> {
-        Builder::new_current_thread().enable_all().build().context("cannot start the proxy")
-    }
+    pub fn start(
+        config: Config,
+        agent: &Agent,
+        Credentials { authority, github: credential, keys }: Credentials,
+        Network { listeners, dns, host_ports, dialer }: Network,
+        terminal: Option<Terminal>,
+    ) -> anyhow::Result<Self> {
+        let published = agent.published_ports.iter().map(|&port| publish(port)).collect::<Result<_, _>>()?;
+        let (agent, dialer) = (agent.name.clone(), Arc::new(move |port| dialer.connect(port)));
+        let inside = Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer };
 
-    /// Runs what `proxy` has spawned on `runtime`.
-    pub fn start(runtime: Runtime, proxy: Proxy) -> anyhow::Result<Self> {
+        // One thread is fastest: a call is too short to be worth handing to another.
+        let runtime = Builder::new_current_thread().enable_all().build().context(FAILURE)?;
+        let in_runtime = runtime.enter();
+        if let Some(terminal) = terminal {
+            approvals::attach_terminal(&config.oversight, terminal);
+        }
+        let proxy = Proxy::new(config);
+        proxy.serve(inside).context(FAILURE)?;
+        drop(in_runtime);
+
         let (stop, stopped) = oneshot::channel();
         let serve = move || {
             let tally = runtime.block_on(async {
@@ -32,7 +52,7 @@ impl Serving {
             runtime.shutdown_background();
             tally
         };
-        Ok(Self { stop, thread: thread::Builder::new().spawn(serve).context("cannot start the proxy")? })
+        Ok(Self { stop, thread: thread::Builder::new().spawn(serve).context(FAILURE)? })
     }
 
     /// Lets the writes under way end, and says what the proxy did.
@@ -42,11 +62,10 @@ impl Serving {
     }
 }
 
-/// Listens on the host's localhost for each of `ports.publish`.
-pub fn publish(ports: &[u16]) -> anyhow::Result<Vec<(u16, TcpListener)>> {
-    let listen = |&port| {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-        Ok((port, listener.with_context(|| format!("cannot publish port {port} on localhost"))?))
-    };
-    ports.iter().map(listen).collect()
+/// Listens on the host's localhost for one of `ports.publish`.
+fn publish(port: u16) -> anyhow::Result<(u16, TcpListener)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    Ok((port, listener.with_context(|| format!("cannot publish port {port} on localhost"))?))
 }
+
+const FAILURE: &str = "cannot start the proxy";

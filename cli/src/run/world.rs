@@ -4,15 +4,73 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use sandbox_github::{Hosts, Service};
-use sandbox_policies::{Agent, Live, SecretSource, Settings};
-use sandbox_proxy::token::secret_path;
-use sandbox_proxy::{AttachedKey, new_credential};
+use sandbox_github::Hosts;
+use sandbox_policies::{Agent, Live, SecretSource};
+use sandbox_proxy::token::{distrust, secret_path};
+use sandbox_runner::Spec;
 
+use super::credentials::Credentials;
 use super::environment::{Environment, Secrets};
+use super::git::{self, Git};
 use super::layout::{Home, Layout, real_path};
-use super::{Args, actions, create_private_folder, git, remark};
+use super::{Args, actions, create_private_folder, remark, trust};
 use crate::paths;
+use crate::policy::accept::{self, Exposure};
+
+/// What the command will find. Keep the guards until nothing inside is alive.
+pub struct World {
+    pub spec: Spec,
+    /// The variables that were taken for credentials.
+    pub withheld: Vec<String>,
+    pub guards: Guards,
+}
+
+/// Dropped, they import the agent's git work and check that the policy is as it was.
+pub struct Guards {
+    pub git: Git,
+    _exposure: Option<Exposure>,
+}
+
+impl World {
+    /// Completes what [`lay_out`] began.
+    pub fn furnish(
+        (mut layout, directory): (Layout, PathBuf),
+        args: &Args,
+        live: &mut Live,
+        agent: &Agent,
+        credentials: &Credentials,
+        secrets: &Secrets,
+    ) -> anyhow::Result<Self> {
+        let exposure = guard_policy(live, &mut layout)?;
+        for file in args.receipts.iter().chain(&args.oversight.defer) {
+            reserve(file, &mut layout)?;
+        }
+        redact_settings(&mut layout, secrets);
+
+        let settings = &live.starting().settings;
+        let mut environment = Environment::inherit(&agent.env, secrets);
+        environment.set("HOME", layout.home_inside());
+        environment.set("PWD", &directory);
+        environment.set("GIT_CONFIG_SYSTEM", git::SYSTEM_CONFIG);
+        // Its look for a new release would be the first refusal of every run.
+        environment.set("GH_NO_UPDATE_NOTIFIER", "1");
+        credentials.hand_over(&mut environment, agent, settings);
+        trust::install(credentials.authority.certificate_der(), &mut layout, &mut environment);
+        let (environment, withheld) = environment.into_parts();
+        let git = Git::cover(&mut layout, &paths::state()?, Hosts::new(settings.host.as_deref()).web_host())?;
+
+        let attached_hosts = agent.credentials.iter().map(|credential| &credential.hosts);
+        let spec = Spec {
+            command: args.command.clone(),
+            environment,
+            directory,
+            mounts: layout.into_mounts(),
+            host_ports: agent.host_ports.clone(),
+            direct_ports: attached_hosts.chain([&agent.hosts]).flat_map(|hosts| hosts.ports()).collect(),
+        };
+        Ok(Self { spec, withheld, guards: Guards { git, _exposure: exposure } })
+    }
+}
 
 /// The files that the agent sees, and where it starts.
 pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layout, PathBuf)> {
@@ -24,6 +82,7 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
         None => Home::OfFolder(&agent.name, &directory),
     })?;
     let start = layout.share(&directory, agent)?;
+    distrust(layout.writable().iter().cloned().chain([layout.homes().to_owned()]));
     layout.add_toolchains(&args.command[0]);
     layout.hide_credentials();
     actions::guard_files(&mut layout)?;
@@ -50,6 +109,14 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
     Ok((layout, start))
 }
 
+fn guard_policy(live: &mut Live, layout: &mut Layout) -> anyhow::Result<Option<Exposure>> {
+    let file = live.path().map(|file| layout.resolve(file)).transpose()?;
+    let Some(file) = file.filter(|file| layout.is_writable(file)) else { return Ok(None) };
+    // The mount alone is not enough: it lapses for a moment when the user saves the file by rename.
+    layout.freeze(&file);
+    accept::note_exposed(live)
+}
+
 fn hide_source(source: &SecretSource, layout: &mut Layout) -> anyhow::Result<()> {
     match source {
         SecretSource::Env(_) => {}
@@ -72,7 +139,7 @@ fn hide_source(source: &SecretSource, layout: &mut Layout) -> anyhow::Result<()>
 }
 
 /// Blanks out the credentials in the files where projects keep their variables, as those in variables are withheld.
-pub fn redact_settings(layout: &mut Layout, secrets: &Secrets) {
+fn redact_settings(layout: &mut Layout, secrets: &Secrets) {
     let Some(workspace) = layout.workspace().map(Path::to_owned) else { return };
     for name in SETTINGS_FILES {
         let Ok(file) = layout.resolve(&workspace.join(name)) else { continue };
@@ -91,48 +158,12 @@ pub fn redact_settings(layout: &mut Layout, secrets: &Secrets) {
 }
 
 /// Keeps the agent from a file that the run writes. It must exist for that, and is made empty if need be.
-pub fn reserve(file: &Path, layout: &mut Layout) -> anyhow::Result<()> {
+fn reserve(file: &Path, layout: &mut Layout) -> anyhow::Result<()> {
     if layout.is_visible(&real_path(file)) {
         let opened = File::options().append(true).create(true).open(file);
         opened.with_context(|| format!("cannot write {}", file.display()))?;
     }
     layout.forbid(file, "the record of its own run")
-}
-
-/// Tells clients where they are, and gives them the run's own credential for GitHub.
-pub fn introduce(environment: &mut Environment, credential: &str, settings: &Settings, layout: &Layout) {
-    environment.set("HOME", layout.home_inside());
-    environment.set("GIT_CONFIG_SYSTEM", git::SYSTEM_CONFIG);
-    environment.set("GITHUB_TOKEN", credential);
-    environment.set("GH_TOKEN", credential);
-    if let Some(host) = &settings.host {
-        environment.set("GH_ENTERPRISE_TOKEN", credential);
-        environment.set("GITHUB_ENTERPRISE_TOKEN", credential);
-        environment.set("GH_HOST", host);
-        environment.set("GITHUB_API_URL", Hosts::new(Some(host)).url(Service::Api, ""));
-    }
-    // Its look for a new release would be the first refusal of every run.
-    environment.set_default("GH_NO_UPDATE_NOTIFIER", "1");
-}
-
-/// Reads the keys that the agent may use, and gives it a placeholder for each.
-pub fn attach_keys(agent: &Agent, environment: &mut Environment) -> anyhow::Result<Vec<AttachedKey>> {
-    let mut keys = Vec::new();
-    for credential in &agent.credentials {
-        let value = sandbox_proxy::token::read_secret(&SecretSource::Env(credential.env.clone()))
-            .map_err(|cause| anyhow::anyhow!("[credentials.{}]: {cause}", credential.name))?;
-        let placeholder = new_credential();
-        environment.set(&credential.env, &placeholder);
-        keys.push(AttachedKey { credential: credential.clone(), placeholder, value });
-    }
-    let replaced =
-        ["GITHUB_TOKEN", "GH_TOKEN"].into_iter().chain(agent.credentials.iter().map(|it| &*it.env));
-    for name in replaced.filter(|name| agent.env.iter().any(|passed| passed == name)) {
-        remark(format_args!(
-            "{name} needs no `env`: inside it holds a stand-in, and the proxy adds the real value"
-        ));
-    }
-    Ok(keys)
 }
 
 const SETTINGS_FILES: &[&str] = &[".env", ".env.local", ".envrc", ".npmrc", ".netrc", ".git-credentials"];

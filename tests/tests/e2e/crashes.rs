@@ -1,8 +1,8 @@
 //! Runs that are killed, and runs in numbers.
 
 use std::collections::HashSet;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use nix::sys::signal::Signal;
 use sandbox_tests::World;
@@ -29,9 +29,9 @@ fn sigkill_at_any_moment_leaves_nothing_behind_and_every_log_intact() {
     }
 
     assert_eq!(mounts(), mounts_before);
-    let mut logs = world.logs();
+    let logs = world.logs();
     assert!(logs.len() >= 150, "only {} runs got as far as their log", logs.len());
-    logs.retain(|log| fs::metadata(log).unwrap().len() > 0);
+    
     let mut recorded = HashSet::new();
     for log in logs {
         world.sandbox("receipts verify").arg(&log).output().exits(3);

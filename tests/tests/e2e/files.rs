@@ -95,6 +95,12 @@ fn a_default_policy_that_is_linked_into_the_workspace_cannot_be_widened() {
     world.shell("mkdir -p ~/.config/sandbox; ln -s ~/work/dotfiles/policy.toml ~/.config/sandbox/").succeeds();
     world.run("--public-reads", "echo >> dotfiles/policy.toml || mv dotfiles moved").fails();
     assert_eq!(world.read("dotfiles/policy.toml"), "[agents.a]\n");
+
+let mut agent = world.agent("");
+world.write("dotfiles/policy.toml", "[agents.a]\nallow = ['GET /user']\n");
+agent.get("/user").is_refused("no-rule");
+agent.finish().complains("policy accept");
+world.upstream_saw_nothing();
 }
 
 #[test]
