@@ -58,16 +58,17 @@ fn a_policy_a_token_and_receipts_in_the_workspace_are_out_of_reach() {
     let world = World::new();
     let token = world.write("keys/token", TOKEN);
     let policy = format!("github.token.file = {token:?}\n[agents.a]\nallow = ['GET /repos/acme/app']\n");
-    world.write("policy.toml", &policy);
+    world.write("real.toml", &policy);
+world.shell("ln -s real.toml policy.toml").succeeds();
     let run = world.inside("--policy policy.toml --receipts log.jsonl").without_env("GITHUB_TOKEN");
     let mut agent = Agent::start(run.env("COPY", TOKEN));
     agent.get("/repos/acme/app").has_status(200);
     agent.shell("cat keys/token log.jsonl; env").succeeds().never_shows(TOKEN);
-    for file in ["policy.toml", "log.jsonl", "keys/token"] {
+    for file in ["policy.toml", "real.toml", "log.jsonl", "keys/token"] {
         agent.shell(&format!("echo >> {file} || rm {file} || mv {file} moved || mv keys moved")).fails();
     }
 
-    world.shell("cp keys/token ../new; mv ../new keys/token; cp policy.toml ../new; mv ../new policy.toml").succeeds();
+    world.shell("cp keys/token ../new; mv ../new keys/token; cp real.toml ../new; mv ../new real.toml").succeeds();
     eventually("both covered again", || agent.shell("test ! -s keys/token -a ! -w policy.toml").code == Some(0));
     agent.finish().succeeds();
     assert_eq!(world.read("policy.toml"), policy);

@@ -234,6 +234,16 @@ fn a_git_folder_that_is_assembled_from_parts_is_disarmed_too() {
 }
 
 #[test]
+fn a_deepened_clone_and_large_files_come_out() {
+    let world = repository();
+    world.shell("git commit -q --allow-empty -m Second; git lfs install; git clone -q --depth 1 file://$PWD ../clone").succeeds();
+    let script = "git fetch -q --unshallow; git lfs track '*.bin'; echo large > a.bin; git add .; git commit -qm Large";
+    world.inside("--read ~/work").directory("../clone").args(["sh", "-ec", script]).output().succeeds();
+    assert_eq!(git(&world, "-C ../clone log --format=%s"), "Large\nSecond\nFirst");
+    world.shell("cd ../clone; git fsck; rm a.bin; git checkout a.bin; git lfs fsck; cat a.bin").succeeds().prints("large");
+}
+
+#[test]
 fn forged_objects_and_cuts_do_not_reach_the_host() {
     let world = repository();
     world.shell("git commit -q --allow-empty -m Second").succeeds();
