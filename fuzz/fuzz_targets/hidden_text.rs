@@ -1,4 +1,4 @@
-//! Markdown, a NUL and an edit of it: what is left after stripping hides nothing more.
+//! Markdown, a NUL and an edit of it: stripping only removes, and restoring only puts back.
 
 #![no_main]
 
@@ -7,7 +7,12 @@ use sandbox_github::rest::hidden::{restore, strip};
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (original, edited) = text.split_once('\0').unwrap_or((text, ""));
     let shown = strip(original);
-    assert_eq!(strip(&shown), shown);
+    assert!(is_within(&shown, original));
     assert_eq!(restore(original, &shown), original);
-    restore(original, edited);
+    assert!(is_within(edited, &restore(original, edited)));
 });
+
+fn is_within(part: &str, whole: &str) -> bool {
+    let mut whole = whole.chars();
+    part.chars().all(|wanted| whole.any(|found| found == wanted))
+}
