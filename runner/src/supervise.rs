@@ -41,12 +41,12 @@ pub fn start(sandbox: Prepared) -> Result<Running> {
 
 impl Running {
     /// Relays signals and the terminal until the command and all that it started are gone. Call it on the
-/// main thread.
-pub fn wait(mut self) -> Result<Ended> {
-    let status = self.supervise();
-    self.relay = None;
-    Ok(Ended { status: status?, _remains: self })
-}
+    /// main thread.
+    pub fn wait(mut self) -> Result<Ended> {
+        let status = self.supervise();
+        self.relay = None;
+        Ok(Ended { status: status?, _remains: self })
+    }
 
     fn supervise(&mut self) -> Result<u8> {
         loop {

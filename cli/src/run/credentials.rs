@@ -24,7 +24,9 @@ impl Credentials {
         for credential in &agent.credentials {
             let value = read_secret(&SecretSource::Env(credential.env.clone())).map_err(|cause| {
                 let name = &credential.name;
-                anyhow!("[credentials.{name}]: {cause}. An agent that needs no key can say `credentials = []`")
+                anyhow!(
+                    "[credentials.{name}]: {cause}. An agent that needs no key can say `credentials = []`"
+                )
             })?;
             keys.push(AttachedKey { credential: credential.clone(), placeholder: new_credential(), value });
         }
@@ -43,7 +45,9 @@ impl Credentials {
         for (name, stand_in) in names.into_iter().map(|name| (name, &self.github)).chain(keys) {
             environment.set(name, stand_in);
             if agent.env.iter().any(|passed| passed == name) {
-                remark(format_args!("{name} needs no `env`: inside it holds a stand-in, and the proxy adds the real value"));
+                remark(format_args!(
+                    "{name} needs no `env`: inside it holds a stand-in, and the proxy adds the real value"
+                ));
             }
         }
     }

@@ -86,12 +86,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let files = world::lay_out(&args, &live, &agent)?;
     let records = Records::open(&args, &live.starting().settings)?;
     let (credentials, secrets) = (Credentials::generate(&agent)?, Secrets::of(live.starting()));
-    let World { spec, withheld, mut guards } = World::furnish(files, &args, &mut live, &agent, &credentials, &secrets)?;
+    let World { spec, withheld, mut guards } =
+        World::furnish(files, &args, &mut live, &agent, &credentials, &secrets)?;
 
     let (prepared, network) = sandbox.prepare(spec)?;
     let (live, enforcer) = (Arc::new(live), prepared.enforcer());
     let log = records.start_log(&args, &agent, enforcer, &secrets)?;
-    let serving = Serving::start(records.config(&live, &log), &agent, credentials, network, prepared.terminal());
+    let serving =
+        Serving::start(records.config(&live, &log), &agent, credentials, network, prepared.terminal());
     let serving = serving.inspect_err(|_| drop(log.close(None)))?;
 
     let _commands = CommandsStopped::in_a_job();

@@ -36,7 +36,13 @@ impl Records {
         Ok(Self { receipts, oversight, state, run, keys, store })
     }
 
-    pub fn start_log(&self, args: &Args, agent: &Agent, enforcer: Enforcer, secrets: &Secrets) -> anyhow::Result<Log> {
+    pub fn start_log(
+        &self,
+        args: &Args,
+        agent: &Agent,
+        enforcer: Enforcer,
+        secrets: &Secrets,
+    ) -> anyhow::Result<Log> {
         let opening = Opening {
             agent: Some(agent.name.clone()),
             command: args.command.iter().map(|word| secrets.redact(&word.to_string_lossy())).collect(),

@@ -30,7 +30,8 @@ impl Serving {
     ) -> anyhow::Result<Self> {
         let published = agent.published_ports.iter().map(|&port| publish(port)).collect::<Result<_, _>>()?;
         let (agent, dialer) = (agent.name.clone(), Arc::new(move |port| dialer.connect(port)));
-        let inside = Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer };
+        let inside =
+            Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer };
 
         // One thread is fastest: a call is too short to be worth handing to another.
         let runtime = Builder::new_current_thread().enable_all().build().context(FAILURE)?;

@@ -122,7 +122,11 @@ fn hide_source(source: &SecretSource, layout: &mut Layout) -> anyhow::Result<()>
         SecretSource::Env(_) => {}
         // Such as the file of `cat FILE`.
         SecretSource::Command(words) => {
-            let named = words.iter().skip(1).filter(|word| word.starts_with(['/', '~'])).map(|word| secret_path(word));
+            let named = words
+                .iter()
+                .skip(1)
+                .filter(|word| word.starts_with(['/', '~']))
+                .map(|word| secret_path(word));
             named.filter(|file| file.is_file()).for_each(|file| layout.hide(&file));
         }
         SecretSource::File(typed) => {
@@ -130,7 +134,9 @@ fn hide_source(source: &SecretSource, layout: &mut Layout) -> anyhow::Result<()>
             if layout.is_visible(&file) {
                 let name = file.display();
                 ensure!(file.exists(), "{name} does not exist, and could not be hidden if it came to");
-                remark(format_args!("{name} is hidden, but a new version of it would show for a moment: keep it outside the shared folders"));
+                remark(format_args!(
+                    "{name} is hidden, but a new version of it would show for a moment: keep it outside the shared folders"
+                ));
             }
             layout.forbid(&file, "a file that holds a credential")?;
         }
@@ -143,7 +149,8 @@ fn redact_settings(layout: &mut Layout, secrets: &Secrets) {
     let Some(workspace) = layout.workspace().map(Path::to_owned) else { return };
     for name in SETTINGS_FILES {
         let Ok(file) = layout.resolve(&workspace.join(name)) else { continue };
-        let is_small = fs::metadata(&file).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_SETTINGS);
+        let is_small =
+            fs::metadata(&file).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_SETTINGS);
         if !is_small || !layout.is_visible(&file) || layout.is_shared_by_name(&file) {
             continue;
         }
@@ -151,7 +158,9 @@ fn redact_settings(layout: &mut Layout, secrets: &Secrets) {
         let text = String::from_utf8_lossy(&bytes);
         let redacted = secrets.redact(&text);
         if redacted != text {
-            remark(format_args!("{name} holds a credential, which is blanked out inside (`--read {name}` shows it)"));
+            remark(format_args!(
+                "{name} holds a credential, which is blanked out inside (`--read {name}` shows it)"
+            ));
             layout.replace(&file, redacted);
         }
     }

@@ -9,7 +9,7 @@ use netlink_bindings::rt_link::{self, Ifinfomsg};
 use netlink_socket2::NetlinkSocket;
 use nix::sys::socket::{Backlog, listen, setsockopt, sockopt};
 
-use super::{OWN_ADDRESS, RESOLVER, LISTENER, PREFIX_LENGTH};
+use super::{LISTENER, OWN_ADDRESS, PREFIX_LENGTH, RESOLVER};
 use crate::error::{During, Result, no_namespaces};
 
 /// Brings loopback up with the range on it. Returns the listener, the DNS socket and the namespace.
@@ -38,7 +38,12 @@ fn configure_loopback() -> std::io::Result<()> {
     socket.request(&rt_link::Request::new().op_setlink_do(&link))?.recv_ack()?;
 
     // On loopback, an address makes its whole prefix local.
-    let prefix = Ifaddrmsg { ifa_family: libc::AF_INET as u8, ifa_prefixlen: PREFIX_LENGTH, ifa_index: LOOPBACK.into(), ..Ifaddrmsg::new() };
+    let prefix = Ifaddrmsg {
+        ifa_family: libc::AF_INET as u8,
+        ifa_prefixlen: PREFIX_LENGTH,
+        ifa_index: LOOPBACK.into(),
+        ..Ifaddrmsg::new()
+    };
     let mut address = rt_addr::Request::new().set_create().op_newaddr_do(&prefix);
     address.encode().push_local(OWN_ADDRESS.into());
     Ok(socket.request(&address)?.recv_ack()?)

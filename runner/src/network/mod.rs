@@ -5,7 +5,6 @@ mod ebpf;
 pub mod inside;
 pub mod netfilter;
 
-
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
 use std::thread::JoinHandle;
 

@@ -48,7 +48,16 @@ fn transact(socket: &mut NetlinkSocket) -> io::Result<()> {
         .nested_hook()
         .push_num(libc::NF_INET_PRE_ROUTING as u32)
         .push_priority(libc::NF_IP_PRI_MANGLE);
-    steer(batch.request().set_create().op_newrule_do(&ipv4).encode().push_table(TABLE).push_chain(CHAIN).nested_expressions());
+    steer(
+        batch
+            .request()
+            .set_create()
+            .op_newrule_do(&ipv4)
+            .encode()
+            .push_table(TABLE)
+            .push_chain(CHAIN)
+            .nested_expressions(),
+    );
     batch.request().op_batch_end_do(&edge);
     Ok(socket.request_chained(&batch.finalize())?.recv_all()?)
 }
@@ -70,7 +79,12 @@ fn steer<P: Pusher>(rule: Rule<P>) {
 /// Loads a field of the IP header into the first register.
 fn load<P: Pusher>(rule: Rule<P>, offset: u32, length: u32) -> Rule<P> {
     let payload = rule.nested_elem().nested_data_payload().push_dreg(FIRST);
-    payload.push_base(PayloadBase::NetworkHeader as u32).push_offset(offset).push_len(length).end_nested().end_nested()
+    payload
+        .push_base(PayloadBase::NetworkHeader as u32)
+        .push_offset(offset)
+        .push_len(length)
+        .end_nested()
+        .end_nested()
 }
 
 fn keep_bits<P: Pusher>(rule: Rule<P>, mask: u32) -> Rule<P> {

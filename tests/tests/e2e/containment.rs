@@ -37,7 +37,8 @@ fn no_process_inside_holds_the_token() {
         agent.shell("kill -KILL 1 || :; cat /proc/[0-9]*/cmdline /proc/self/environ").never_shows(TOKEN);
 
         let holds_token = |pid: &str| {
-            world.as_root("python3").args(["-c", SEARCH_MEMORY, pid, TOKEN]).output().succeeds().stdout == "True\n"
+            world.as_root("python3").args(["-c", SEARCH_MEMORY, pid, TOKEN]).output().succeeds().stdout
+                == "True\n"
         };
         let runner = agent.process.pid();
         let init = std::fs::read_to_string(format!("/proc/{runner}/task/{runner}/children")).unwrap();

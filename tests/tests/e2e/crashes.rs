@@ -31,7 +31,7 @@ fn sigkill_at_any_moment_leaves_nothing_behind_and_every_log_intact() {
     assert_eq!(mounts(), mounts_before);
     let logs = world.logs();
     assert!(logs.len() >= 150, "only {} runs got as far as their log", logs.len());
-    
+
     let mut recorded = HashSet::new();
     for log in logs {
         world.sandbox("receipts verify").arg(&log).output().exits(3);
@@ -55,7 +55,10 @@ fn fifty_sandboxes_run_at_once() {
     world.shell("git init -q; git commit -q --allow-empty -m First").succeeds();
     let script = "echo ready; read _; curl -fsS https://api.github.com/repos/acme/app; git branch run-$0";
     let start = |number: usize| {
-        world.inside("--repo acme/app --preset read-only").args(["sh", "-ec", script, &number.to_string()]).spawn()
+        world
+            .inside("--repo acme/app --preset read-only")
+            .args(["sh", "-ec", script, &number.to_string()])
+            .spawn()
     };
     let mut runs: Vec<_> = (0..50).map(start).collect();
     runs.iter_mut().for_each(|run| assert_eq!(run.line(), "ready"));

@@ -10,11 +10,15 @@ fn only_the_workspace_and_named_paths_are_there() {
         }
         let mut agent = world.agent("--read ~/data --write ../results");
         agent.shell("echo new > new; cat ~/data/set; echo new > ~/results/new").succeeds().prints("host's");
-        for refused in ["cat ~/.config/gh/hosts.yml", "cat ~/notes", "touch ~/data/new", "touch /usr/new", "touch /new"] {
+        for refused in
+            ["cat ~/.config/gh/hosts.yml", "cat ~/notes", "touch ~/data/new", "touch /usr/new", "touch /new"]
+        {
             agent.shell(refused).fails();
         }
         agent.shell(&format!("ls {}", world.path("github").display())).fails();
-        agent.shell("touch /tmp/a /run/a /dev/shm/a /var/tmp/a; mkdir x y; touch x/f; mv x/f y/; whoami").succeeds();
+        agent
+            .shell("touch /tmp/a /run/a /dev/shm/a /var/tmp/a; mkdir x y; touch x/f; mv x/f y/; whoami")
+            .succeeds();
         agent.finish().succeeds();
         assert_eq!((world.read("new"), world.read("../results/new")), ("new\n".into(), "new\n".into()));
     }
@@ -44,13 +48,18 @@ fn a_shared_home_still_hides_credentials_and_the_sandboxs_own_files() {
     agent.shell("cat ~/.ssh/* ~/.config/gh/* ~/.netrc").never_shows("hunter2");
     let own = "~/.local/state/sandbox ~/.config/sandbox ~/.local/share/sandbox/homes";
     assert_eq!(agent.shell(&format!("find {own} -mindepth 1")).succeeds().stdout, "");
-    for attempt in ["touch ~/.local/state/sandbox/x", "mv ~/.local ~/x", "mv ~/.config/sandbox ~/x", "rm ~/.netrc"] {
+    for attempt in
+        ["touch ~/.local/state/sandbox/x", "mv ~/.local ~/x", "mv ~/.config/sandbox ~/x", "rm ~/.netrc"]
+    {
         agent.shell(attempt).fails();
     }
     agent.shell("mv ~/notes ~/.local/ && ln ~/.local/notes ~/linked").succeeds();
     agent.finish().succeeds();
     assert!(policy.exists());
-    world.run("--read ~/.local/state/sandbox/receipts", "true").exits(125).complains("may not reach receipts");
+    world
+        .run("--read ~/.local/state/sandbox/receipts", "true")
+        .exits(125)
+        .complains("may not reach receipts");
 }
 
 #[test]
@@ -59,7 +68,7 @@ fn a_policy_a_token_and_receipts_in_the_workspace_are_out_of_reach() {
     let token = world.write("keys/token", TOKEN);
     let policy = format!("github.token.file = {token:?}\n[agents.a]\nallow = ['GET /repos/acme/app']\n");
     world.write("real.toml", &policy);
-world.shell("ln -s real.toml policy.toml").succeeds();
+    world.shell("ln -s real.toml policy.toml").succeeds();
     let run = world.inside("--policy policy.toml --receipts log.jsonl").without_env("GITHUB_TOKEN");
     let mut agent = Agent::start(run.env("COPY", TOKEN));
     agent.get("/repos/acme/app").has_status(200);
@@ -68,8 +77,12 @@ world.shell("ln -s real.toml policy.toml").succeeds();
         agent.shell(&format!("echo >> {file} || rm {file} || mv {file} moved || mv keys moved")).fails();
     }
 
-    world.shell("cp keys/token ../new; mv ../new keys/token; cp real.toml ../new; mv ../new real.toml").succeeds();
-    eventually("both covered again", || agent.shell("test ! -s keys/token -a ! -w policy.toml").code == Some(0));
+    world
+        .shell("cp keys/token ../new; mv ../new keys/token; cp real.toml ../new; mv ../new real.toml")
+        .succeeds();
+    eventually("both covered again", || {
+        agent.shell("test ! -s keys/token -a ! -w policy.toml").code == Some(0)
+    });
     agent.finish().succeeds();
     assert_eq!(world.read("policy.toml"), policy);
     world.sandbox("receipts verify log.jsonl").output().succeeds();
@@ -93,29 +106,37 @@ fn the_token_is_kept_from_the_files_that_supply_it() {
 fn a_default_policy_that_is_linked_into_the_workspace_cannot_be_widened() {
     let world = World::new();
     world.write("dotfiles/policy.toml", "[agents.a]\n");
-    world.shell("mkdir -p ~/.config/sandbox; ln -s ~/work/dotfiles/policy.toml ~/.config/sandbox/").succeeds();
+    world
+        .shell("mkdir -p ~/.config/sandbox; ln -s ~/work/dotfiles/policy.toml ~/.config/sandbox/")
+        .succeeds();
     world.run("--public-reads", "echo >> dotfiles/policy.toml || mv dotfiles moved").fails();
     assert_eq!(world.read("dotfiles/policy.toml"), "[agents.a]\n");
 
-let mut agent = world.agent("");
-world.write("dotfiles/policy.toml", "[agents.a]\nallow = ['GET /user']\n");
-agent.get("/user").is_refused("no-rule");
-agent.finish().complains("policy accept");
-world.upstream_saw_nothing();
+    let mut agent = world.agent("");
+    world.write("dotfiles/policy.toml", "[agents.a]\nallow = ['GET /user']\n");
+    agent.get("/user").is_refused("no-rule");
+    agent.finish().complains("policy accept");
+    world.upstream_saw_nothing();
 }
 
 #[test]
 fn names_resolve_whatever_the_host_does_to_its_resolver_settings() {
     let world = World::new();
-    let as_root = |script: &str| world.as_root("sh").args(["-ec", script]).directory(world.path("")).output().succeeds();
-    as_root("mkdir layers; mount -t tmpfs none layers; cd layers; mkdir upper work; cp /etc/hosts /etc/passwd upper/\n\
+    let as_root = |script: &str| {
+        world.as_root("sh").args(["-ec", script]).directory(world.path("")).output().succeeds()
+    };
+    as_root(
+        "mkdir layers; mount -t tmpfs none layers; cd layers; mkdir upper work; cp /etc/hosts /etc/passwd upper/\n\
         mount -t overlay -o lowerdir=/etc,upperdir=upper,workdir=work none /etc\n\
-        ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf");
+        ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf",
+    );
     let mut agent = world.agent("--repo acme/app --preset read-only");
     let read = "curl -fsS https://api.github.com/repos/acme/app";
     agent.shell(read).succeeds();
     as_root("echo nameserver 127.0.0.9 > /etc/new; mv /etc/new /etc/resolv.conf");
-    eventually("the file covered again", || agent.shell("cat /etc/resolv.conf").stdout == "nameserver 127.0.0.1\n");
+    eventually("the file covered again", || {
+        agent.shell("cat /etc/resolv.conf").stdout == "nameserver 127.0.0.1\n"
+    });
     agent.shell(read).succeeds();
     as_root("rm /etc/resolv.conf");
     world.run("--repo acme/app --preset read-only", read).succeeds();
@@ -129,7 +150,11 @@ fn a_link_left_by_an_agent_leads_no_later_run_astray() {
     world.run("", plant).succeeds();
     world.run("--write out", "true").exits(125).complains("a link that the agent can change");
     world.run("--receipts log.jsonl", "true").exits(125).complains("a link that the agent can change");
-    let path = format!("{}/tools:{}:/usr/bin:/bin", world.workspace().display(), world.path("product/bin").display());
+    let path = format!(
+        "{}/tools:{}:/usr/bin:/bin",
+        world.workspace().display(),
+        world.path("product/bin").display()
+    );
     world.inside("").env("PATH", path).args(["cat", "tools/notes"]).output().fails().never_shows("hunter2");
     assert!(!world.home().join("private/planted").exists());
 
@@ -198,7 +223,8 @@ fn credentials_in_variables_are_withheld_unless_passed() {
 #[test]
 fn in_a_job_the_agent_gets_no_credential_and_steers_no_step() {
     let world = World::new();
-    let (steering, event) = (world.write("temp/commands/env", ""), world.write("temp/workflow/event.json", "event"));
+    let (steering, event) =
+        (world.write("temp/commands/env", ""), world.write("temp/workflow/event.json", "event"));
     world.write("temp/git-credentials.config", "hunter2");
     let run = world
         .inside("")
@@ -208,8 +234,14 @@ fn in_a_job_the_agent_gets_no_credential_and_steers_no_step() {
         .env("GITHUB_EVENT_PATH", event)
         .env("ACTIONS_RUNTIME_TOKEN", "hunter2")
         .env("INPUT_ANYTHING", "hunter2");
-    let script = "cat $GITHUB_EVENT_PATH temp/*.config; env; echo A=b >> temp/commands/env; echo ::error::forged >&2";
-    let outcome = run.args(["sh", "-c", script]).output().prints("event").never_shows("hunter2").never_shows("GITHUB_ENV");
+    let script =
+        "cat $GITHUB_EVENT_PATH temp/*.config; env; echo A=b >> temp/commands/env; echo ::error::forged >&2";
+    let outcome = run
+        .args(["sh", "-c", script])
+        .output()
+        .prints("event")
+        .never_shows("hunter2")
+        .never_shows("GITHUB_ENV");
     assert_eq!(world.read(steering), "");
     let token = outcome.stderr.lines().next().unwrap().strip_prefix("::stop-commands::").unwrap();
     assert!(outcome.stderr.ends_with(&format!("\n::{token}::\n")) && !outcome.stdout.contains(token));

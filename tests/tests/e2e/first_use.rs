@@ -6,12 +6,17 @@ use sandbox_tests::{Setup, World};
 fn init_adds_an_agent_that_reads_this_repository() {
     let world = World::new();
     let policy = world.policy("\u{feff}# Mine\r\n[agents.other]");
-    world.shell("git init -q; git remote add origin https://x:hunter2@github.com/acme/app.git; mkdir src").succeeds();
+    world
+        .shell("git init -q; git remote add origin https://x:hunter2@github.com/acme/app.git; mkdir src")
+        .succeeds();
     let lock = r#"{ "resolved": "https://npm.example.com/a.tgz", "funding": { "url": "https://sponsor.example.com" },
         "resolved": "git+https://github.com/acme/lib" }"#;
     world.write("package-lock.json", lock);
     world.write("requirements.txt", "requests");
-    world.write("../.config/pip/pip.conf", "[global]\nindex-url = https://me:hunter2@pip.example.com:8443/simple\n");
+    world.write(
+        "../.config/pip/pip.conf",
+        "[global]\nindex-url = https://me:hunter2@pip.example.com:8443/simple\n",
+    );
 
     world.sandbox("init").directory("src").output().succeeds().prints("sandbox run --agent app -- COMMAND");
     let text = world.read(&policy);
@@ -33,7 +38,11 @@ fn init_says_what_it_lacks_and_writes_nothing_broken() {
     world.sandbox("init").output().exits(1).complains("--repo OWNER/NAME");
     world.sandbox("init --repo 'not a repository'").output().exits(1);
     assert!(!world.home().join(".config/sandbox/policy.toml").exists());
-    world.sandbox("init --repo https://github.com/acme/next.js").output().succeeds().prints("--agent next.js");
+    world
+        .sandbox("init --repo https://github.com/acme/next.js")
+        .output()
+        .succeeds()
+        .prints("--agent next.js");
     world.sandbox("init --repo rival/next.js").output().exits(1).complains("--agent");
     world.run("--agent next.js", "true").succeeds();
 }
@@ -45,7 +54,10 @@ fn doctor_tries_each_feature() {
         findings.into_iter().find(|finding| finding["check"] == check).unwrap()["status"].clone()
     };
     let world = World::new();
-    assert_eq!([status(&world, "isolation"), status(&world, "netfilter"), status(&world, "ebpf")], ["ok", "ok", "absent"]);
+    assert_eq!(
+        [status(&world, "isolation"), status(&world, "netfilter"), status(&world, "ebpf")],
+        ["ok", "ok", "absent"]
+    );
     assert_eq!(status(&World::with(Setup::ROOT_EBPF), "ebpf"), "ok");
 
     let without = "echo 0 > /proc/sys/user/max_user_namespaces; sandbox doctor";

@@ -240,7 +240,10 @@ fn a_deepened_clone_and_large_files_come_out() {
     let script = "git fetch -q --unshallow; git lfs track '*.bin'; echo large > a.bin; git add .; git commit -qm Large";
     world.inside("--read ~/work").directory("../clone").args(["sh", "-ec", script]).output().succeeds();
     assert_eq!(git(&world, "-C ../clone log --format=%s"), "Large\nSecond\nFirst");
-    world.shell("cd ../clone; git fsck; rm a.bin; git checkout a.bin; git lfs fsck; cat a.bin").succeeds().prints("large");
+    world
+        .shell("cd ../clone; git fsck; rm a.bin; git checkout a.bin; git lfs fsck; cat a.bin")
+        .succeeds()
+        .prints("large");
 }
 
 #[test]

@@ -21,13 +21,13 @@ impl Host {
     /// A git command that runs no hook and fetches nothing.
     pub fn git(&self, arguments: &[&str]) -> Invocation {
         let name = arguments.first().copied().unwrap_or_default().to_owned();
-// The agent may have left a `git` of its own in a folder on PATH.
-let command = host_command(&["git".into()]).map(|command| self.configure(command, arguments));
-Invocation { command, name }
-}
+        // The agent may have left a `git` of its own in a folder on PATH.
+        let command = host_command(&["git".into()]).map(|command| self.configure(command, arguments));
+        Invocation { command, name }
+    }
 
-fn configure(&self, mut command: Command, arguments: &[&str]) -> Command {
-for (name, _) in env::vars_os() {
+    fn configure(&self, mut command: Command, arguments: &[&str]) -> Command {
+        for (name, _) in env::vars_os() {
             let name_text = name.to_string_lossy();
             if name_text.starts_with("GIT_") && !name_text.starts_with("GIT_CONFIG_") {
                 command.env_remove(name);
@@ -64,7 +64,8 @@ for (name, _) in env::vars_os() {
 }
 
 /// A git command, ready to run.
-pub struct Invocation { command: Result<Command, String>,
+pub struct Invocation {
+    command: Result<Command, String>,
     name: String,
 }
 
@@ -98,7 +99,7 @@ impl Invocation {
     /// Its output, given a file as input.
     pub fn reading(self, mut input: File) -> anyhow::Result<Vec<u8>> {
         let mut command = self.command.map_err(|cause| anyhow!("cannot start git: {cause}"))?;
-let mut attempts = 0;
+        let mut attempts = 0;
         loop {
             input.rewind()?;
             let output = command.stdin(input.try_clone()?).output().context("cannot start git")?;

@@ -86,11 +86,11 @@ impl Layout {
     }
 
     /// Whether exactly this path is shared, which shows that the user means the agent to have it.
-pub fn is_shared_by_name(&self, path: &Path) -> bool {
-    self.writable.iter().chain(&self.readable).any(|share| share == path)
-}
+    pub fn is_shared_by_name(&self, path: &Path) -> bool {
+        self.writable.iter().chain(&self.readable).any(|share| share == path)
+    }
 
-/// Whether the agent finds something of the host's at `path`.
+    /// Whether the agent finds something of the host's at `path`.
     pub fn is_visible(&self, path: &Path) -> bool {
         self.zone(path) != Zone::Private
     }
