@@ -30,7 +30,7 @@ pub enum AuthorityError {
 impl Authority {
     /// Makes a fresh P-256 authority.
     pub fn generate() -> Result<Self, AuthorityError> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let mut params = params("sandbox run authority", Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -53,7 +53,7 @@ impl Authority {
         if let Some(server) = self.servers.lock().get(name) {
             return Ok(server.clone());
         }
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let mut params = params("sandbox proxy", vec![name.to_owned()])?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -87,3 +87,13 @@ fn params(common_name: &str, names: Vec<String>) -> Result<CertificateParams, rc
 }
 
 const KEPT_CERTIFICATES: usize = 256;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_p256_which_every_client_takes_and_which_signs_fastest() {
+        assert_eq!(Authority::generate().unwrap().issuer.key().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
+    }
+}

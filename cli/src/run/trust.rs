@@ -10,7 +10,7 @@ use super::keystore::Keystore;
 use super::layout::{Layout, real_path};
 
 /// `authority` is the run's certificate, in DER.
-pub fn install(authority: &[u8], layout: &mut Layout, environment: &mut Environment) {
+pub fn install(authority: &[u8], has_tunnels: bool, layout: &mut Layout, environment: &mut Environment) {
     let mut system_bundles: Vec<_> =
         SYSTEM_BUNDLES.iter().filter_map(|file| fs::canonicalize(file).ok()).collect();
     system_bundles.dedup();
@@ -31,6 +31,11 @@ pub fn install(authority: &[u8], layout: &mut Layout, environment: &mut Environm
     system_bundles.retain(|file| layout.is_visible(file));
     let named = system_bundles.first().map_or(Path::new(BUNDLE), PathBuf::as_path);
     BUNDLE_VARIABLES.iter().for_each(|name| environment.set(name, named));
+    // curl takes longer to parse the whole bundle than to make a call. Debian's also looks roots up in
+    // /etc/ssl/certs as it needs them, which covers a host that is added during the run.
+    if !has_tunnels && Path::new("/etc/debian_version").exists() {
+        environment.set("CURL_CA_BUNDLE", ADDITIONS);
+    }
     system_bundles.iter().skip(1).for_each(|file| layout.add_file(file, bundle.clone()));
     layout.add_file(named, bundle);
     layout.add_file(ADDITIONS, added_text);

@@ -44,21 +44,28 @@ impl Stage {
         let world = World::with(Setup::ROOT_NETFILTER);
         world.policy(AGENT);
         fs::copy(std::env::current_exe()?, world.workspace().join("bench"))?;
-        let hosts = fs::read_to_string(world.path("etc/hosts"))?.replace(&format!(" {API}"), "").replace(" uploads.github.com", "");
-        fs::write(world.path("etc/hosts"), format!("{hosts}{ORIGIN} {API} uploads.github.com {TUNNELLED}\n"))?;
+        let hosts = fs::read_to_string(world.path("etc/hosts"))?
+            .replace(&format!(" {API}"), "")
+            .replace(" uploads.github.com", "");
+        fs::write(
+            world.path("etc/hosts"),
+            format!("{hosts}{ORIGIN} {API} uploads.github.com {TUNNELLED}\n"),
+        )?;
         make_certificates(&world, has_all_peers);
 
         world.write(world.path("www/issue"), issue(1, "").to_string());
-        let page: Value = (1..=100).map(|number| issue(number, "<!-- Describe the bug. -->\u{200b}")).collect();
+        let page: Value =
+            (1..=100).map(|number| issue(number, "<!-- Describe the bug. -->\u{200b}")).collect();
         world.write(world.path("www/page"), page.to_string());
-        let query = json!({ "data": { "repository": { "issue": { "title": "Crash", "body": "It fails." } } } });
+        let query =
+            json!({ "data": { "repository": { "issue": { "title": "Crash", "body": "It fails." } } } });
         File::create(world.path("www/bulk"))?.set_len(BULK_BYTES)?;
         let www = world.path("www");
         // It answers 401 without the token, so each success shows that the token arrived.
         let server = format!(
             "listen {ORIGIN}:443 ssl; root {www}; default_type application/json; client_max_body_size 0;
              location = {BULK} {{ default_type application/octet-stream; try_files /bulk =404; }}
-             location = {ISSUE} {{ if ($http_authorization != 'Bearer {TOKEN}') {{ return 401; }} try_files /issue =404; }}
+             location = {ISSUE} {{ if ($http_authorization !~ ' {TOKEN}$') {{ return 401; }} try_files /issue =404; }}
              location = /repos/acme/app/issues {{ try_files /page =404; }}
              location = /graphql {{ return 200 '{query}'; }}
              location = /repos/acme/app {{ return 200 '{{\"full_name\":\"acme/app\"}}'; }}
@@ -77,7 +84,14 @@ impl Stage {
 
     /// Reads of one issue, on connections that are kept.
     pub fn load(&self, connections: usize) -> Load {
-        Load { host: API.into(), path: ISSUE.into(), body: None, connections, reconnects: false, seconds: self.seconds }
+        Load {
+            host: API.into(),
+            path: ISSUE.into(),
+            body: None,
+            connections,
+            reconnects: false,
+            seconds: self.seconds,
+        }
     }
 
     /// Runs `work` while the API's name leads to the relay.
@@ -128,7 +142,9 @@ impl Daemon {
     /// Starts a server, and waits until it accepts connections.
     pub fn start(world: &World, program: Program, address: &str) -> Self {
         let mut process = program.spawn();
-        eventually(&format!("a server at {address}"), || !process.is_running() || world.in_network(|| std::net::TcpStream::connect(address).is_ok()));
+        eventually(&format!("a server at {address}"), || {
+            !process.is_running() || world.in_network(|| std::net::TcpStream::connect(address).is_ok())
+        });
         assert!(process.is_running(), "{:?}", process.finish());
         Self(Some(process))
     }
@@ -166,7 +182,10 @@ fn make_certificates(world: &World, has_httpjail: bool) {
     let authority = if has_httpjail {
         // httpjail trusts no authority upstream but the public ones and its own.
         let httpjail = peer("cargo/bin/httpjail");
-        format!("{} --weak -- true; cp ~/.config/httpjail/ca-cert.pem ca.pem; cp ~/.config/httpjail/ca-key.pem ca.key", httpjail.display())
+        format!(
+            "{} --weak -- true; cp ~/.config/httpjail/ca-cert.pem ca.pem; cp ~/.config/httpjail/ca-key.pem ca.key",
+            httpjail.display()
+        )
     } else {
         format!("{new_key} -subj /CN=origin -keyout ca.key -out ca.pem")
     };
@@ -184,8 +203,19 @@ fn make_certificates(world: &World, has_httpjail: bool) {
 fn issue(number: u32, hidden: &str) -> Value {
     let api = "https://api.github.com";
     let url = format!("{api}/repos/acme/app/issues/{number}");
-    let mut user = json!({ "login": "reporter", "id": 2, "node_id": "U_2", "type": "User", "site_admin": false });
-    for kind in ["followers", "following", "gists", "starred", "subscriptions", "organizations", "repos", "events", "received_events"] {
+    let mut user =
+        json!({ "login": "reporter", "id": 2, "node_id": "U_2", "type": "User", "site_admin": false });
+    for kind in [
+        "followers",
+        "following",
+        "gists",
+        "starred",
+        "subscriptions",
+        "organizations",
+        "repos",
+        "events",
+        "received_events",
+    ] {
         user[format!("{kind}_url")] = format!("{api}/users/reporter/{kind}").into();
     }
     json!({

@@ -23,7 +23,10 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         Ok(Self {
-            issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
+            issuer: CertifiedIssuer::self_signed(
+                params,
+                KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
+            )?,
             shown: Mutex::default(),
         })
     }
@@ -41,13 +44,13 @@ impl Authority {
 
     /// Makes a host show a certificate that nobody vouches for.
     pub fn distrust(&self, host: &str) -> anyhow::Result<()> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let certificate = CertificateParams::new([host.into()])?.self_signed(&key)?;
         self.show(host, (certificate, key)).map(drop)
     }
 
     fn issue(&self, host: &str) -> anyhow::Result<(rcgen::Certificate, KeyPair)> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let mut params = CertificateParams::new([host.into()])?;
         params.use_authority_key_identifier_extension = true;
         Ok((params.signed_by(&key, &self.issuer)?, key))
