@@ -40,7 +40,10 @@ impl Api<'_> {
     pub async fn get(self, path: &str, accept: &'static str) -> Result<Response<Bytes>, Refusal> {
         let response = self.send(Service::Api, path, accept, Body::Empty).await?;
         let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
-        match location.filter(|_| response.status().is_redirection()).and_then(|url| self.hosts.locate_url(url)) {
+        match location
+            .filter(|_| response.status().is_redirection())
+            .and_then(|url| self.hosts.locate_url(url))
+        {
             Some((Service::Api, moved)) => self.send(Service::Api, moved, accept, Body::Empty).await,
             _ => Ok(response),
         }
@@ -60,7 +63,8 @@ impl Api<'_> {
         body: Body,
     ) -> Result<Response<Bytes>, Refusal> {
         let (host, prefix) = self.hosts.address(service);
-        let path_and_query = format!("{prefix}{path}").try_into().map_err(|_| unavailable("it has no address"))?;
+        let path_and_query =
+            format!("{prefix}{path}").try_into().map_err(|_| unavailable("it has no address"))?;
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("sandbox/", env!("CARGO_PKG_VERSION"))));

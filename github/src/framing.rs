@@ -35,10 +35,10 @@ impl Framing {
     /// The framing for a call that has been read.
     pub fn of(call: &Call) -> Self {
         match call.protocol {
-Protocol::Git => git::framing(call),
-Protocol::Graphql => graphql::framing(&call.request.headers),
-_ => Self::Json,
-}
+            Protocol::Git => git::framing(call),
+            Protocol::Graphql => graphql::framing(&call.request.headers),
+            _ => Self::Json,
+        }
     }
 }
 
@@ -74,12 +74,15 @@ fn explain(Refusal { reason, message, .. }: &Refusal) -> String {
         }
         _ => "",
     };
-    format!("The sandbox refused this call ({reason}); it was not GitHub, and your token is fine. {message}{summary}")
+    format!(
+        "The sandbox refused this call ({reason}); it was not GitHub, and your token is fine. {message}{summary}"
+    )
 }
 
 fn plain(reason: Reason, content_type: &'static str, body: String) -> Response<Bytes> {
     let mut response = Response::new(body.into());
-    *response.status_mut() = if reason == Reason::OutcomeUnknown { StatusCode::CONFLICT } else { StatusCode::FORBIDDEN };
+    *response.status_mut() =
+        if reason == Reason::OutcomeUnknown { StatusCode::CONFLICT } else { StatusCode::FORBIDDEN };
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

@@ -71,7 +71,8 @@ impl Hosts {
 
     /// What `host`, in lower case, is to us.
     pub fn classify(&self, host: &str) -> HostKind {
-        let is_under = |domain: &str| host.strip_suffix(domain).is_some_and(|it| it.is_empty() || it.ends_with('.'));
+        let is_under =
+            |domain: &str| host.strip_suffix(domain).is_some_and(|it| it.is_empty() || it.ends_with('.'));
         if self.mounts.iter().any(|mount| mount.host == host) {
             HostKind::Served
         } else if [PUBLIC, "githubusercontent.com", &self.site].into_iter().any(is_under) {

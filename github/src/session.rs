@@ -53,7 +53,15 @@ impl From<Refusal> for Box<Unread> {
 impl Session {
     /// A session that has learnt nothing yet.
     pub fn new(hosts: Hosts) -> Self {
-        Self { hosts, scanner: Scanner::default(), signed: Default::default(), rest: Default::default(), history: Default::default(), simulated_nodes: Default::default(), workshop: Workshop::new(std::env::temp_dir()) }
+        Self {
+            hosts,
+            scanner: Scanner::default(),
+            signed: Default::default(),
+            rest: Default::default(),
+            history: Default::default(),
+            simulated_nodes: Default::default(),
+            workshop: Workshop::new(std::env::temp_dir()),
+        }
     }
 
     /// The same session, unpacking pushes in `folder` and not in the temporary one.
@@ -83,13 +91,16 @@ impl Session {
 
     /// Whether the agent asks what it may do.
     pub fn is_summary(&self, host: &str, head: &Parts) -> bool {
-        head.method == Method::GET && self.hosts.locate(host, head.uri.path()) == Some((Service::Api, "/_sandbox"))
+        head.method == Method::GET
+            && self.hosts.locate(host, head.uri.path()) == Some((Service::Api, "/_sandbox"))
     }
 
     /// How to refuse a request that has not been read.
     pub fn framing(&self, host: &str, head: &Parts) -> Framing {
         match self.hosts.locate(host, head.uri.path()) {
-            Some((Service::Web, path)) if git::recognises(path) && !path.contains("/info/lfs/") => Framing::Text,
+            Some((Service::Web, path)) if git::recognises(path) && !path.contains("/info/lfs/") => {
+                Framing::Text
+            }
             Some((Service::Graphql, _)) => graphql::framing(&head.headers),
             _ => Framing::Json,
         }
@@ -128,14 +139,17 @@ impl Session {
     fn read_by_service(&self, policy: &InForce, request: Request) -> Result<Call, Box<Unread>> {
         let target = request.path_and_query.clone();
         match self.hosts.locate(&request.host, target.path()) {
-            Some((service, _)) if rest::is_graphql(service, target.path()) => graphql::read(self, policy, request),
+            Some((service, _)) if rest::is_graphql(service, target.path()) => {
+                graphql::read(self, policy, request)
+            }
             Some((service @ (Service::Api | Service::Uploads), path)) => {
                 rest::read(self, policy, service, path, request)
             }
             Some((Service::Web, path)) if git::recognises(path) => git::read(self, policy, path, request),
             Some((service, path)) => Ok(downloads::read(service, path, request)?),
             None => {
-                let message = format!("On {}, only the signed URLs that GitHub hands out can be used.", request.host);
+                let message =
+                    format!("On {}, only the signed URLs that GitHub hands out can be used.", request.host);
                 Err(Refusal::new(Reason::Host, message).into())
             }
         }
@@ -150,20 +164,30 @@ impl Session {
         api: Api<'_>,
     ) -> Result<(), Refusal> {
         match call.protocol {
-            Protocol::Rest if call.is_write() => Box::pin(rest::prepare(self, policy, call, facts, api)).await,
+            Protocol::Rest if call.is_write() => {
+                Box::pin(rest::prepare(self, policy, call, facts, api)).await
+            }
             Protocol::Graphql => Box::pin(graphql::prepare(self, policy, call, api)).await,
             _ => Ok(()),
         }
     }
 
     /// Answers one of the judge's questions about `call`.
-    pub async fn resolve(&self, policy: &InForce, call: &Call, need: &Need, api: Api<'_>) -> Result<Fact, Refusal> {
+    pub async fn resolve(
+        &self,
+        policy: &InForce,
+        call: &Call,
+        need: &Need,
+        api: Api<'_>,
+    ) -> Result<Fact, Refusal> {
         Ok(match need {
             Need::Repository(id) => Fact::Repository(rest::facts::repository(self, id, api).await?),
             Need::PullRequest(repository, number) => {
                 Fact::PullRequest(rest::facts::pull_request(repository, *number, api).await?)
             }
-            Need::Commit(repository, revision) => Fact::Commit(rest::facts::commit(repository, revision, api).await?),
+            Need::Commit(repository, revision) => {
+                Fact::Commit(rest::facts::commit(repository, revision, api).await?)
+            }
             Need::History(ref_move) => {
                 Fact::History(Box::pin(history::resolve(self, policy, call, ref_move, api)).await?)
             }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::{Additions, Agent, Decision, HostRule, Operation, Policy, Problem, Repository};
 
-/// The policy of a run or a gateway. Each look at it costs one `stat`.
+/// The policy of a run or a gateway. Each look at the file is one `stat`.
 pub struct Live {
     file: Option<(PathBuf, Additions)>,
     starting: Policy,
@@ -44,6 +44,7 @@ pub struct InForce {
 struct State {
     stamp: Option<Stamp>,
     changed: Option<Instant>,
+    looks: u64,
     version: u64,
     digest: String,
     agents: Result<HashMap<String, Arc<InForce>>, Arc<str>>,
@@ -81,7 +82,8 @@ impl Live {
     /// A policy that never changes.
     pub fn fixed(policy: Policy) -> Self {
         let agents = Ok(in_force(&policy, None, 0));
-        let state = State { stamp: None, changed: None, version: 0, digest: policy.digest.clone(), agents };
+        let state =
+            State { stamp: None, changed: None, looks: 0, version: 0, digest: policy.digest.clone(), agents };
         Self { file: None, starting: policy, is_exposed: false, state: Mutex::new(state) }
     }
 
@@ -102,8 +104,21 @@ impl Live {
 
     /// The policy of the agent called `name`.
     pub fn current(&self, name: &str) -> Current {
+        self.current_since(name, None)
+    }
+
+    /// How often the file has been looked at.
+    pub fn looks(&self) -> u64 {
+        self.state.lock().looks
+    }
+
+    /// As [`Self::current`], for a call that had arrived when the count of looks was `arrival`.
+    /// Any look since then will do, so calls that arrive together share one.
+    pub fn current_since(&self, name: &str, arrival: Option<u64>) -> Current {
         let mut state = self.state.lock();
-        if let Some((path, additions)) = &self.file {
+        let is_fresh = arrival.is_some_and(|looks| looks < state.looks) && state.changed.is_none();
+        if let Some((path, additions)) = self.file.as_ref().filter(|_| !is_fresh) {
+            state.looks += 1;
             let now = stamp(path);
             if now != state.stamp {
                 (state.stamp, state.changed) = (now, Some(Instant::now()));
@@ -172,7 +187,8 @@ impl InForce {
 
     /// Whether the rules, apart from `repos`, admit `operation`. It grants nothing: only the judge does.
     pub fn admits(&self, operation: Operation, repository: Option<&Repository>) -> bool {
-        let decide = |agent: &Agent| agent.rules.decide(&http::Method::GET, None, Some(operation), repository);
+        let decide =
+            |agent: &Agent| agent.rules.decide(&http::Method::GET, None, Some(operation), repository);
         self.agents().all(|agent| matches!(decide(agent), Decision::Admit(_)))
     }
 

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::task::Poll;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
@@ -68,8 +69,11 @@ impl Caller {
 
     /// The policy as the file has it now.
     pub async fn policy(&self) -> Result<Arc<InForce>, Refusal> {
+        let live = &self.shared.config.live;
+        let arrival = live.looks();
+        let_others_catch_up().await;
         let found = loop {
-            match self.shared.config.live.current(&self.name) {
+            match live.current_since(&self.name, Some(arrival)) {
                 Current::InForce(policy) => break Ok(policy),
                 Current::Unreadable(why) => break Err(why),
                 Current::Settling(time) => tokio::time::sleep(time).await,
@@ -129,6 +133,20 @@ impl Caller {
         let bearer = value(format!("Bearer {secret}"))?;
         Ok(known.insert(Arc::new(Authorization { token, bearer, basic })).clone())
     }
+}
+
+/// Lets the calls that are ready reach the same point, so that one system call serves them all.
+/// Unlike `yield_now`, this does not first poll for more.
+pub(crate) async fn let_others_catch_up() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// A header value that is never printed, and never enters an HTTP/2 compression table.

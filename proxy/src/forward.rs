@@ -1,5 +1,6 @@
 //! Sends what a permit holds, and brings back the reply. Only here does a call get the real token.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use crate::body::Body;
-use crate::caller::{Authorization, Caller};
+use crate::caller::{Authorization, Caller, let_others_catch_up};
 use crate::headers::drop_hop_by_hop;
 use crate::intake::{Intake, IntakeError};
 use crate::pipeline::offload;
@@ -47,15 +48,24 @@ impl Caller {
     ) -> Result<Response<Body>, Refusal> {
         self.require_room()?;
         let permit = &cleared.permit;
-        let exchange = async {
+        let exchange = pin!(async {
             let reply = self.send_read(permit.request(), credential(permit, token), lane(permit)).await?;
             self.receive(&cleared, reply).await
-        };
+        });
         let reply = self.shared.wire.closing.run_until_cancelled(exchange).await;
         match reply.unwrap_or_else(|| Err(Withheld::Failed("the run ended first".into()))) {
-            Ok(reply) => self
-                .record(receipt, Some(permit.admitted_by()), Some(reply.status().as_u16()), None)
-                .map(|_| reply),
+            Ok(reply) => {
+                let status = Some(reply.status().as_u16());
+                let entry = Entry { status, ..receipt.entry(&self.name, Some(permit.admitted_by())) };
+                self.shared
+                    .config
+                    .log
+                    .record_together(&entry, let_others_catch_up())
+                    .await
+                    .map_err(unwritable)?;
+                self.shared.counter.admit();
+                Ok(reply)
+            }
             Err(Withheld::Refused(refusal)) => Err(refusal),
             Err(Withheld::Failed(why)) => {
                 self.fail(receipt, permit.admitted_by(), &why).map(|reply| reply.map(Body::from))

@@ -29,5 +29,7 @@ pub(crate) fn take_authority(head: &mut request::Parts) -> Option<Authority> {
     };
     let mut values = entry.remove_entry_mult().1;
     let (Some(only), None) = (values.next(), values.next()) else { return None };
-    Authority::try_from(only.as_bytes()).ok().filter(|host| head.uri.authority().is_none_or(|own| own == host))
+    Authority::try_from(only.as_bytes())
+        .ok()
+        .filter(|host| head.uri.authority().is_none_or(|own| own == host))
 }

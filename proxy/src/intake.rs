@@ -108,7 +108,9 @@ impl<'a> Intake<'a> {
         while !self.body.is_end_stream() {
             let frame = match timeout(STALL_TIME, self.body.frame()).await {
                 Err(_) => return Err(IntakeError::CutOff(format!("nothing came for {STALL_TIME:?}"))),
-                Ok(Some(Err(error))) => return Err(IntakeError::CutOff(crate::upstream::with_causes(&error))),
+                Ok(Some(Err(error))) => {
+                    return Err(IntakeError::CutOff(crate::upstream::with_causes(&error)));
+                }
                 Ok(None) => break,
                 Ok(Some(Ok(frame))) => frame,
             };
@@ -143,7 +145,10 @@ impl IntakeError {
         match self {
             Self::TooLarge { limit } => Refusal::new(
                 Reason::TooLarge,
-                format!("The request's body exceeds {} MiB. Send it in smaller parts.", limit.div_ceil(1 << 20)),
+                format!(
+                    "The request's body exceeds {} MiB. Send it in smaller parts.",
+                    limit.div_ceil(1 << 20)
+                ),
             ),
             Self::CutOff(cause) => Refusal::malformed(format!("The request's body was cut off: {cause}.")),
             Self::NoRoom(refusal) => refusal,

@@ -147,7 +147,9 @@ fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
     // By default P-384 comes first, which costs twenty times what X25519 does.
     let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
     let mut provider = rustls::crypto::CryptoProvider { kx_groups, ..default_provider() };
-    provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    provider
+        .cipher_suites
+        .sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
     provider.into()
 }
 

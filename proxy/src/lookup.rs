@@ -32,10 +32,23 @@ impl Caller {
         let authorization = self.authorization().await.map_err(unavailable)?;
         self.require_room()?;
 
-        let receipt = Receipt::of_request(self.session.scanner(), &request.method, &request.host, request.path_and_query.as_str());
+        let receipt = Receipt::of_request(
+            self.session.scanner(),
+            &request.method,
+            &request.host,
+            request.path_and_query.as_str(),
+        );
         let receipt = Receipt { kind: Kind::Lookup, ..receipt };
-        let sent = self.send_read(&request, Some(&authorization.bearer), Lane::Multiplexed).await.map_err(|error| error.to_string());
-        self.record(&receipt, None, sent.as_ref().ok().map(|reply| reply.status().as_u16()), sent.as_ref().err().map(String::as_str))?;
+        let sent = self
+            .send_read(&request, Some(&authorization.bearer), Lane::Multiplexed)
+            .await
+            .map_err(|error| error.to_string());
+        self.record(
+            &receipt,
+            None,
+            sent.as_ref().ok().map(|reply| reply.status().as_u16()),
+            sent.as_ref().err().map(String::as_str),
+        )?;
         let (head, mut body) = sent.map_err(unavailable)?.into_parts();
         let receive = async { Intake::new(&mut body, Filter::LIMIT as u64)?.into_memory(&self.memory).await };
         match receive.await {
@@ -54,7 +67,10 @@ impl Lookup for Caller {
 }
 
 fn unavailable(why: String) -> Refusal {
-    Refusal::new(Reason::FactUnavailable, format!("Something had to be looked up at GitHub first, and that failed: {why}."))
+    Refusal::new(
+        Reason::FactUnavailable,
+        format!("Something had to be looked up at GitHub first, and that failed: {why}."),
+    )
 }
 
 const PATIENCE: Duration = Duration::from_secs(5);

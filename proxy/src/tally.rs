@@ -40,10 +40,14 @@ impl Counter {
     pub fn refuse(&self, refusal: &Refusal, call: String) {
         let Tally { refused, examples, .. } = &mut *self.refused.lock();
         *refused.entry(refusal.reason).or_default() += 1;
-        let is_alike = |it: &Example| it.reason == refusal.reason && it.flag == refusal.flag && (it.flag.is_some() || it.call == call);
+        let is_alike = |it: &Example| {
+            it.reason == refusal.reason && it.flag == refusal.flag && (it.flag.is_some() || it.call == call)
+        };
         match examples.iter().position(is_alike) {
             Some(index) => examples[index].count += 1,
-            None if examples.len() < EXAMPLES => examples.push(Example { reason: refusal.reason, call, flag: refusal.flag.clone(), count: 1 }),
+            None if examples.len() < EXAMPLES => {
+                examples.push(Example { reason: refusal.reason, call, flag: refusal.flag.clone(), count: 1 })
+            }
             None => {}
         }
     }

@@ -98,7 +98,8 @@ impl Process {
     /// A figure of `/proc/PID/status`, such as `VmHWM`, in KiB.
     pub fn memory(&self, field: &str) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("it is running");
-        let value = status.split_once(&format!("{field}:")).and_then(|(_, rest)| rest.split_whitespace().next());
+        let value =
+            status.split_once(&format!("{field}:")).and_then(|(_, rest)| rest.split_whitespace().next());
         value.and_then(|value| value.parse().ok()).expect("the kernel has this figure")
     }
 

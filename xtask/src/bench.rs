@@ -29,18 +29,28 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let packages = ["sandbox", "sandbox-standin", "sandbox-bench"].map(|name| format!("--package={name}"));
     execute(locations::cargo().args(["build", "--release", "--target-dir"]).arg(&target).args(packages))?;
     let binaries = target.join("release");
-    execute(Command::new(binaries.join("sandbox-bench")).args(args.arguments).env("SANDBOX_BINARIES", binaries))
+    execute(
+        Command::new(binaries.join("sandbox-bench")).args(args.arguments).env("SANDBOX_BINARIES", binaries),
+    )
 }
 
 fn install_peers(tools: &Path, peers: &Path) -> anyhow::Result<()> {
     let program = |name| Command::new(tools.join("conda/bin").join(name));
     if !peers.join("python/bin/mitmdump").exists() {
         execute(program("python3").args(["-m", "venv"]).arg(peers.join("python")))?;
-        execute(Command::new(peers.join("python/bin/pip")).args(["install", "--quiet", "mitmproxy==12.3.2"]))?;
+        execute(Command::new(peers.join("python/bin/pip")).args([
+            "install",
+            "--quiet",
+            "mitmproxy==12.3.2",
+        ]))?;
     }
     if !peers.join("npm/node_modules/.bin/srt").exists() {
         let mut npm = program("node");
-        npm.arg(tools.join("conda/bin/npm")).args(["install", "@anthropic-ai/sandbox-runtime@0.0.84", "--prefix"]);
+        npm.arg(tools.join("conda/bin/npm")).args([
+            "install",
+            "@anthropic-ai/sandbox-runtime@0.0.84",
+            "--prefix",
+        ]);
         execute(npm.arg(peers.join("npm")))?;
     }
     // Its later releases download V8 while they build.

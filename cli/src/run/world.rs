@@ -55,7 +55,12 @@ impl World {
         // Its look for a new release would be the first refusal of every run.
         environment.set("GH_NO_UPDATE_NOTIFIER", "1");
         credentials.hand_over(&mut environment, agent, settings);
-        trust::install(credentials.authority.certificate_der(), !agent.hosts.written().is_empty(), &mut layout, &mut environment);
+        trust::install(
+            credentials.authority.certificate_der(),
+            !agent.hosts.written().is_empty(),
+            &mut layout,
+            &mut environment,
+        );
         let (environment, withheld) = environment.into_parts();
         let git = Git::cover(&mut layout, &paths::state()?, Hosts::new(settings.host.as_deref()).web_host())?;
 

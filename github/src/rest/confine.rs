@@ -7,15 +7,24 @@ use serde_json::Value;
 /// Whether an operation of one repository can return what another holds.
 pub(super) fn crosses(operation: Operation) -> bool {
     let last = operation.path().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-    matches!(last, "sub_issues" | "parent" | "blocked_by" | "blocking" | "relates_to" | "timeline" | "forks" | "events")
-        || matches!(operation.name(), "repos/list-pull-requests-associated-with-commit" | "issues/get-event")
+    matches!(
+        last,
+        "sub_issues" | "parent" | "blocked_by" | "blocking" | "relates_to" | "timeline" | "forks" | "events"
+    ) || matches!(operation.name(), "repos/list-pull-requests-associated-with-commit" | "issues/get-event")
 }
 
 /// The reply without the items of other repositories, or `None` if it has none.
-pub(super) fn confine(mut reply: Value, is_within: &dyn Fn(&Repository) -> bool) -> Result<Option<Value>, Refusal> {
-    let is_foreign = |item: &Value| homes(item).any(|name| !Repository::parse(name).is_some_and(|it| is_within(&it)));
+pub(super) fn confine(
+    mut reply: Value,
+    is_within: &dyn Fn(&Repository) -> bool,
+) -> Result<Option<Value>, Refusal> {
+    let is_foreign =
+        |item: &Value| homes(item).any(|name| !Repository::parse(name).is_some_and(|it| is_within(&it)));
     if is_foreign(&reply) {
-        return Err(Refusal::new(Reason::Repository, "What this refers to lies outside this agent's repositories."));
+        return Err(Refusal::new(
+            Reason::Repository,
+            "What this refers to lies outside this agent's repositories.",
+        ));
     }
     let lists: Vec<&mut Vec<Value>> = match &mut reply {
         Value::Array(items) => vec![items],
@@ -37,10 +46,17 @@ pub(super) fn confine(mut reply: Value, is_within: &dyn Fn(&Repository) -> bool)
 /// The repositories that an item is from or quotes.
 fn homes(item: &Value) -> impl Iterator<Item = &str> {
     let quoted = ["sub_issue", "parent_issue", "blocked_by", "blocking", "issue"].map(|key| &item[key]);
-    quoted.into_iter().chain([item, &item["source"]["issue"], &item["content"], &item["base"]]).flat_map(|item| {
-        let by_url = item["repository_url"].as_str().and_then(|url| Some(url.split_once("/repos/")?.1));
-        let event = item["repo"]["name"].as_str().filter(|name| name.contains('/'));
-        let named = [&item["full_name"], &item["repository"]["full_name"], &item["repo"]["full_name"], &item["repository_full_name"]];
-        named.into_iter().filter_map(Value::as_str).chain(by_url).chain(event)
-    })
+    quoted.into_iter().chain([item, &item["source"]["issue"], &item["content"], &item["base"]]).flat_map(
+        |item| {
+            let by_url = item["repository_url"].as_str().and_then(|url| Some(url.split_once("/repos/")?.1));
+            let event = item["repo"]["name"].as_str().filter(|name| name.contains('/'));
+            let named = [
+                &item["full_name"],
+                &item["repository"]["full_name"],
+                &item["repo"]["full_name"],
+                &item["repository_full_name"],
+            ];
+            named.into_iter().filter_map(Value::as_str).chain(by_url).chain(event)
+        },
+    )
 }

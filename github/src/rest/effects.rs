@@ -1,6 +1,8 @@
 //! What each write does beyond its own name: to refs, to files, to other repositories.
 
-use sandbox_policies::call::{Action, Effect, Pin, Place, Reason, RefName, Refusal, RepositoryId, Tip, is_object_id};
+use sandbox_policies::call::{
+    Action, Effect, Pin, Place, Reason, RefName, Refusal, RepositoryId, Tip, is_object_id,
+};
 use sandbox_policies::{Operation, Repository};
 use serde_json::Value;
 
@@ -11,21 +13,41 @@ pub(crate) fn of_write(operation: Operation, place: Place, input: &Input) -> Res
     let mut write = Write { input, action: Action::new(operation, place), implied: Vec::new() };
     if write.classify(operation.name())? {
         // GitHub merges the query into the body, and we judged only the body.
-        let is_shadowed = |name: &&str| input.parameter(name).zip(input.body.get(name)).is_some_and(|(own, given)| given != own);
+        let is_shadowed = |name: &&str| {
+            input.parameter(name).zip(input.body.get(name)).is_some_and(|(own, given)| given != own)
+        };
         if !input.query.is_empty() || ["path", "ref"].iter().any(is_shadowed) {
-            return Err(Refusal::malformed(format!("{operation} takes each parameter once, in its path or its JSON body. Leave out the query.")));
+            return Err(Refusal::malformed(format!(
+                "{operation} takes each parameter once, in its path or its JSON body. Leave out the query."
+            )));
         }
     } else if !PLAIN.lines().any(|name| name == operation.name()) {
-        return Err(Refusal::new(Reason::NoRule, format!("The sandbox does not know what {operation} can change.")));
+        return Err(Refusal::new(
+            Reason::NoRule,
+            format!("The sandbox does not know what {operation} can change."),
+        ));
     }
     write.reach_named_ids()?;
 
     let Write { mut action, implied, .. } = write;
-    let keys = || input.body.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()).map(|(key, _)| key.as_str());
+    let keys = || {
+        input
+            .body
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, _)| key.as_str())
+    };
     action.does_more = !input.query.is_empty() || keys().any(|key| !PLAIN_MEMBERS.contains(&key));
-    let mut actions: Vec<Action> = implied.iter().map(|name| action.implying(Operation::named(name))).collect();
+    let mut actions: Vec<Action> =
+        implied.iter().map(|name| action.implying(Operation::named(name))).collect();
     // An update that only closes is a closing, so a rule for that alone admits it.
-    let only_closes = implied.iter().any(|name| name.ends_with("/close")) && input.body.as_object().is_some_and(|body| body.keys().all(|key| matches!(key.as_str(), "state" | "state_reason")));
+    let only_closes = implied.iter().any(|name| name.ends_with("/close"))
+        && input
+            .body
+            .as_object()
+            .is_some_and(|body| body.keys().all(|key| matches!(key.as_str(), "state" | "state_reason")));
     if !only_closes {
         actions.insert(0, action);
     }
@@ -45,16 +67,29 @@ impl<'a> Write<'a> {
         let pull = path("pull_number").parse().unwrap_or_default();
         match name {
             "repos/create-or-update-file-contents" | "repos/delete-file" => {
-                let unnamed = || Refusal::new(Reason::Branch, "A file write must name its branch: add `branch` to the body.");
+                let unnamed = || {
+                    Refusal::new(
+                        Reason::Branch,
+                        "A file write must name its branch: add `branch` to the body.",
+                    )
+                };
                 let branch = RefName::branch(self.optional("branch")?.ok_or_else(unnamed)?)?;
                 self.add(Effect::Commit { branch, paths: vec![path("path").to_owned()] });
             }
             "git/create-ref" => {
-                self.add(Effect::Point { name: RefName::parse(self.text("ref")?)?, from: Tip::Absent, to: self.object("sha")? });
+                self.add(Effect::Point {
+                    name: RefName::parse(self.text("ref")?)?,
+                    from: Tip::Absent,
+                    to: self.object("sha")?,
+                });
             }
             "git/update-ref" => {
                 let from = if self.is_set("force") { Tip::Forced } else { Tip::Behind };
-                self.add(Effect::Point { name: RefName::parse(&format!("refs/{}", path("ref")))?, from, to: self.object("sha")? });
+                self.add(Effect::Point {
+                    name: RefName::parse(&format!("refs/{}", path("ref")))?,
+                    from,
+                    to: self.object("sha")?,
+                });
             }
             "git/delete-ref" => self.add(Effect::Delete(RefName::parse(&format!("refs/{}", path("ref")))?)),
             "repos/merge" => {
@@ -75,15 +110,25 @@ impl<'a> Write<'a> {
                     self.commit_to(target)?;
                 }
             }
-            "repos/create-release" | "repos/update-release" => match (self.optional("tag_name")?, self.optional("target_commitish")?) {
-                (tag, Some(revision)) => {
-                    let name = RefName::tag(tag.unwrap_or("release"))?;
-                    self.add(Effect::Bring { name, revision: revision.to_owned(), pin: Pin::Member("target_commitish") });
+            "repos/create-release" | "repos/update-release" => {
+                match (self.optional("tag_name")?, self.optional("target_commitish")?) {
+                    (tag, Some(revision)) => {
+                        let name = RefName::tag(tag.unwrap_or("release"))?;
+                        self.add(Effect::Bring {
+                            name,
+                            revision: revision.to_owned(),
+                            pin: Pin::Member("target_commitish"),
+                        });
+                    }
+                    (tag, None) => {
+                        self.imply_if(tag.is_some() || self.input.body["draft"] == false, &["git/push-tag"])
+                    }
                 }
-                (tag, None) => self.imply_if(tag.is_some() || self.input.body["draft"] == false, &["git/push-tag"]),
-            },
+            }
             "pulls/merge" | "pulls/merge-async" => self.add(Effect::Merge { pull, pin: self.pin("sha")? }),
-            "pulls/update-branch" => self.add(Effect::UpdateBranch { pull, pin: self.pin("expected_head_sha")? }),
+            "pulls/update-branch" => {
+                self.add(Effect::UpdateBranch { pull, pin: self.pin("expected_head_sha")? })
+            }
             "pulls/update" => {
                 self.imply_if(self.closes(), &["pulls/close"]);
                 if let Some(base) = self.optional("base")? {
@@ -95,11 +140,15 @@ impl<'a> Write<'a> {
                 match (fork, self.optional("head_repo")?) {
                     (_, Some(full)) if full.contains('/') => self.reach_full(full)?,
                     (None, None) => {}
-                    (fork, name) => self.reach(fork.map_or(path("owner"), |(owner, _)| owner), name.unwrap_or(path("repo")))?,
+                    (fork, name) => self.reach(
+                        fork.map_or(path("owner"), |(owner, _)| owner),
+                        name.unwrap_or(path("repo")),
+                    )?,
                 }
             }
             "pulls/create-review" | "pulls/submit-review" => {
-                let is_approval = self.optional("event")?.is_some_and(|event| event.trim().eq_ignore_ascii_case("approve"));
+                let is_approval =
+                    self.optional("event")?.is_some_and(|event| event.trim().eq_ignore_ascii_case("approve"));
                 self.imply_if(is_approval, &["pulls/approve"]);
             }
             "issues/create" => {
@@ -116,15 +165,26 @@ impl<'a> Write<'a> {
             }
             "issues/set-labels" => self.imply_if(true, &["issues/add-labels", "issues/remove-label"]),
             "issues/remove-all-labels" => self.imply_if(true, &["issues/remove-label"]),
-            "issues/approve-suggestion" => self.imply_if(true, &["issues/close", "issues/add-labels", "issues/add-assignees"]),
+            "issues/approve-suggestion" => {
+                self.imply_if(true, &["issues/close", "issues/add-labels", "issues/add-assignees"])
+            }
             // Their other issue is found with the ids of every write.
-            "issues/add-sub-issue" | "issues/remove-sub-issue" | "issues/reprioritize-sub-issue"
-            | "issues/add-blocked-by-dependency" | "issues/add-relates-to" => {}
-            "repos/create-in-org" => self.action.place = Place::Repository(repository(path("org"), self.text("name")?)?),
+            "issues/add-sub-issue"
+            | "issues/remove-sub-issue"
+            | "issues/reprioritize-sub-issue"
+            | "issues/add-blocked-by-dependency"
+            | "issues/add-relates-to" => {}
+            "repos/create-in-org" => {
+                self.action.place = Place::Repository(repository(path("org"), self.text("name")?)?)
+            }
             "repos/create-for-authenticated-user" => self.action.place = own(self.text("name")?)?,
-            "repos/create-fork" => self.reach_new("organization", self.optional("name")?.unwrap_or(path("repo")))?,
+            "repos/create-fork" => {
+                self.reach_new("organization", self.optional("name")?.unwrap_or(path("repo")))?
+            }
             "repos/create-using-template" => self.reach_new("owner", self.text("name")?)?,
-            "repos/transfer" => self.reach(self.text("new_owner")?, self.optional("new_name")?.unwrap_or(path("repo")))?,
+            "repos/transfer" => {
+                self.reach(self.text("new_owner")?, self.optional("new_name")?.unwrap_or(path("repo")))?
+            }
             "repos/update" => {
                 if let Some(name) = self.optional("name")? {
                     self.reach(path("owner"), name)?;
@@ -133,13 +193,22 @@ impl<'a> Write<'a> {
                     self.add(Effect::AnyBranch);
                 }
             }
-            "security-advisories/create-fork" => self.add(Effect::Reach(Place::Owner(path("owner").to_lowercase()))),
+            "security-advisories/create-fork" => {
+                self.add(Effect::Reach(Place::Owner(path("owner").to_lowercase())))
+            }
             "markdown/render" => self.optional("context")?.map_or(Ok(()), |full| self.reach_full(full))?,
-            "migrations/start-for-org" | "migrations/start-for-authenticated-user" | "code-scanning/create-variant-analysis"
-            | "codespaces/publish-for-authenticated-user" => self.add(Effect::Reach(Place::Owner("*".into()))),
+            "migrations/start-for-org"
+            | "migrations/start-for-authenticated-user"
+            | "code-scanning/create-variant-analysis"
+            | "codespaces/publish-for-authenticated-user" => {
+                self.add(Effect::Reach(Place::Owner("*".into())))
+            }
             "pull-request-stacks/create" | "pull-request-stacks/add" => self.add(Effect::AnyBranch),
-            "code-scanning/commit-autofix" | "migrations/start-import" | "migrations/update-import"
-            | "agent-tasks/create-task-in-repo" | "codespaces/export-for-authenticated-user" => {
+            "code-scanning/commit-autofix"
+            | "migrations/start-import"
+            | "migrations/update-import"
+            | "agent-tasks/create-task-in-repo"
+            | "codespaces/export-for-authenticated-user" => {
                 self.action.effects.extend([Effect::AnyBranch, Effect::AnyFile]);
             }
             _ => return Ok(false),
@@ -150,28 +219,37 @@ impl<'a> Write<'a> {
     /// Issues and repositories that any write may name by id.
     fn reach_named_ids(&mut self) -> Result<(), Refusal> {
         type Kind = fn(u64) -> RepositoryId;
-        let issues = ["issue_id", "sub_issue_id", "parent_issue_id", "duplicate_issue_id"].map(|key| (key, RepositoryId::Issue as Kind));
-        let repositories = ["repository_id", "repository_ids", "selected_repository_ids"].map(|key| (key, RepositoryId::Number as Kind));
+        let issues = ["issue_id", "sub_issue_id", "parent_issue_id", "duplicate_issue_id"]
+            .map(|key| (key, RepositoryId::Issue as Kind));
+        let repositories = ["repository_id", "repository_ids", "selected_repository_ids"]
+            .map(|key| (key, RepositoryId::Number as Kind));
         for (key, kind) in issues.into_iter().chain(repositories) {
             let given = &self.input.body[key];
             let in_path = self.input.parameter(key).and_then(|id| id.parse::<u64>().ok()).map(Value::from);
             let listed = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
             for id in listed.iter().chain(&in_path).filter(|id| !id.is_null()) {
-                let id = id.as_u64().ok_or_else(|| Refusal::malformed(format!("`{key}` must be a number.")))?;
+                let id =
+                    id.as_u64().ok_or_else(|| Refusal::malformed(format!("`{key}` must be a number.")))?;
                 self.add(Effect::Reach(Place::Behind(kind(id))));
             }
         }
         // These hand the issue to another agent, which writes wherever it is told to.
         let is_copilot = |key| {
             let given = self.input.body[key].to_string().to_ascii_lowercase();
-            given.contains("copilot-swe-agent") || given.contains("\"copilot\"") || given.contains("\"@copilot\"")
+            given.contains("copilot-swe-agent")
+                || given.contains("\"copilot\"")
+                || given.contains("\"@copilot\"")
         };
         let assigns = self.action.operation != Some(Operation::named("issues/remove-assignees"));
         if assigns && ["assignees", "assignee"].into_iter().any(is_copilot) {
             self.action.effects.extend([Effect::AnyBranch, Effect::AnyFile]);
         }
         if self.is_set("agent_assignment") {
-            self.action.effects.extend([Effect::AnyBranch, Effect::AnyFile, Effect::Reach(Place::Owner("*".into()))]);
+            self.action.effects.extend([
+                Effect::AnyBranch,
+                Effect::AnyFile,
+                Effect::Reach(Place::Owner("*".into())),
+            ]);
         }
         Ok(())
     }
@@ -222,7 +300,8 @@ impl<'a> Write<'a> {
 
     fn object(&self, key: &str) -> Result<String, Refusal> {
         let id = Some(self.text(key)?).filter(|id| is_object_id(id));
-        id.map(str::to_ascii_lowercase).ok_or_else(|| Refusal::malformed(format!("`{key}` must be a whole object id.")))
+        id.map(str::to_ascii_lowercase)
+            .ok_or_else(|| Refusal::malformed(format!("`{key}` must be a whole object id.")))
     }
 
     fn text(&self, key: &str) -> Result<&'a str, Refusal> {
@@ -260,11 +339,17 @@ mod tests {
     #[test]
     fn every_write_in_the_catalogue_is_classified_once() {
         let input = Input::default();
-        for operation in Operation::all().filter(|operation| operation.is_write() && operation.path().is_some()) {
-            let mut write = Write { input: &input, action: Action::new(operation, Place::Account), implied: Vec::new() };
+        for operation in
+            Operation::all().filter(|operation| operation.is_write() && operation.path().is_some())
+        {
+            let mut write =
+                Write { input: &input, action: Action::new(operation, Place::Account), implied: Vec::new() };
             let has_effects = write.classify(operation.name()).unwrap_or(true);
             let is_plain = PLAIN.lines().any(|name| name == operation.name());
-            assert!(has_effects != is_plain, "{operation} belongs either in `classify` or in data/plain-writes.txt");
+            assert!(
+                has_effects != is_plain,
+                "{operation} belongs either in `classify` or in data/plain-writes.txt"
+            );
         }
         for name in PLAIN.lines().filter(|line| !line.starts_with('#')) {
             assert!(Operation::find(name).is_some(), "{name}");

@@ -36,7 +36,8 @@ pub fn restore<'a>(original: &'a str, edited: &'a str) -> Cow<'a, str> {
     let same = |(one, other): (char, char)| (one == other).then(|| one.len_utf8());
     let start: usize = shown.chars().zip(edited.chars()).map_while(same).sum();
     let end: usize = shown[start..].chars().rev().zip(edited[start..].chars().rev()).map_while(same).sum();
-    let kept: std::collections::HashSet<&str> = comments(edited).into_iter().map(|range| &edited[range]).collect();
+    let kept: std::collections::HashSet<&str> =
+        comments(edited).into_iter().map(|range| &edited[range]).collect();
 
     let (mut output, mut copied, mut removed) = (String::new(), 0, 0);
     for range in comments(&original) {
@@ -67,7 +68,11 @@ fn after_same_line(before: &str, edited: &str, from: usize) -> Option<usize> {
 }
 
 fn without_invisible(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() || !text.contains(is_invisible) { text.into() } else { text.replace(is_invisible, "").into() }
+    if text.is_ascii() || !text.contains(is_invisible) {
+        text.into()
+    } else {
+        text.replace(is_invisible, "").into()
+    }
 }
 
 /// Zero-width, bidirectional and tag characters. The two joiners shape real scripts and emoji, and stay.
@@ -76,12 +81,16 @@ fn is_invisible(character: char) -> bool {
 }
 
 fn comments(text: &str) -> Vec<Range<usize>> {
-    if !text.contains(OPEN) {
-        return Vec::new();
-    }
-    let (code, html) = code_and_html(text);
-    let is_in = |ranges: &[Range<usize>], at| ranges.get(ranges.partition_point(|it| it.end <= at)).is_some_and(|it| it.contains(&at));
+    let Some(last_open) = text.rfind(OPEN) else { return Vec::new() };
     let last_close = text.rfind("-->");
+    // Parsing is most of the cost, and it matters only if code could have begun, or a comment is left open.
+    let before = &text[..last_open];
+    let is_plain =
+        !before.contains(['`', '~', '\t']) && !before.contains("    ") && last_close > Some(last_open + 1);
+    let (code, html) = if is_plain { Default::default() } else { code_and_html(text) };
+    let is_in = |ranges: &[Range<usize>], at| {
+        ranges.get(ranges.partition_point(|it| it.end <= at)).is_some_and(|it| it.contains(&at))
+    };
     let mut comments: Vec<Range<usize>> = Vec::new();
     for (start, _) in text.match_indices(OPEN) {
         if comments.last().is_some_and(|last| start < last.end) || is_in(&code, start) {
@@ -101,7 +110,9 @@ fn comments(text: &str) -> Vec<Range<usize>> {
 /// Where the page shows text as code, and where it takes it as raw HTML.
 fn code_and_html(text: &str) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
     let (mut code, mut html, mut is_in_block) = (Vec::new(), Vec::new(), false);
-    for (event, range) in Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES).into_offset_iter() {
+    for (event, range) in
+        Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES).into_offset_iter()
+    {
         match event {
             Event::Start(Tag::CodeBlock(_)) => is_in_block = true,
             Event::End(TagEnd::CodeBlock) => is_in_block = false,
@@ -144,7 +155,13 @@ mod tests {
 
     #[test]
     fn what_the_page_shows_stays() {
-        for text in ["`<!-- x -->`", "```html\n<!-- x -->\n```", "    <!-- x -->", "a <!-- b", "👩\u{200d}💻 می\u{200c}خواهم"] {
+        for text in [
+            "`<!-- x -->`",
+            "```html\n<!-- x -->\n```",
+            "    <!-- x -->",
+            "a <!-- b",
+            "👩\u{200d}💻 می\u{200c}خواهم",
+        ] {
             assert_eq!(strip(text), text);
         }
     }
@@ -153,7 +170,10 @@ mod tests {
     fn markers_return_to_their_places() {
         let original = "Intro\n<!-- start -->\nTable\n<!-- end -->\nOutro<!-- id -->";
         assert_eq!(restore(original, "New intro\n\nTable\n\nOutro"), original.replace("Intro", "New intro"));
-        assert_eq!(restore(original, "Top\nIntro\n\nTable\n\nEnd"), format!("Top\n{}", original.replace("Outro", "End")));
+        assert_eq!(
+            restore(original, "Top\nIntro\n\nTable\n\nEnd"),
+            format!("Top\n{}", original.replace("Outro", "End"))
+        );
         assert_eq!(restore("<!-- id -->Old", "<!-- id -->New"), "<!-- id -->New");
     }
 

@@ -115,7 +115,8 @@ mod tests {
 
     #[test]
     fn only_the_chosen_members_change() {
-        let json = br#"{"n":1.50, "body" : "a\"body\":\\", "list":["body","x"],"o":{"body":null,"k":"body"}}"#;
+        let json =
+            br#"{"n":1.50, "body" : "a\"body\":\\", "list":["body","x"],"o":{"body":null,"k":"body"}}"#;
         let edited = rewrite_strings(json, |key, _| (key == b"body").then(|| "\n".into())).unwrap();
         assert_eq!(edited, br#"{"n":1.50, "body" : "\n", "list":["body","x"],"o":{"body":null,"k":"body"}}"#);
     }

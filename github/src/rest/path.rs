@@ -40,9 +40,11 @@ impl Path {
         let named = self.named();
         let Some(route) = Route::find(method, &named) else {
             // GitHub may read such a path as one that we know, and then our rules would not have seen it.
-            let plain = |segment: &&str| segment.split(['.', ';']).next().unwrap_or_default().trim().to_lowercase();
+            let plain =
+                |segment: &&str| segment.split(['.', ';']).next().unwrap_or_default().trim().to_lowercase();
             let loose: Vec<String> = named.iter().map(plain).collect();
-            let is_lookalike = Route::find(method, &loose).is_some() || loose.iter().skip(3).any(|it| is_sensitive_word(it));
+            let is_lookalike =
+                Route::find(method, &loose).is_some() || loose.iter().skip(3).any(|it| is_sensitive_word(it));
             return if is_lookalike { Err(ambiguous("only resembles one of GitHub's")) } else { Ok(None) };
         };
         for parameter in route.parameters().filter(|parameter| parameter.shape == Shape::Number) {
@@ -61,8 +63,12 @@ impl Path {
         let mut segments = Vec::new();
         for (index, segment) in self.0.iter().enumerate() {
             match route.parameters().find(|parameter| parameter.segments.contains(&(index + shift))) {
-                Some(parameter) if parameter.shape == Shape::Path => segments.extend(segment.split('/').map(str::to_owned)),
-                Some(parameter) if index > 2 - shift && MAY_HOLD_SLASH.contains(&parameter.name) => segments.push(segment.clone()),
+                Some(parameter) if parameter.shape == Shape::Path => {
+                    segments.extend(segment.split('/').map(str::to_owned))
+                }
+                Some(parameter) if index > 2 - shift && MAY_HOLD_SLASH.contains(&parameter.name) => {
+                    segments.push(segment.clone())
+                }
                 _ if segment.contains('/') => return Err(misplaced()),
                 _ => segments.push(segment.clone()),
             }
@@ -79,8 +85,12 @@ impl Path {
         let is_id = |segment: &str| segment.bytes().all(|byte| byte.is_ascii_digit());
         let (start, rest): (&[&str], _) = match &self.0[..] {
             [first, _, rest @ ..] if first == "repositories" => (&["repos", "", ""], rest),
-            [first, _, rest @ ..] if first == "organizations" && Route::find("GET", &self.0).is_none() => (&["orgs", ""], rest),
-            [first, id, rest @ ..] if first == "user" && is_id(id) && !rest.is_empty() => (&["users", ""], rest),
+            [first, _, rest @ ..] if first == "organizations" && Route::find("GET", &self.0).is_none() => {
+                (&["orgs", ""], rest)
+            }
+            [first, id, rest @ ..] if first == "user" && is_id(id) && !rest.is_empty() => {
+                (&["users", ""], rest)
+            }
             all => (&[], all),
         };
         start.iter().copied().chain(rest.iter().map(String::as_str)).collect()
@@ -114,7 +124,8 @@ pub(super) fn resembles_graphql(path: &str) -> bool {
     for segment in text.split(['/', '\\']) {
         match segment {
             ".." => drop(kept.pop()),
-            _ => kept.extend(segment.split(|c: char| !c.is_alphanumeric()).next().filter(|word| !word.is_empty())),
+            _ => kept
+                .extend(segment.split(|c: char| !c.is_alphanumeric()).next().filter(|word| !word.is_empty())),
         }
     }
     kept.into_iter().find(|word| !matches!(*word, "api" | "v3" | "v4")) == Some("graphql")
@@ -135,12 +146,21 @@ fn decode(raw: &str) -> Result<String, Refusal> {
 }
 
 fn ambiguous(why: impl fmt::Display) -> Refusal {
-    Refusal::malformed(format!("The path {why}, so it could be read in more than one way. Send it in its plain form."))
+    Refusal::malformed(format!(
+        "The path {why}, so it could be read in more than one way. Send it in its plain form."
+    ))
 }
 
-const ENCODED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':').remove(b'@').remove(b',');
-const MAY_HOLD_SLASH: [&str; 6] = ["name", "environment_name", "package_name", "workflow_id", "basehead", "concurrency_group_name"];
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b':')
+    .remove(b'@')
+    .remove(b',');
+const MAY_HOLD_SLASH: [&str; 6] =
+    ["name", "environment_name", "package_name", "workflow_id", "basehead", "concurrency_group_name"];
 const MOST_SEGMENTS: usize = 128;
 
 #[cfg(test)]
@@ -159,8 +179,18 @@ mod tests {
     #[test]
     fn clients_spellings_come_to_one_path() {
         for (method, raw, canonical, operation) in [
-            ("DELETE", "/repos/a/b/git/refs/heads%2Fagent%2Fx", "/repos/a/b/git/refs/heads/agent/x", "git/delete-ref"),
-            ("GET", "/repositories/7/contents/a%2fb%20c", "/repositories/7/contents/a/b%20c", "repos/get-content"),
+            (
+                "DELETE",
+                "/repos/a/b/git/refs/heads%2Fagent%2Fx",
+                "/repos/a/b/git/refs/heads/agent/x",
+                "git/delete-ref",
+            ),
+            (
+                "GET",
+                "/repositories/7/contents/a%2fb%20c",
+                "/repositories/7/contents/a/b%20c",
+                "repos/get-content",
+            ),
             ("GET", "/repos/a/b/contents/", "/repos/a/b/contents", "repos/get-content"),
             ("GET", "/repos/a/b/labels/area%2fui", "/repos/a/b/labels/area%2Fui", "issues/get-label"),
             ("GET", "/repos/a/b/%68ooks", "/repos/a/b/hooks", "repos/list-webhooks"),
@@ -172,7 +202,20 @@ mod tests {
 
     #[test]
     fn what_could_be_read_two_ways_is_refused() {
-        for rest in ["issues/../hooks", "/issues", "%2e%2e", "contents/a%2F..%2Fb", "%2568ooks", "a%5Cb", "a%00", "Hooks", "hooks.json", "issues/01", "issues/1%2Fcomments", "branches/x%2Fprotection"] {
+        for rest in [
+            "issues/../hooks",
+            "/issues",
+            "%2e%2e",
+            "contents/a%2F..%2Fb",
+            "%2568ooks",
+            "a%5Cb",
+            "a%00",
+            "Hooks",
+            "hooks.json",
+            "issues/01",
+            "issues/1%2Fcomments",
+            "branches/x%2Fprotection",
+        ] {
             assert_eq!(read("GET", &format!("/repos/a/b/{rest}")), None, "{rest}");
         }
         assert_eq!(read("GET", "/repos/a%2Fb/c/issues"), None);
@@ -180,7 +223,16 @@ mod tests {
 
     #[test]
     fn graphql_is_known_however_it_is_spelt() {
-        for path in ["/GraphQL", "//graphql/", "/%67raph%71l", "/%2567raphql", "/x/../graphql", "/graphql;x", "/api/v3/graphql", "/graphql.json"] {
+        for path in [
+            "/GraphQL",
+            "//graphql/",
+            "/%67raph%71l",
+            "/%2567raphql",
+            "/x/../graphql",
+            "/graphql;x",
+            "/api/v3/graphql",
+            "/graphql.json",
+        ] {
             assert!(resembles_graphql(path), "{path}");
         }
         assert!(!resembles_graphql("/repos/graphql/graphql"));

@@ -7,7 +7,13 @@ use sandbox_policies::{HiddenText, InForce, Operation};
 use super::{Input, hidden, scan};
 use crate::{Api, Session};
 
-pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call, facts: &mut Facts, api: Api<'_>) -> Result<(), Refusal> {
+pub(crate) async fn prepare(
+    session: &Session,
+    policy: &InForce,
+    call: &mut Call,
+    facts: &mut Facts,
+    api: Api<'_>,
+) -> Result<(), Refusal> {
     loop {
         match screen(policy, call, facts) {
             Ok(()) => break,
@@ -21,7 +27,10 @@ pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call
         }
     }
     let Some(first) = call.actions.first() else { return Ok(()) };
-    let (Some(operation), Some(input)) = (first.part_of.or(first.operation), call.notes.get_mut::<Input>()) else { return Ok(()) };
+    let (Some(operation), Some(input)) = (first.part_of.or(first.operation), call.notes.get_mut::<Input>())
+    else {
+        return Ok(());
+    };
     let repository = facts.locate(&first.place).ok().flatten();
     let path = call.path.as_deref().unwrap_or_default();
 
@@ -29,13 +38,15 @@ pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call
     if let (WRITE_FILE, Some(repository), false) = (operation, repository, call.secrets.is_empty())
         && let Some(id) = input.body["sha"].as_str().filter(|id| is_object_id(id))
         && let Some(blob) = api.find(&format!("/repos/{repository}/git/blobs/{id}")).await?
-        && let Some((old, new)) = scan::decode_base64(&blob["content"]).zip(scan::file_content(operation, &input.body)?)
+        && let Some((old, new)) =
+            scan::decode_base64(&blob["content"]).zip(scan::file_content(operation, &input.body)?)
     {
         call.secrets.retain(|finding| !finding.place.starts_with(super::FILE));
         call.secrets.extend(session.scanner.scan_edit(&new, &old, super::FILE));
     }
 
-    let restores = EDITS.contains(&operation.name()) && input.body["body"].is_string()
+    let restores = EDITS.contains(&operation.name())
+        && input.body["body"].is_string()
         && policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
     // A pull request can be closed as an issue, too.
     let may_close_pull = call.actions.iter().any(|action| action.operation == Some(CLOSE_ISSUE))
@@ -44,7 +55,9 @@ pub(crate) async fn prepare(session: &Session, policy: &InForce, call: &mut Call
         return Ok(());
     }
     let Some(current) = api.find(path).await? else { return Ok(()) };
-    if let (true, Some(original), Some(edited)) = (restores, current["body"].as_str(), input.body["body"].as_str()) {
+    if let (true, Some(original), Some(edited)) =
+        (restores, current["body"].as_str(), input.body["body"].as_str())
+    {
         let restored = hidden::restore(original, edited);
         if restored != edited {
             input.body["body"] = restored.into_owned().into();

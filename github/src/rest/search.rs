@@ -9,14 +9,17 @@ use sandbox_policies::{InForce, Repository};
 /// The query to send, and every place that it names. The judge must find each within `repos`.
 pub fn constrain(policy: &InForce, query: &str, is_advanced: bool) -> Result<(String, Vec<Place>), Refusal> {
     let mut bounds = policy.agents().map(|agent| agent.repos.patterns());
-    let Some(patterns) = bounds.find(|patterns| !patterns.is_empty() && !patterns.iter().any(|it| it == "*/*")) else {
+    let Some(patterns) =
+        bounds.find(|patterns| !patterns.is_empty() && !patterns.iter().any(|it| it == "*/*"))
+    else {
         return Ok((query.to_owned(), Vec::new()));
     };
     let terms = top_level_terms(query)?;
     let has_or = terms.iter().any(|term| term.eq_ignore_ascii_case("or"));
     let mut places = named_places(query)?;
     let is_scope = |term: &str| QUALIFIERS.iter().any(|it| term.starts_with(it) && it != &"owner:");
-    let is_negated = |index: usize| index > 0 && (terms[index - 1].eq_ignore_ascii_case("not") || terms[index - 1] == "-");
+    let is_negated =
+        |index: usize| index > 0 && (terms[index - 1].eq_ignore_ascii_case("not") || terms[index - 1] == "-");
     if !has_or && (0..terms.len()).any(|index| is_scope(terms[index]) && !is_negated(index)) {
         return Ok((query.to_owned(), places));
     }
@@ -24,7 +27,8 @@ pub fn constrain(policy: &InForce, query: &str, is_advanced: bool) -> Result<(St
         places = patterns.iter().filter_map(|pattern| expressible(pattern)).collect();
     }
     if places.is_empty() || places.len() > MOST_PLACES {
-        let message = "This search would cross repositories. Name where to look, with repo:OWNER/NAME in the query.";
+        let message =
+            "This search would cross repositories. Name where to look, with repo:OWNER/NAME in the query.";
         return Err(Refusal::new(Reason::Repository, message));
     }
     let qualifier = |place: &Place| match place {
@@ -63,7 +67,12 @@ fn named_places(query: &str) -> Result<Vec<Place>, Refusal> {
                     "repo:" => Repository::parse(name).map(Place::Repository),
                     _ => Repository::new(name, "x").map(|_| Place::Owner(name.to_owned())),
                 };
-                let unclear = || Refusal::new(Reason::Repository, format!("In a search, {qualifier} must be followed by a plain name."));
+                let unclear = || {
+                    Refusal::new(
+                        Reason::Repository,
+                        format!("In a search, {qualifier} must be followed by a plain name."),
+                    )
+                };
                 places.push(place.ok_or_else(unclear)?);
             }
         }
@@ -73,9 +82,16 @@ fn named_places(query: &str) -> Result<Vec<Place>, Refusal> {
 
 /// The words that stand outside every parenthesis and quotation.
 fn top_level_terms(query: &str) -> Result<Vec<&str>, Refusal> {
-    let unclear = || Refusal::malformed("The search's quotes or parentheses do not pair up plainly. Leave out the odd ones.");
+    let unclear = || {
+        Refusal::malformed(
+            "The search's quotes or parentheses do not pair up plainly. Leave out the odd ones.",
+        )
+    };
     if query.len() > LONGEST_QUERY {
-        return Err(Refusal::new(Reason::TooLarge, format!("The search is longer than {LONGEST_QUERY} bytes.")));
+        return Err(Refusal::new(
+            Reason::TooLarge,
+            format!("The search is longer than {LONGEST_QUERY} bytes."),
+        ));
     }
     if query.contains("\\\"") || query.contains(|c: char| c.is_control() || c.is_whitespace() && c != ' ') {
         return Err(unclear());

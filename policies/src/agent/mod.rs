@@ -76,7 +76,9 @@ impl Agent {
 
     /// Whether `repository` is within `repos` and not denied as a whole, or there are no `repos`.
     pub fn covers(&self, repository: &Repository) -> bool {
-        !self.repos.is_bounded() || self.repos.contains(repository.as_str()) && !self.rules.hides(repository.owner(), Some(repository.name()))
+        !self.repos.is_bounded()
+            || self.repos.contains(repository.as_str())
+                && !self.rules.hides(repository.owner(), Some(repository.name()))
     }
 
     /// Whether the branch with this short name is in `branches`.

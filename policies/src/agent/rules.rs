@@ -89,7 +89,8 @@ impl Rules {
 
     /// Whether a path rule denies every read in a repository: the one called `name`, or else any of `owner`'s.
     pub(crate) fn hides(&self, owner: &str, name: Option<&str>) -> bool {
-        !self.deny.written.is_empty() && self.deny.find(None, Some(&all_of(owner, name, "GET")), List::Deny).is_some()
+        !self.deny.written.is_empty()
+            && self.deny.find(None, Some(&all_of(owner, name, "GET")), List::Deny).is_some()
     }
 
     /// Every operation that some call could be admitted as.
@@ -184,7 +185,10 @@ impl Node {
 /// A request that only a rule for everything in a repository matches. It stands for git and the other
 /// operations that have no path, so that denying `/repos/acme/secret/**` stops a clone too.
 fn all_of<'a>(owner: &'a str, name: Option<&'a str>, method: &'a str) -> (&'a str, Vec<Segment<'a>>) {
-    (method, [Some("repos"), Some(owner), name, Some("\0"), Some("\0")].map(|part| part.map(Cow::from)).into())
+    (
+        method,
+        [Some("repos"), Some(owner), name, Some("\0"), Some("\0")].map(|part| part.map(Cow::from)).into(),
+    )
 }
 
 /// The method and the segments that path rules see.

@@ -104,8 +104,11 @@ impl Case<'_> {
                 // While a merge is pending, a new base is a merge into it. GitHub does not say whether an
                 // asynchronous one is, so it is enough that the agent could have started one.
                 let path = format!("/repos/{repository}/pulls/{pull}/merge-async");
-                let merging = self.agent.rules.decide(&Method::PUT, Some(&path), Some(MERGE_ASYNC), Some(repository));
-                if matches!(merging, Decision::Admit(_)) || self.facts.pull_request(repository, *pull)?.merges_automatically {
+                let merging =
+                    self.agent.rules.decide(&Method::PUT, Some(&path), Some(MERGE_ASYNC), Some(repository));
+                if matches!(merging, Decision::Admit(_))
+                    || self.facts.pull_request(repository, *pull)?.merges_automatically
+                {
                     self.require_writable(base)?;
                 }
                 Ok(())

@@ -49,7 +49,7 @@ fn verdict(policy: &InForce, call: Call) -> String {
                     head_commit: "abc".into(),
                     head_repository: None,
                     merges_automatically: false,
-is_stacked: false,
+                    is_stacked: false,
                 }),
                 _ => Fact::History(History::default()),
             };
@@ -146,7 +146,9 @@ fn an_exposed_policy_can_only_narrow() {
 
 #[test]
 fn denying_a_whole_repository_by_path_stops_git_and_searches_too() {
-    let policy = policy("repos = ['a/*']\npresets = ['read-only']\ndeny = ['GET /repos/a/secret/**', 'GET /repos/a/b/issues/*']");
+    let policy = policy(
+        "repos = ['a/*']\npresets = ['read-only']\ndeny = ['GET /repos/a/secret/**', 'GET /repos/a/b/issues/*']",
+    );
     for (name, expected) in [("secret", "denied"), ("b", "permit")] {
         let repository = Repository::new("a", name).unwrap();
         assert_eq!(policy.covers(&repository), name == "b");

@@ -72,11 +72,28 @@ impl Admin {
             }
         };
         let one = |value| [(String::new(), value)];
-        let refused = |reason: &Reason| (format!("{{reason=\"{reason}\"}}"), tally.refused.get(reason).copied().unwrap_or_default());
+        let refused = |reason: &Reason| {
+            (format!("{{reason=\"{reason}\"}}"), tally.refused.get(reason).copied().unwrap_or_default())
+        };
         family("calls_admitted_total", "counter", "Calls that were admitted.", &one(tally.admitted));
-        family("calls_refused_total", "counter", "Calls that were refused.", &Reason::ALL.iter().map(refused).collect::<Vec<_>>());
-        family("connections", "gauge", "Open connections.", &one(self.0.connections.lock().values().map(|share| share.connections).sum::<usize>() as u64));
-        family("receipts_bytes", "gauge", "The size of the current log.", &one(self.0.shared.config.log.size()));
+        family(
+            "calls_refused_total",
+            "counter",
+            "Calls that were refused.",
+            &Reason::ALL.iter().map(refused).collect::<Vec<_>>(),
+        );
+        family(
+            "connections",
+            "gauge",
+            "Open connections.",
+            &one(self.0.connections.lock().values().map(|share| share.connections).sum::<usize>() as u64),
+        );
+        family(
+            "receipts_bytes",
+            "gauge",
+            "The size of the current log.",
+            &one(self.0.shared.config.log.size()),
+        );
         family("healthy", "gauge", "1 if /healthz answers 200.", &one(is_healthy.into()));
         text
     }
@@ -85,7 +102,9 @@ impl Admin {
 fn plain(status: StatusCode, text: String) -> Response<Bytes> {
     let mut reply = Response::new(text.into());
     *reply.status_mut() = status;
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
+    reply
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
     reply
 }
 

@@ -33,14 +33,20 @@ impl Network {
             // Browsers open connections in advance, and drop them.
             Err(error) if error.kind() != io::ErrorKind::InvalidData => return None,
             Err(error) => {
-                let message = format!("TLS with the sandbox failed ({error}). The client must trust the certificates in SSL_CERT_FILE.");
+                let message = format!(
+                    "TLS with the sandbox failed ({error}). The client must trust the certificates in SSL_CERT_FILE."
+                );
                 self.caller.refuse(&self.receipt(to), Refusal::malformed(message));
                 return None;
             }
         };
-        let Some(Err(refusal)) = stream.get_ref().1.server_name().map(|claimed| to.require_same(claimed)) else { return Some(stream) };
+        let Some(Err(refusal)) = stream.get_ref().1.server_name().map(|claimed| to.require_same(claimed))
+        else {
+            return Some(stream);
+        };
         let reply = Fixed(self.caller.refuse(&self.receipt(to), refusal));
-        let _ = timeout(HANDSHAKE_TIME, Box::pin(self.caller.shared.wire.serve_tls(stream, Arc::new(reply)))).await;
+        let _ = timeout(HANDSHAKE_TIME, Box::pin(self.caller.shared.wire.serve_tls(stream, Arc::new(reply))))
+            .await;
         None
     }
 
@@ -53,7 +59,8 @@ impl Network {
         let (wire, reply) = (&self.caller.shared.wire, Arc::new(Fixed(reply)));
         let mut first = [0; 4];
         // A client that waits for the server to speak first is not kept waiting.
-        let patience = if matches!(to.port, super::HTTPS | super::HTTP) { HANDSHAKE_TIME } else { HANDSHAKE_TIME / 20 };
+        let patience =
+            if matches!(to.port, super::HTTPS | super::HTTP) { HANDSHAKE_TIME } else { HANDSHAKE_TIME / 20 };
         let _ = timeout(patience, stream.peek(&mut first)).await;
         let serve = async {
             if first[0] == TLS_HANDSHAKE {
@@ -67,16 +74,26 @@ impl Network {
     }
 
     async fn handshake(&self, stream: TcpStream, to: &Destination) -> io::Result<Tls> {
-        wire::handshake(stream, |claimed| self.authority.server(claimed.unwrap_or(&to.name)).map_err(io::Error::other)).await
+        wire::handshake(stream, |claimed| {
+            self.authority.server(claimed.unwrap_or(&to.name)).map_err(io::Error::other)
+        })
+        .await
     }
 
     /// Refuses a request before anything but its head was read.
-    pub(super) fn refuse_request(&self, to: &Destination, request: Request<Incoming>, refusal: Refusal) -> Response<Body> {
+    pub(super) fn refuse_request(
+        &self,
+        to: &Destination,
+        request: Request<Incoming>,
+        refusal: Refusal,
+    ) -> Response<Body> {
         let (head, body) = request.into_parts();
         linger(body);
         let session = &self.caller.session;
         let receipt = Receipt::of_request(session.scanner(), &head.method, &to.name, head.uri.path());
-        self.caller.refuse(&Receipt { framing: session.framing(&to.name, &head), ..receipt }, refusal).map(Body::from)
+        self.caller
+            .refuse(&Receipt { framing: session.framing(&to.name, &head), ..receipt }, refusal)
+            .map(Body::from)
     }
 }
 
@@ -90,7 +107,10 @@ impl Handler for GitHub {
     async fn answer(self: Arc<Self>, request: Request<Incoming>, client: Client) -> Response<Body> {
         let Self { network, to } = &*self;
         let (mut head, body) = request.into_parts();
-        match to.require_host(&mut head).and_then(|()| identify::require_own(&mut head.headers, &network.credential)) {
+        match to
+            .require_host(&mut head)
+            .and_then(|()| identify::require_own(&mut head.headers, &network.credential))
+        {
             Ok(()) => network.caller.answer(&to.name, head, body, client).await,
             Err(refusal) => network.refuse_request(to, Request::from_parts(head, body), refusal),
         }

@@ -76,7 +76,8 @@ struct Destination {
 impl Proxy {
     /// Serves a sandbox until [`Proxy::finish`].
     pub fn serve(&self, inside: Inside) -> io::Result<()> {
-        let Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer } = inside;
+        let Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer } =
+            inside;
         let caller = self.caller(&agent);
         keys.iter().for_each(|key| caller.session.add_credential(key.value.expose_secret()));
         let network = Arc::new(Network {
@@ -119,7 +120,10 @@ impl Network {
                 let stream = wire::accept(&listener).await;
                 let Ok(place) = network.connections.clone().try_acquire_owned() else {
                     let message = format!("The agent has {CONNECTIONS} connections open already.");
-                    network.caller.refuse(&network.receipt(&network.destination(&stream).0), Refusal::new(Reason::Busy, message));
+                    network.caller.refuse(
+                        &network.receipt(&network.destination(&stream).0),
+                        Refusal::new(Reason::Busy, message),
+                    );
                     continue;
                 };
                 let serving = serve(network.clone(), stream);
@@ -137,13 +141,23 @@ impl Network {
         let session = &self.caller.session;
         let refuse = |message: String| Refusal::new(Reason::Host, message);
         let refusal = match session.hosts().classify(&to.name) {
-            _ if !is_named => refuse(format!("{} is a bare address, which is never reachable. Connect by name.", to.name)),
-            HostKind::Served | HostKind::Unserved if to.port == HTTPS => return self.intercept(stream, to).await,
-            HostKind::Served | HostKind::Unserved => refuse(format!("GitHub is reachable over HTTPS only, not on port {}.", to.port)),
+            _ if !is_named => {
+                refuse(format!("{} is a bare address, which is never reachable. Connect by name.", to.name))
+            }
+            HostKind::Served | HostKind::Unserved if to.port == HTTPS => {
+                return self.intercept(stream, to).await;
+            }
+            HostKind::Served | HostKind::Unserved => {
+                refuse(format!("GitHub is reachable over HTTPS only, not on port {}.", to.port))
+            }
             HostKind::Other => match self.admit_host(&to).await {
-                Ok(_) if to.port != HTTP && self.keys_for(&to).next().is_some() => return Box::pin(self.relay(stream, to)).await,
+                Ok(_) if to.port != HTTP && self.keys_for(&to).next().is_some() => {
+                    return Box::pin(self.relay(stream, to)).await;
+                }
                 Ok(rule) => return Box::pin(self.tunnel(stream, to, rule)).await,
-                Err(_) if to.port == HTTPS && session.expects_host(&to.name) => return self.intercept(stream, to).await,
+                Err(_) if to.port == HTTPS && session.expects_host(&to.name) => {
+                    return self.intercept(stream, to).await;
+                }
                 Err(refusal) => refusal,
             },
         };
@@ -158,7 +172,13 @@ impl Network {
             IpAddr::V6(_) => None,
         };
         let is_named = name.is_some();
-        (Destination { name: name.unwrap_or_else(|| address.ip().to_canonical().to_string().into()), port: address.port() }, is_named)
+        (
+            Destination {
+                name: name.unwrap_or_else(|| address.ip().to_canonical().to_string().into()),
+                port: address.port(),
+            },
+            is_named,
+        )
     }
 
     fn receipt(&self, to: &Destination) -> Receipt {
@@ -172,7 +192,10 @@ impl Destination {
         if claimed.strip_suffix('.').unwrap_or(claimed).eq_ignore_ascii_case(&self.name) {
             return Ok(());
         }
-        let message = format!("The connection is to {}, but it asks for {claimed:?}. Connect to each host by its own name.", self.name);
+        let message = format!(
+            "The connection is to {}, but it asks for {claimed:?}. Connect to each host by its own name.",
+            self.name
+        );
         Err(Refusal::new(Reason::Host, message))
     }
 
@@ -183,7 +206,8 @@ impl Destination {
         }
         let is_plain = |authority: &http::uri::Authority| !authority.as_str().contains('@');
         let authority = crate::headers::take_authority(head).filter(is_plain);
-        let authority = authority.ok_or_else(|| Refusal::new(Reason::Host, "The request must name exactly one host."))?;
+        let authority =
+            authority.ok_or_else(|| Refusal::new(Reason::Host, "The request must name exactly one host."))?;
         let is_same_port = authority.port_u16().is_none_or(|port| port == self.port);
         self.require_same(if is_same_port { authority.host() } else { authority.as_str() })
     }

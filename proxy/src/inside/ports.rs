@@ -14,10 +14,14 @@ impl Network {
             self.caller.policy().await?;
             self.caller.admit(None).await
         };
-        if let Err(refusal) = check().await.and_then(|()| self.caller.record(&self.receipt(&to), Some("ports.host"), None, None)) {
+        if let Err(refusal) = check()
+            .await
+            .and_then(|()| self.caller.record(&self.receipt(&to), Some("ports.host"), None, None))
+        {
             return self.turn_away(client, &to, refusal).await;
         }
-        let addresses = [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
+        let addresses =
+            [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
         if let Ok(server) = TcpStream::connect(&addresses[..]).await {
             let _ = server.set_nodelay(true);
             self.while_allowed(splice::both_ways(&client, &server), || async { check().await.is_ok() }).await;

@@ -50,7 +50,8 @@ impl Handler for Relay {
             Ok(rule) => rule,
             Err(refusal) => return network.refuse_request(to, Request::from_parts(head, body), refusal),
         };
-        let receipt = Receipt::of_request(network.caller.session.scanner(), &head.method, &to.name, head.uri.path());
+        let receipt =
+            Receipt::of_request(network.caller.session.scanner(), &head.method, &to.name, head.uri.path());
         let receipt = Receipt { port: Some(to.port).filter(|&port| port != HTTPS), ..receipt };
         let reply = self.pass_on(head, body, &rule, &receipt, client).await;
         reply.unwrap_or_else(|refusal| network.caller.refuse(&receipt, refusal).map(Body::from))
@@ -68,25 +69,42 @@ impl Relay {
         let rule = network.admit_host(to).await?;
         let policy = network.caller.policy().await?;
         let is_still_attached = |key: &&AttachedKey| {
-            let covers = |it: &Arc<sandbox_policies::Credential>| it.name == key.credential.name && it.hosts.find(&to.name, to.port).is_some();
+            let covers = |it: &Arc<sandbox_policies::Credential>| {
+                it.name == key.credential.name && it.hosts.find(&to.name, to.port).is_some()
+            };
             policy.agents().all(|agent| agent.credentials.iter().any(covers))
         };
         attach(&network.keys_for(to).filter(is_still_attached).collect::<Vec<_>>(), &mut head.headers)?;
         network.caller.require_room().map(|()| rule)
     }
 
-    async fn pass_on(self: &Arc<Self>, mut head: Parts, body: Incoming, rule: &HostRule, receipt: &Receipt, client: Client) -> Result<Response<Body>, Refusal> {
+    async fn pass_on(
+        self: &Arc<Self>,
+        mut head: Parts,
+        body: Incoming,
+        rule: &HostRule,
+        receipt: &Receipt,
+        client: Client,
+    ) -> Result<Response<Body>, Refusal> {
         let (Self { network, to }, caller) = (&**self, &self.network.caller);
-        let is_websocket = head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
+        let is_websocket = head
+            .headers
+            .get(UPGRADE)
+            .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
         let upgrade = head.extensions.remove::<OnUpgrade>().filter(|_| is_websocket);
         drop_hop_by_hop(&mut head.headers);
         if upgrade.is_some() {
-            head.headers.extend([(CONNECTION, HeaderValue::from_static("upgrade")), (UPGRADE, HeaderValue::from_static("websocket"))]);
+            head.headers.extend([
+                (CONNECTION, HeaderValue::from_static("upgrade")),
+                (UPGRADE, HeaderValue::from_static("websocket")),
+            ]);
         }
         let port = receipt.port.map(|port| format!(":{port}")).unwrap_or_default();
-        let target = head.uri.path_and_query().map(|target| target.as_str()).filter(|target| target.starts_with('/'));
+        let target =
+            head.uri.path_and_query().map(|target| target.as_str()).filter(|target| target.starts_with('/'));
         let uri = target.and_then(|target| format!("https://{}{port}{target}", to.name).parse().ok());
-        (head.uri, head.version) = (uri.ok_or_else(|| Refusal::malformed("The request has no path."))?, Version::default());
+        (head.uri, head.version) =
+            (uri.ok_or_else(|| Refusal::malformed("The request has no path."))?, Version::default());
 
         let upstream = if rule.is_exact { &caller.shared.upstream } else { &network.public_upstream };
         let lane = if upgrade.is_some() { Lane::Exclusive } else { Lane::Multiplexed };
@@ -117,7 +135,9 @@ impl Relay {
         let Ok(_place) = self.network.connections.try_acquire() else { return };
         if let Ok((inner, outer)) = tokio::try_join!(inner, outer) {
             let (mut inner, mut outer) = (TokioIo::new(inner), TokioIo::new(outer));
-            self.network.while_admitted(&self.to, tokio::io::copy_bidirectional(&mut inner, &mut outer)).await;
+            self.network
+                .while_admitted(&self.to, tokio::io::copy_bidirectional(&mut inner, &mut outer))
+                .await;
         }
     }
 }
@@ -126,9 +146,15 @@ impl Relay {
 fn attach(keys: &[&AttachedKey], headers: &mut HeaderMap) -> Result<(), Refusal> {
     for (name, value) in headers.iter_mut() {
         let Some(first) = keys.iter().find(|key| key.credential.header == name) else { continue };
-        let real = keys.iter().filter(|key| key.credential.header == name).find_map(|key| with_real_key(key, value.to_str().ok()?));
+        let real = keys
+            .iter()
+            .filter(|key| key.credential.header == name)
+            .find_map(|key| with_real_key(key, value.to_str().ok()?));
         *value = real.and_then(sensitive).ok_or_else(|| {
-            let message = format!("The header {name} holds a key that the sandbox did not issue. Send the value of {}.", first.credential.env);
+            let message = format!(
+                "The header {name} holds a key that the sandbox did not issue. Send the value of {}.",
+                first.credential.env
+            );
             Refusal::new(Reason::ForeignCredential, message)
         })?;
     }
@@ -139,10 +165,14 @@ fn attach(keys: &[&AttachedKey], headers: &mut HeaderMap) -> Result<(), Refusal>
 fn with_real_key(key: &AttachedKey, value: &str) -> Option<String> {
     let real = key.value.expose_secret();
     let (scheme, given) = value.split_at(value.find(' ').map_or(0, |space| space + 1));
-    if given == key.placeholder && scheme.trim_end().bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
+    if given == key.placeholder
+        && scheme.trim_end().bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
+    {
         return Some(format!("{scheme}{real}"));
     }
-    let pair = String::from_utf8(BASE64_STANDARD.decode(given).ok()?).ok().filter(|_| scheme.eq_ignore_ascii_case("basic "))?;
+    let pair = String::from_utf8(BASE64_STANDARD.decode(given).ok()?)
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("basic "))?;
     let pair = match pair.split_once(':')? {
         (user, password) if password == key.placeholder => format!("{user}:{real}"),
         (user, "") if user == key.placeholder => format!("{real}:"),

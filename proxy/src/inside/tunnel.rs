@@ -25,12 +25,19 @@ impl Network {
             }
             self.caller.require_room()?;
             let reach = if rule.is_exact { Reach::Named } else { Reach::Public };
-            let dialled = async { Route::to(to.name.clone(), to.port, reach, Traffic::Tunnelled).await?.dial().await }.await;
+            let dialled =
+                async { Route::to(to.name.clone(), to.port, reach, Traffic::Tunnelled).await?.dial().await }
+                    .await;
             if let Err(forbidden @ DialError::Forbidden { .. }) = &dialled {
                 return Err(Refusal::new(Reason::Host, format!("{forbidden}.")));
             }
             let dialled = dialled.map_err(|error| error.to_string());
-            self.caller.record(&self.receipt(&to), Some(&rule.text), None, dialled.as_ref().err().map(String::as_str))?;
+            self.caller.record(
+                &self.receipt(&to),
+                Some(&rule.text),
+                None,
+                dialled.as_ref().err().map(String::as_str),
+            )?;
             Ok(dialled)
         };
         let server = match opening.await {
@@ -45,15 +52,18 @@ impl Network {
             }
             splice::one_way(&client, &server).await
         };
-        self.while_admitted(&to, async { tokio::try_join!(outwards, splice::one_way(&server, &client)) }).await;
+        self.while_admitted(&to, async { tokio::try_join!(outwards, splice::one_way(&server, &client)) })
+            .await;
     }
 
     /// The entry that admits a connection just now.
     pub(super) async fn admit_host(&self, to: &Destination) -> Result<HostRule, Refusal> {
         let Destination { name, port } = to;
         let Some(rule) = self.caller.policy().await?.host_rule(name, *port).cloned() else {
-            let host = if matches!(*port, HTTPS | HTTP) { name.to_string() } else { format!("{name}:{port}") };
-            return Err(Refusal::new(Reason::Host, format!("{host} is not among this agent's hosts.")).with_flag("--host", host));
+            let host =
+                if matches!(*port, HTTPS | HTTP) { name.to_string() } else { format!("{name}:{port}") };
+            return Err(Refusal::new(Reason::Host, format!("{host} is not among this agent's hosts."))
+                .with_flag("--host", host));
         };
         self.caller.admit(None).await.map(|()| rule)
     }
@@ -63,7 +73,11 @@ impl Network {
         self.while_allowed(work, || async { self.admit_host(to).await.is_ok() }).await;
     }
 
-    pub(super) async fn while_allowed<F: Future<Output = bool>>(&self, work: impl Future, is_allowed: impl Fn() -> F) {
+    pub(super) async fn while_allowed<F: Future<Output = bool>>(
+        &self,
+        work: impl Future,
+        is_allowed: impl Fn() -> F,
+    ) {
         let withdrawn = async {
             loop {
                 sleep(RECHECK).await;
@@ -85,7 +99,9 @@ async fn check_greeting(client: &TcpStream, to: &Destination) -> Result<(), Refu
         Ok(Claim::Host(claimed)) => to.require_same(&claimed),
         // A client that has gone sends nothing more.
         Ok(Claim::Nothing) | Err(_) => Ok(()),
-        Ok(Claim::Unreadable) => Err(Refusal::malformed("The connection starts as TLS or HTTP, but the host that it asks for cannot be read.")),
+        Ok(Claim::Unreadable) => Err(Refusal::malformed(
+            "The connection starts as TLS or HTTP, but the host that it asks for cannot be read.",
+        )),
     }
 }
 

@@ -63,7 +63,9 @@ impl Connector {
             let protocols = self.protocols.iter().map(|protocol| protocol.to_vec()).collect();
             timeout(
                 CONNECT_TIME,
-                TlsConnector::from(config?.clone()).with_alpn(protocols).connect(server, crate::wire::buffered(stream)),
+                TlsConnector::from(config?.clone())
+                    .with_alpn(protocols)
+                    .connect(server, crate::wire::buffered(stream)),
             )
             .await?
         };

@@ -22,6 +22,8 @@ pub struct Appender {
     pub unwritten: Vec<u8>,
     pub length: u64,
     reserved: u64,
+    /// Whether the last write failed.
+    pub is_stuck: bool,
 }
 
 impl Appender {
@@ -57,11 +59,13 @@ impl Appender {
             unwritten: Vec::new(),
             length: 0,
             reserved: 0,
+            is_stuck: false,
         })
     }
 
     /// Writes out `unwritten`.
     pub fn flush(&mut self) -> Result<()> {
+        self.is_stuck = true;
         while !self.unwritten.is_empty() {
             match (&*self.file).write(&self.unwritten) {
                 Ok(0) => return Err(self.failure(io::ErrorKind::WriteZero)),
@@ -73,13 +77,14 @@ impl Appender {
                 Err(error) => return Err(self.failure(error)),
             }
         }
+        self.is_stuck = false;
         self.unwritten.shrink_to(KEPT_BUFFER);
         Ok(())
     }
 
     /// Whether a margin is set aside for the calls under way and the closing record.
     pub fn has_room(&self) -> bool {
-        self.unwritten.is_empty() && self.reserved >= self.length + MARGIN
+        !self.is_stuck && self.reserved >= self.length + self.unwritten.len() as u64 + MARGIN
     }
 
     /// Makes `has_room` true, or says why it cannot be.

@@ -68,6 +68,14 @@ impl Log {
         })
     }
 
+    /// As [`Log::record`] for an admitted call. The records that others queue during `pause` share its write.
+    pub async fn record_together(&self, entry: &Entry<'_>, pause: impl Future<Output = ()>) -> Result<()> {
+        let id = self.0.shared.change(|state| state.queue_call(Record::Call, entry))?;
+        pause.await;
+        // A file that was closed meanwhile has been written out.
+        self.0.shared.change(|state| state.writer(id.run).map_or(Ok(()), |writer| writer.appender.flush()))
+    }
+
     /// Records a write that is about to be sent, and returns once that is signed and on the disk.
     /// Concurrent writes share one sync, which runs on one of tokio's blocking threads.
     pub async fn intent(&self, entry: &Entry<'_>) -> Result<Intent> {

@@ -41,7 +41,11 @@ impl State {
         let writer = self.current()?;
         // Only a read that has been forwarded already may use the margin.
         let forwarded = record == Record::Call && entry.decision == Decision::Allow;
-        let room = if forwarded { writer.appender.flush() } else { writer.appender.make_room() };
+        let room = match forwarded {
+            true if writer.appender.is_stuck => writer.appender.flush(),
+            true => Ok(()),
+            false => writer.appender.make_room(),
+        };
         let queued = room.and_then(|()| match writer.queue(record, entry) {
             Err(Error::TooLong) if entry.input.is_some() => {
                 writer.queue(record, &Entry { input: None, ..*entry })

@@ -15,6 +15,9 @@ use crate::error::{During, Result, no_namespaces};
 /// Brings loopback up with the range on it. Returns the listener, the DNS socket and the namespace.
 pub fn open() -> Result<[OwnedFd; 3]> {
     configure_loopback().during("set up the sandbox's loopback").map_err(no_namespaces)?;
+    // Loopback has no congestion, and a host's choice such as BBR would only cost time. Where the setting
+    // is read-only, as in some containers, that is all that is lost.
+    let _ = std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", "reno");
     let listener = listen_on(LISTENER)?;
     // tproxy hands connections only to a socket that has this set.
     setsockopt(&listener, sockopt::IpTransparent, &true).during("make the listener transparent")?;

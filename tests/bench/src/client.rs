@@ -52,11 +52,19 @@ pub fn obey() -> anyhow::Result<()> {
         let start = Instant::now();
         let mut times = match serde_json::from_str(&line?)? {
             Order::Run(words, times) => (0..times).map(|_| run(&words)).collect::<anyhow::Result<_>>()?,
-            Order::Load(load) => runtime.block_on(try_join_all((0..load.connections).map(|_| work(&load, &tls))))?.concat(),
+            Order::Load(load) => {
+                runtime.block_on(try_join_all((0..load.connections).map(|_| work(&load, &tls))))?.concat()
+            }
         };
         let per_second = times.len() as f64 / start.elapsed().as_secs_f64();
         times.sort();
-        println!("{}", serde_json::to_string(&Timing { per_second, median_ms: times[times.len() / 2].as_secs_f64() * 1e3 })?);
+        println!(
+            "{}",
+            serde_json::to_string(&Timing {
+                per_second,
+                median_ms: times[times.len() / 2].as_secs_f64() * 1e3
+            })?
+        );
     }
     Ok(())
 }
@@ -73,10 +81,17 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
 
 async fn work(load: &Load, tls: &TlsConnector) -> anyhow::Result<Vec<Duration>> {
     let Load { host, path, body, .. } = load;
-    let authorization = env::var("GITHUB_TOKEN").map(|token| format!("authorization: Bearer {token}\r\n")).unwrap_or_default();
-    let head = format!("{path} HTTP/1.1\r\nhost: {host}\r\nuser-agent: bench\r\naccept: application/vnd.github+json\r\n{authorization}");
+    let authorization = env::var("GITHUB_TOKEN")
+        .map(|token| format!("authorization: Bearer {token}\r\n"))
+        .unwrap_or_default();
+    let head = format!(
+        "{path} HTTP/1.1\r\nhost: {host}\r\nuser-agent: bench\r\naccept: application/vnd.github+json\r\n{authorization}"
+    );
     let request = match body {
-        Some(body) => format!("POST {head}content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}", body.len()),
+        Some(body) => format!(
+            "POST {head}content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        ),
         None => format!("GET {head}\r\n"),
     };
     let first_hop = proxy().and_then(|proxy| Some(format!("127.0.0.1:{}", proxy.port()?)));
@@ -87,7 +102,13 @@ async fn work(load: &Load, tls: &TlsConnector) -> anyhow::Result<Vec<Duration>> 
     while times.is_empty() || Instant::now() < deadline {
         let mut stream = match kept.take() {
             Some(stream) => stream,
-            None => tls.connect(host.clone().try_into()?, BufReader::with_capacity(64 << 10, dial(host, address, &mut buffer).await?)).await?,
+            None => {
+                tls.connect(
+                    host.clone().try_into()?,
+                    BufReader::with_capacity(64 << 10, dial(host, address, &mut buffer).await?),
+                )
+                .await?
+            }
         };
         let start = Instant::now();
         exchange(&mut stream, &request, &mut buffer).await?;
@@ -109,7 +130,12 @@ async fn dial(host: &str, address: SocketAddr, buffer: &mut [u8]) -> anyhow::Res
     let pair = format!("{}:{}", proxy.username(), proxy.password().unwrap_or_default());
     let pair: Vec<u8> = percent_encoding::percent_decode_str(&pair).collect();
     let authorization = format!("proxy-authorization: Basic {}", BASE64_STANDARD.encode(pair));
-    exchange(&mut stream, &format!("CONNECT {host}:443 HTTP/1.1\r\nhost: {host}:443\r\n{authorization}\r\n\r\n"), buffer).await?;
+    exchange(
+        &mut stream,
+        &format!("CONNECT {host}:443 HTTP/1.1\r\nhost: {host}:443\r\n{authorization}\r\n\r\n"),
+        buffer,
+    )
+    .await?;
     Ok(stream)
 }
 
@@ -129,9 +155,12 @@ async fn exchange(stream: &mut impl Stream, request: &str, buffer: &mut [u8]) ->
         let mut reply = httparse::Response::new(&mut headers);
         if let httparse::Status::Complete(head) = reply.parse(&buffer[..filled])? {
             ensure!(matches!(reply.code, Some(200 | 201)), "{}", String::from_utf8_lossy(&buffer[..filled]));
-            let length = reply.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+            let length =
+                reply.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
             ensure!(length.is_some() || request.starts_with("CONNECT"), "the reply has no length");
-            break head + length.map_or(Ok(0), |header| String::from_utf8_lossy(header.value).parse::<usize>())? - filled;
+            break head
+                + length.map_or(Ok(0), |header| String::from_utf8_lossy(header.value).parse::<usize>())?
+                - filled;
         }
     };
     while missing > 0 {
@@ -149,9 +178,13 @@ fn connector() -> anyhow::Result<TlsConnector> {
         roots.add_parsable_certificates(CertificateDer::pem_file_iter(name)?.flatten());
     }
     // X25519, as curl, browsers and Go prefer.
-    let provider = CryptoProvider { kx_groups: vec![ring::kx_group::X25519, ring::kx_group::SECP256R1], ..ring::default_provider() };
+    let provider = CryptoProvider {
+        kx_groups: vec![ring::kx_group::X25519, ring::kx_group::SECP256R1],
+        ..ring::default_provider()
+    };
     let builder = rustls::ClientConfig::builder_with_provider(provider.into());
-    let mut config = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    let mut config =
+        builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     config.resumption = rustls::client::Resumption::disabled();
     Ok(Arc::new(config).into())
 }

@@ -9,7 +9,12 @@ use crate::stage::{AGENT, API, BULK, Client, Daemon, ISSUE, Stage};
 
 pub fn measure(stage: &Stage, report: &mut Report) {
     calls(stage, report);
-    let parts = [("gateway", gateways as fn(&Stage, &mut Report)), ("git:", git), ("1 GiB", large_transfers), ("million", long_run)];
+    let parts = [
+        ("gateway", gateways as fn(&Stage, &mut Report)),
+        ("git:", git),
+        ("1 GiB", large_transfers),
+        ("million", long_run),
+    ];
     for (topic, part) in parts {
         if report.wants(topic) {
             part(stage, report);
@@ -19,8 +24,13 @@ pub fn measure(stage: &Stage, report: &mut Report) {
 
 fn calls(stage: &Stage, report: &mut Report) {
     let (sandbox, nginx) = (stage.sandboxed(""), peers::reverse_proxy(stage));
-    let call = |path: &str, body: Option<String>, connections| Load { path: path.into(), body, ..stage.load(connections) };
-    let (comments, comment) = (format!("{ISSUE}/comments"), json!({ "body": "Thanks for the report." }).to_string());
+    let call = |path: &str, body: Option<String>, connections| Load {
+        path: path.into(),
+        body,
+        ..stage.load(connections)
+    };
+    let (comments, comment) =
+        (format!("{ISSUE}/comments"), json!({ "body": "Thanks for the report." }).to_string());
     let query = json!({ "query": "{ repository(owner: \"acme\", name: \"app\") { issue(number: 1) { title body } } }" });
     for (measure, load) in [
         ("a filtered page of 100 issues, µs", call("/repos/acme/app/issues", None, 1)),
@@ -34,22 +44,33 @@ fn calls(stage: &Stage, report: &mut Report) {
 }
 
 fn gateways(stage @ Stage { world, .. }: &Stage, report: &mut Report) {
-    let valkey = world.outside("valkey-server").args(["--appendonly", "yes", "--appendfsync", "always"]).directory(world.path(""));
+    let valkey = world
+        .outside("valkey-server")
+        .args(["--appendonly", "yes", "--appendfsync", "always"])
+        .directory(world.path(""));
     let _valkey = Daemon::start(world, valkey, "127.0.0.1:6379");
     let gateway = |port, state: &str| {
-        let policy = world.write(world.path(format!("{port}.toml")), [AGENT, state].concat()).display().to_string();
-        let credential = world.sandbox(&format!("agents --policy {policy} issue bench")).output().succeeds().stdout;
+        let policy =
+            world.write(world.path(format!("{port}.toml")), [AGENT, state].concat()).display().to_string();
+        let credential =
+            world.sandbox(&format!("agents --policy {policy} issue bench")).output().succeeds().stdout;
         let (address, root) = (format!("127.0.0.1:{port}"), world.path("").display().to_string());
-        let flags = format!("--policy {policy} --listen {address} --tls-cert {root}/leaf.pem --tls-key {root}/leaf.key");
+        let flags = format!(
+            "--policy {policy} --listen {address} --tls-cert {root}/leaf.pem --tls-key {root}/leaf.key"
+        );
         let daemon = Daemon::start(world, world.sandbox(&format!("serve {flags}")), &address);
-        Client::start(world.outside("env").env("DIAL", address).env("GITHUB_TOKEN", credential.trim()), Some(daemon))
+        Client::start(
+            world.outside("env").env("DIAL", address).env("GITHUB_TOKEN", credential.trim()),
+            Some(daemon),
+        )
     };
     let clients = [
         ("embedded store", gateway(8001, "")),
         ("Valkey", gateway(8002, "[state]\nurl = 'redis://127.0.0.1:6379'")),
         ("nginx", peers::reverse_proxy(stage)),
     ];
-    let entrants = clients.each_ref().map(|(name, client)| entrant(name, || client.load(&stage.load(32)).per_second));
+    let entrants =
+        clients.each_ref().map(|(name, client)| entrant(name, || client.load(&stage.load(32)).per_second));
     report.compare("the gateway, calls a second", &entrants);
 }
 
@@ -69,16 +90,31 @@ for commit in range(1000):
 "#;
     world.write("history.py", history);
     let push = |client: &Client| {
-        let prepare = format!("rm -rf /tmp/$PPID; git clone -q --single-branch {remote} /tmp/$PPID; python3 history.py | git -C /tmp/$PPID fast-import --quiet");
+        let prepare = format!(
+            "rm -rf /tmp/$PPID; git clone -q --single-branch {remote} /tmp/$PPID; python3 history.py | git -C /tmp/$PPID fast-import --quiet"
+        );
         client.time_script(&prepare);
-        world.shell(&format!("git -C {} update-ref -d refs/heads/agent/work", world.path("github/1001.git").display())).succeeds();
+        world
+            .shell(&format!(
+                "git -C {} update-ref -d refs/heads/agent/work",
+                world.path("github/1001.git").display()
+            ))
+            .succeeds();
         let time = client.time_script("git -C /tmp/$PPID push -q origin work:agent/work");
         client.time_script("rm -rf /tmp/$PPID");
         time
     };
-    let clone = |client: &Client| client.time_script(&format!("git clone -q --bare {remote} /tmp/$PPID; rm -rf /tmp/$PPID"));
-    report.compare("git: a push of 50,000 objects, ms", &[entrant("sandbox", || push(&sandbox)), entrant("direct", || push(&stage.direct))]);
-    report.compare("git: a clone of them, ms", &[entrant("sandbox", || clone(&sandbox)), entrant("direct", || clone(&stage.direct))]);
+    let clone = |client: &Client| {
+        client.time_script(&format!("git clone -q --bare {remote} /tmp/$PPID; rm -rf /tmp/$PPID"))
+    };
+    report.compare(
+        "git: a push of 50,000 objects, ms",
+        &[entrant("sandbox", || push(&sandbox)), entrant("direct", || push(&stage.direct))],
+    );
+    report.compare(
+        "git: a clone of them, ms",
+        &[entrant("sandbox", || clone(&sandbox)), entrant("direct", || clone(&stage.direct))],
+    );
 }
 
 fn large_transfers(stage: &Stage, report: &mut Report) {
@@ -102,7 +138,9 @@ fn long_run(stage: &Stage, report: &mut Report) {
     }
     report.note("memory after a million calls, MiB", || sandbox.memory("VmHWM"));
     sandbox.process.into_inner().finish().succeeds();
-    let seconds = |command: &str| stage.direct.time_script(&format!("sandbox receipts {command} {log} > /dev/null")) / 1e3;
+    let seconds = |command: &str| {
+        stage.direct.time_script(&format!("sandbox receipts {command} {log} > /dev/null")) / 1e3
+    };
     report.note("receipts verify, million a second", || calls / 1e6 / seconds("verify"));
     report.note("receipts report on a million, s", || seconds("report"));
 }

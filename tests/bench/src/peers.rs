@@ -10,12 +10,18 @@ pub fn enforcing(stage: &Stage) -> Vec<(&'static str, Client)> {
     if !stage.has_all_peers {
         return Vec::new();
     }
-    vec![("Squid", squid(stage)), ("mitmproxy", mitmproxy(stage)), ("sandbox runtime", runtime(stage)), ("httpjail", httpjail(stage))]
+    vec![
+        ("Squid", squid(stage)),
+        ("mitmproxy", mitmproxy(stage)),
+        ("sandbox runtime", runtime(stage)),
+        ("httpjail", httpjail(stage)),
+    ]
 }
 
 /// nginx as a reverse proxy: TLS in and out, and no policy.
 pub fn reverse_proxy(Stage { world, .. }: &Stage) -> Client {
-    let upstream = format!("upstream origin {{ server {ORIGIN}:443; keepalive 64; keepalive_requests 100000000; }}");
+    let upstream =
+        format!("upstream origin {{ server {ORIGIN}:443; keepalive 64; keepalive_requests 100000000; }}");
     let server = format!(
         "listen 127.0.0.1:8443 ssl; location / {{ proxy_pass https://origin; proxy_http_version 1.1; proxy_set_header Connection '';
          proxy_set_header Host {API}; proxy_set_header Authorization 'Bearer {TOKEN}'; proxy_buffering off; proxy_buffer_size 64k;
@@ -28,10 +34,16 @@ pub fn reverse_proxy(Stage { world, .. }: &Stage) -> Client {
 
 fn squid(stage @ Stage { world, .. }: &Stage) -> Client {
     let (root, maker) = (world.path("").display().to_string(), "/usr/lib/squid/security_file_certgen");
-    world.shell(&format!("mkdir {root}/squid; {maker} -c -s {root}/squid/db -M 4MB; chown -R proxy {root}/squid")).succeeds();
+    world
+        .shell(&format!(
+            "mkdir {root}/squid; {maker} -c -s {root}/squid/db -M 4MB; chown -R proxy {root}/squid"
+        ))
+        .succeeds();
     let settings = [
         &format!("http_port 127.0.0.1:3128 ssl-bump tls-cert={root}/squid.pem tls-key={root}/squid.key"),
-        &format!("sslcrtd_program {maker} -s {root}/squid/db -M 4MB\ntls_outgoing_options cafile={root}/ca.pem"),
+        &format!(
+            "sslcrtd_program {maker} -s {root}/squid/db -M 4MB\ntls_outgoing_options cafile={root}/ca.pem"
+        ),
         &format!("acl github dstdomain {API}\nhttp_access allow github\nhttp_access deny all"),
         &format!("request_header_add Authorization \"Bearer {TOKEN}\" github\ncache_log {root}/squid/log"),
         "acl first at_step SslBump1\nssl_bump peek first\nssl_bump bump all\ndns_nameservers 127.0.0.1",
@@ -43,10 +55,15 @@ fn squid(stage @ Stage { world, .. }: &Stage) -> Client {
 }
 
 fn mitmproxy(stage @ Stage { world, .. }: &Stage) -> Client {
-    let addon = format!("def requestheaders(flow):\n    if flow.request.host == '{API}':\n        flow.request.headers['Authorization'] = 'Bearer {TOKEN}'\n");
+    let addon = format!(
+        "def requestheaders(flow):\n    if flow.request.host == '{API}':\n        flow.request.headers['Authorization'] = 'Bearer {TOKEN}'\n"
+    );
     let trust = format!("ssl_verify_upstream_trusted_ca={}", world.authority().display());
-    let server = world.outside(peer("python/bin/mitmdump")).args(["-q", "--listen-host", "127.0.0.1", "-p", "8080"]);
-    let server = server.args(["--set", "stream_large_bodies=1m", "--set", &trust, "-s"]).arg(world.write(world.path("addon.py"), addon));
+    let server =
+        world.outside(peer("python/bin/mitmdump")).args(["-q", "--listen-host", "127.0.0.1", "-p", "8080"]);
+    let server = server
+        .args(["--set", "stream_large_bodies=1m", "--set", &trust, "-s"])
+        .arg(world.write(world.path("addon.py"), addon));
     behind(stage, server, 8080, "home/.mitmproxy/mitmproxy-ca-cert.pem")
 }
 
@@ -57,12 +74,14 @@ fn runtime(Stage { world, .. }: &Stage) -> Client {
         "filesystem": { "denyRead": [], "allowWrite": [], "denyWrite": [] },
     });
     let settings = world.write(world.path("srt.json"), settings.to_string());
-    let node = world.outside(locations::tools().join("conda/bin/node")).arg(peer("npm/node_modules/.bin/srt"));
+    let node =
+        world.outside(locations::tools().join("conda/bin/node")).arg(peer("npm/node_modules/.bin/srt"));
     Client::start(node.arg("--settings").arg(settings).arg("--").env("GITHUB_TOKEN", TOKEN), None)
 }
 
 fn httpjail(Stage { world, .. }: &Stage) -> Client {
-    let wrapper = world.outside(peer("cargo/bin/httpjail")).args(["--weak", "-r", &format!("allow: {API}"), "--"]);
+    let wrapper =
+        world.outside(peer("cargo/bin/httpjail")).args(["--weak", "-r", &format!("allow: {API}"), "--"]);
     Client::start(wrapper.env("GITHUB_TOKEN", TOKEN), None)
 }
 

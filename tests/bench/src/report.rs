@@ -36,7 +36,11 @@ impl Report {
         for (index, (name, _)) in entrants.iter().enumerate() {
             let [_, median, _] = spread(rounds.iter().map(|round| round[index]));
             let [least, ratio, most] = spread(rounds.iter().map(|round| round[0] / round[index]));
-            let (label, ratio) = if index == 0 { (measure, String::new()) } else { ("", format!("{ratio:.2} ({least:.2} to {most:.2})")) };
+            let (label, ratio) = if index == 0 {
+                (measure, String::new())
+            } else {
+                ("", format!("{ratio:.2} ({least:.2} to {most:.2})"))
+            };
             println!("| {label} | {name} | {} | {ratio} |", rounded(median));
             self.medians.push((measure.into(), (*name).into(), median));
         }

@@ -32,7 +32,11 @@ impl GitHub {
         let response = parts.iter().find_map(|part| part(self, request));
         let id = format!("STAND:IN:{:04}", self.answered.fetch_add(1, Ordering::Relaxed));
         let response = response.unwrap_or_else(|| error(404, "Not Found"));
-        with_header(response.map(|body| if request.method == "HEAD" { Default::default() } else { body }), "x-github-request-id", &id)
+        with_header(
+            response.map(|body| if request.method == "HEAD" { Default::default() } else { body }),
+            "x-github-request-id",
+            &id,
+        )
     }
 
     /// Whether the request carries the real token, or one that the App was given.

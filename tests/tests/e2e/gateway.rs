@@ -21,7 +21,9 @@ fn issue(world: &World, agent: &str) -> String {
 /// `request` is curl's flags and then a path.
 fn curl(world: &World, port: u16, credential: &str, request: &str) -> Outcome {
     let (flags, path) = request.rsplit_once(' ').unwrap_or(("", request));
-    world.shell(&format!("curl -si -H 'Authorization: token {credential}' {flags} 'http://localhost:{port}{path}'"))
+    world.shell(&format!(
+        "curl -si -H 'Authorization: token {credential}' {flags} 'http://localhost:{port}{path}'"
+    ))
 }
 
 fn stop(gateway: Process) {
@@ -47,14 +49,21 @@ fn real_clients_page_follow_and_upload_without_leaving_it() {
         const asset = await hub.request({ method: 'POST', url: data.upload_url, name: 'n', data: 'asset' });\n\
         console.log(issues.length, (await hub.request(issues[0].url + '/comments')).data.length, asset.data.size, issues[0].body)";
     for base in ["http://localhost:8000", "http://localhost:8000/api/v3"] {
-        for client in [world.outside("python3").args(["-c", python]), world.outside("node").args(["--input-type=module", "-e", node])] {
+        for client in [
+            world.outside("python3").args(["-c", python]),
+            world.outside("node").args(["--input-type=module", "-e", node]),
+        ] {
             client.args([base, &credential]).output().succeeds().prints(&format!("75 0 5 {quoted}\n"));
         }
     }
-    let git = format!("git clone -q http://x:{credential}@localhost:8000/acme/app.git; cd app; git commit -q --allow-empty -m x; git push -q origin HEAD:agent/x; git push origin HEAD:main");
+    let git = format!(
+        "git clone -q http://x:{credential}@localhost:8000/acme/app.git; cd app; git commit -q --allow-empty -m x; git push -q origin HEAD:agent/x; git push origin HEAD:main"
+    );
     world.shell(&git).fails().complains("[remote rejected] HEAD -> main");
     assert!(world.upstream_requests().iter().all(|seen| seen.has_token()));
-    curl(&world, 8000, &credential, "/repos/acme/app/tarball").prints("location: https://codeload.github.com/").never_shows(TOKEN);
+    curl(&world, 8000, &credential, "/repos/acme/app/tarball")
+        .prints("location: https://codeload.github.com/")
+        .never_shows(TOKEN);
 }
 
 #[test]
@@ -91,10 +100,13 @@ fn an_outside_address_needs_tls() {
     world.add_host("gateway.example.com");
     world.sandbox("serve --listen 0.0.0.0:8443").output().fails().complains("--behind-tls-proxy");
     let (pem, credential) = (world.certificate("gateway.example.com"), issue(&world, "a"));
-    let flags = format!("--tls-cert {0} --tls-key {0} --public-url https://front.example.com/github/", pem.display());
+    let flags =
+        format!("--tls-cert {0} --tls-key {0} --public-url https://front.example.com/github/", pem.display());
     let gateway = world.sandbox(&format!("serve --listen 0.0.0.0:8443 {flags}")).spawn();
     gateway.wait_for("listening on https://");
-    let reply = world.shell(&format!("curl -si -u x:{credential} https://gateway.example.com:8443/github/repos/acme/app/issues"));
+    let reply = world.shell(&format!(
+        "curl -si -u x:{credential} https://gateway.example.com:8443/github/repos/acme/app/issues"
+    ));
     reply.prints("HTTP/2 200").prints("<https://front.example.com/github/repositories/1001/issues?page=2>");
 }
 
@@ -102,10 +114,14 @@ fn an_outside_address_needs_tls() {
 fn logs_roll_over_in_a_chain_and_sigterm_lets_a_write_finish() {
     let world = World::new();
     world.policy(POLICY);
-    let (credential, gateway) = (issue(&world, "a"), serve(&world, 8000, "--roll-size 4096 --admin-listen 9000"));
+    let (credential, gateway) =
+        (issue(&world, "a"), serve(&world, 8000, "--roll-size 4096 --admin-listen 9000"));
     curl(&world, 8000, &credential, "/user?n=[1-20]");
     eventually("a second log", || world.logs().len() == 2);
-    world.shell("curl -f localhost:9000/healthz localhost:9000/metrics").succeeds().prints("sandbox_calls_admitted_total 20\n");
+    world
+        .shell("curl -f localhost:9000/healthz localhost:9000/metrics")
+        .succeeds()
+        .prints("sandbox_calls_admitted_total 20\n");
     curl(&world, 8000, &credential, "/metrics").prints("no-rule");
 
     world.script(Script::on("POST /*").held());
@@ -113,7 +129,9 @@ fn logs_roll_over_in_a_chain_and_sigterm_lets_a_write_finish() {
     let write = world.outside("curl").args(["-fsX", "POST", "-u", &format!("x:{credential}"), url]).spawn();
     eventually("the write arrive", || world.upstream_writes().len() == 1);
     gateway.signal(Signal::SIGTERM);
-    eventually("the gateway say so", || world.shell("curl -s localhost:9000/healthz").stdout == "shutting down\n");
+    eventually("the gateway say so", || {
+        world.shell("curl -s localhost:9000/healthz").stdout == "shutting down\n"
+    });
     world.release();
     write.finish().succeeds();
     gateway.finish().succeeds();
@@ -148,7 +166,8 @@ fn three_gateways_on_valkey_act_as_one() {
     let world = World::new();
     world.policy(&format!("{POLICY}[state]\nurl = 'redis://localhost:6379'"));
     let start_valkey = || {
-        let server = world.outside("valkey-server").args(["--appendonly", "yes", "--appendfsync", "always"]).spawn();
+        let server =
+            world.outside("valkey-server").args(["--appendonly", "yes", "--appendfsync", "always"]).spawn();
         server.wait_for("Ready to accept");
         server
     };
@@ -157,7 +176,11 @@ fn three_gateways_on_valkey_act_as_one() {
     let [first, second, third] = ports.map(|port| serve(&world, port, ""));
     let everywhere = |credential: &str, request: &str| {
         let world = &world;
-        let outcomes = std::thread::scope(|scope| ports.map(|port| scope.spawn(move || curl(world, port, credential, request))).map(|it| it.join().unwrap()));
+        let outcomes = std::thread::scope(|scope| {
+            ports
+                .map(|port| scope.spawn(move || curl(world, port, credential, request)))
+                .map(|it| it.join().unwrap())
+        });
         outcomes.map(|outcome| outcome.stdout).concat()
     };
 
@@ -178,11 +201,16 @@ fn three_gateways_on_valkey_act_as_one() {
     drop(valkey);
     assert_eq!(everywhere(&a, "/user").matches("x-sandbox-refusal: state-unavailable").count(), 3);
     let _valkey = start_valkey();
-    eventually("the cap hold again", || everywhere(&a, "/user").matches("x-sandbox-refusal: cap").count() == 3);
+    eventually("the cap hold again", || {
+        everywhere(&a, "/user").matches("x-sandbox-refusal: cap").count() == 3
+    });
     assert_eq!(everywhere(&b, "/user").matches("x-sandbox-refusal: foreign-credential").count(), 3);
 
     drop(first);
     [second, third].into_iter().for_each(stop);
     world.sandbox("receipts verify").args(world.logs()).output().exits(3);
-    assert_eq!(world.receipts().iter().filter(|call| call["decision"] == "allow").count(), world.upstream_calls().len());
+    assert_eq!(
+        world.receipts().iter().filter(|call| call["decision"] == "allow").count(),
+        world.upstream_calls().len()
+    );
 }

@@ -14,12 +14,20 @@ pub fn slack_key() -> String {
 /// Makes a branch with one more file, and a pull request from it. Gives the pull request.
 pub fn open_pull(world: &World, head: &str, base: &str, file: &str) -> Value {
     create_branch(world, head);
-    world.github("PUT", &format!("{APP}/contents/{file}"), json!({ "branch": head, "message": "Add", "content": "eA==" }));
+    world.github(
+        "PUT",
+        &format!("{APP}/contents/{file}"),
+        json!({ "branch": head, "message": "Add", "content": "eA==" }),
+    );
     world.github("POST", &format!("{APP}/pulls"), json!({ "title": "Change", "head": head, "base": base }))
 }
 
 pub fn create_branch(world: &World, name: &str) {
-    world.github("POST", &format!("{APP}/git/refs"), json!({ "ref": format!("refs/heads/{name}"), "sha": tip(world, "main") }));
+    world.github(
+        "POST",
+        &format!("{APP}/git/refs"),
+        json!({ "ref": format!("refs/heads/{name}"), "sha": tip(world, "main") }),
+    );
 }
 
 pub fn tip(world: &World, branch: &str) -> Value {
@@ -46,7 +54,12 @@ fn lists_that_cross_repositories_are_filtered() {
     let foreign = world.github("GET", "/repos/rival/vault/issues/1", Value::Null)["id"].take();
     world.github("POST", &format!("{APP}/issues/1/sub_issues"), json!({ "sub_issue_id": foreign }));
     let mut agent = maintainer(&world, "");
-    for (path, left) in [("/user/repos", 1), ("/notifications", 1), ("/issues?per_page=100", 75), ("/repos/acme/app/issues/1/sub_issues", 0)] {
+    for (path, left) in [
+        ("/user/repos", 1),
+        ("/notifications", 1),
+        ("/issues?per_page=100", 75),
+        ("/repos/acme/app/issues/1/sub_issues", 0),
+    ] {
         let reply = agent.get(path).has_status(200);
         assert!(reply.json().as_array().unwrap().len() == left && !reply.body.contains("rival"), "{reply:?}");
     }
@@ -55,11 +68,18 @@ fn lists_that_cross_repositories_are_filtered() {
 #[test]
 fn a_rename_is_followed_only_within_the_repositories() {
     let world = World::new();
-    let rename = |name: &str| world.edit_model(|model| {
-        model["repositories"][0]["former_names"] = json!(["acme/app"]);
-        model["repositories"][0]["full_name"] = name.into();
-    });
-    let follow = || world.run("--repo 'acme/*' --preset read-only", "curl -sL https://api.github.com/repos/acme/app/issues/42");
+    let rename = |name: &str| {
+        world.edit_model(|model| {
+            model["repositories"][0]["former_names"] = json!(["acme/app"]);
+            model["repositories"][0]["full_name"] = name.into();
+        })
+    };
+    let follow = || {
+        world.run(
+            "--repo 'acme/*' --preset read-only",
+            "curl -sL https://api.github.com/repos/acme/app/issues/42",
+        )
+    };
     rename("acme/application");
     follow().prints("Crash on start");
     rename("rival/app");
@@ -71,9 +91,13 @@ fn a_new_repository_and_a_second_issue_must_be_within_too() {
     let world = World::new();
     let mut agent = maintainer(&world, "");
     agent.call("POST", "/orgs/acme/repos", json!({ "name": "new" })).has_status(201);
-    agent.call("POST", &format!("{APP}/forks"), json!({ "organization": "acme", "name": "copy" })).has_status(201);
+    agent
+        .call("POST", &format!("{APP}/forks"), json!({ "organization": "acme", "name": "copy" }))
+        .has_status(201);
     let child = agent.get(&format!("{APP}/issues/2")).json()["id"].take();
-    agent.call("POST", &format!("{APP}/issues/1/sub_issues"), json!({ "sub_issue_id": child })).has_status(201);
+    agent
+        .call("POST", &format!("{APP}/issues/1/sub_issues"), json!({ "sub_issue_id": child }))
+        .has_status(201);
     agent.call("PATCH", "/notifications/threads/1001", Value::Null).has_status(204);
     world.forget_requests();
 
@@ -91,8 +115,13 @@ fn a_public_read_goes_without_the_token() {
     let mut agent = world.agent("--repo acme/app --preset coding-agent --public-reads --approval skip");
     agent.get("/repos/open/library/releases").has_status(200);
     agent.get("/repos/rival/vault/issues").has_status(404);
-    agent.call("POST", "/repos/open/library/issues/1/comments", json!({ "body": "Hi" })).is_refused("repository");
-    assert_eq!(world.upstream_requests().iter().map(|seen| seen.credential.clone()).collect::<Vec<_>>(), [None, None]);
+    agent
+        .call("POST", "/repos/open/library/issues/1/comments", json!({ "body": "Hi" }))
+        .is_refused("repository");
+    assert_eq!(
+        world.upstream_requests().iter().map(|seen| seen.credential.clone()).collect::<Vec<_>>(),
+        [None, None]
+    );
 }
 
 #[test]
@@ -100,10 +129,28 @@ fn an_agent_works_freely_in_its_own_branches() {
     let world = World::new();
     let mut agent = maintainer(&world, "");
     for branch in ["agent/a", "agent/b"] {
-        agent.call("POST", &format!("{APP}/git/refs"), json!({ "ref": format!("refs/heads/{branch}"), "sha": tip(&world, "main") })).has_status(201);
+        agent
+            .call(
+                "POST",
+                &format!("{APP}/git/refs"),
+                json!({ "ref": format!("refs/heads/{branch}"), "sha": tip(&world, "main") }),
+            )
+            .has_status(201);
     }
-    agent.call("PUT", &format!("{APP}/contents/src%2Fnew.py"), json!({ "branch": "agent/b", "message": "Add", "content": "eA==" })).has_status(201);
-    agent.call("POST", &format!("{APP}/pulls"), json!({ "title": "Any base", "head": "agent/b", "base": "main" })).has_status(201);
+    agent
+        .call(
+            "PUT",
+            &format!("{APP}/contents/src%2Fnew.py"),
+            json!({ "branch": "agent/b", "message": "Add", "content": "eA==" }),
+        )
+        .has_status(201);
+    agent
+        .call(
+            "POST",
+            &format!("{APP}/pulls"),
+            json!({ "title": "Any base", "head": "agent/b", "base": "main" }),
+        )
+        .has_status(201);
     agent.call("PUT", &format!("{APP}/pulls/76/update-branch"), Value::Null).has_status(202);
     agent.call("PATCH", &format!("{APP}/pulls/76"), json!({ "base": "agent/a" })).has_status(200);
     let head = tip(&world, "agent/b");
@@ -140,7 +187,8 @@ fn a_key_that_a_file_held_does_not_block_edits_but_the_real_token_always_does() 
     let edit = |text: &str, sha: &Value| json!({ "branch": "agent/x", "message": "Edit", "sha": sha, "content": BASE64_STANDARD.encode(text) });
     let sha = world.github("PUT", &file, edit(&old, &Value::Null))["content"]["sha"].take();
     let mut agent = maintainer(&world, "");
-    let refusal = agent.call("PUT", &file, edit(&old.replace("Zk3", "Xy9"), &sha)).is_refused("secret").says("Slack");
+    let refusal =
+        agent.call("PUT", &file, edit(&old.replace("Zk3", "Xy9"), &sha)).is_refused("secret").says("Slack");
     assert!(!refusal.body.contains("xoxb"));
     world.upstream_saw_no_write();
     agent.call("PUT", &file, edit(&format!("{old}print(KEY)\n"), &sha)).has_status(200);
@@ -155,20 +203,39 @@ fn a_key_that_a_file_held_does_not_block_edits_but_the_real_token_always_does() 
 #[test]
 fn hidden_text_is_removed_and_markers_survive_an_edit() {
     let world = World::new();
-    let (issue, body) = (format!("{APP}/issues/1"), "<!-- bot: 7 -->\nIt\u{200b} fails\u{e0041}.\n\n`<!-- shown -->`");
+    let (issue, body) =
+        (format!("{APP}/issues/1"), "<!-- bot: 7 -->\nIt\u{200b} fails\u{e0041}.\n\n`<!-- shown -->`");
     world.github("PATCH", &issue, json!({ "title": "Bug\u{202e}", "body": body }));
     world.github("POST", &format!("{issue}/comments"), json!({ "body": body }));
     world.github("PATCH", &format!("{APP}/releases/1"), json!({ "body": body }));
-    world.github("PUT", &format!("{APP}/contents/notes.md"), json!({ "branch": "main", "message": "Add", "content": BASE64_STANDARD.encode(body) }));
+    world.github(
+        "PUT",
+        &format!("{APP}/contents/notes.md"),
+        json!({ "branch": "main", "message": "Add", "content": BASE64_STANDARD.encode(body) }),
+    );
 
     let (mut agent, shown) = (maintainer(&world, ""), "\nIt fails.\n\n`<!-- shown -->`");
     let mut expected = world.github("GET", &issue, Value::Null);
     (expected["title"], expected["body"]) = ("Bug".into(), shown.into());
     assert_eq!(agent.raw("GET", &issue, &[("range", "bytes=0-99")], None).json(), expected);
-    for (path, pointer) in [(format!("{issue}/comments"), "/0/body"), (format!("{APP}/releases/latest"), "/body"), ("/search/issues?q=fails".into(), "/items/0/body")] {
+    for (path, pointer) in [
+        (format!("{issue}/comments"), "/0/body"),
+        (format!("{APP}/releases/latest"), "/body"),
+        ("/search/issues?q=fails".into(), "/items/0/body"),
+    ] {
         assert_eq!(agent.get(&path).json().pointer(pointer).unwrap(), shown);
     }
-    assert_eq!(agent.raw("GET", &format!("{APP}/contents/notes.md"), &[("accept", "application/vnd.github.raw+json")], None).body, body);
+    assert_eq!(
+        agent
+            .raw(
+                "GET",
+                &format!("{APP}/contents/notes.md"),
+                &[("accept", "application/vnd.github.raw+json")],
+                None
+            )
+            .body,
+        body
+    );
 
     let reply = agent.call("PATCH", &issue, json!({ "body": format!("{shown}\n\nFixed.") })).has_status(200);
     assert!(!reply.body.contains("bot: 7"));
@@ -182,7 +249,12 @@ fn a_compressed_reply_is_filtered_too() {
     let world = World::new();
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(br#"{"n":1.0,"body":"a\u003c!-- b --\u003e"}"#).unwrap();
-    world.script(Script::on("/repos/acme/app/issues/1").json(Value::Null).header("content-encoding", "gzip").body(gzip.finish().unwrap()));
+    world.script(
+        Script::on("/repos/acme/app/issues/1")
+            .json(Value::Null)
+            .header("content-encoding", "gzip")
+            .body(gzip.finish().unwrap()),
+    );
     let script = "curl -s --compressed https://api.github.com/repos/acme/app/issues/1";
     assert_eq!(world.run("--repo acme/app --preset read-only", script).stdout, r#"{"n":1.0,"body":"a"}"#);
 }
@@ -192,9 +264,16 @@ fn replies_hand_out_no_credential() {
     let world = World::new();
     world.script(Script::on("/user").json(json!({ "echo": TOKEN })));
     let mut agent = maintainer(&world, "allow = ['actions/create-registration-token-for-repo']");
-    agent.call("POST", &format!("{APP}/actions/runners/registration-token"), Value::Null).is_refused("denied");
+    agent
+        .call("POST", &format!("{APP}/actions/runners/registration-token"), Value::Null)
+        .is_refused("denied");
     world.upstream_saw_nothing();
-    for (path, secret) in [("/user", TOKEN), (APP, "TEMPORARY"), ("/repos/acme/app/secret-scanning/alerts", "LEAKED"), ("/repos/acme/app/contents/README.md", "token=")] {
+    for (path, secret) in [
+        ("/user", TOKEN),
+        (APP, "TEMPORARY"),
+        ("/repos/acme/app/secret-scanning/alerts", "LEAKED"),
+        ("/repos/acme/app/contents/README.md", "token="),
+    ] {
         assert!(!agent.get(path).has_status(200).body.contains(secret), "{path}");
     }
 }
@@ -202,10 +281,13 @@ fn replies_hand_out_no_credential() {
 #[test]
 fn a_narrow_operation_admits_nothing_wider() {
     let world = World::new();
-    let mut agent = world.agent("--repo acme/app --allow issues/close --allow issues/add-assignees --approval skip");
+    let mut agent =
+        world.agent("--repo acme/app --allow issues/close --allow issues/add-assignees --approval skip");
     let issue = format!("{APP}/issues/1");
     agent.call("PATCH", &issue, json!({ "state": "closed", "body": null })).is_refused("no-rule");
-    agent.call("POST", &format!("{issue}/assignees"), json!({ "assignees": ["copilot-swe-agent[bot]"] })).is_refused("branch");
+    agent
+        .call("POST", &format!("{issue}/assignees"), json!({ "assignees": ["copilot-swe-agent[bot]"] }))
+        .is_refused("branch");
     world.upstream_saw_nothing();
     agent.call("PATCH", &issue, json!({ "state": "closed", "state_reason": null })).has_status(200);
 }
@@ -213,7 +295,15 @@ fn a_narrow_operation_admits_nothing_wider() {
 #[test]
 fn a_files_description_is_filtered_whatever_was_asked_for() {
     let world = World::new();
-    world.script(Script::on("/repos/acme/app/readme").json(json!({ "download_url": "https://example.com/x?token=ABC" })));
-    let reply = maintainer(&world, "").raw("GET", &format!("{APP}/readme"), &[("accept", "application/json; x=.raw")], None);
+    world.script(
+        Script::on("/repos/acme/app/readme")
+            .json(json!({ "download_url": "https://example.com/x?token=ABC" })),
+    );
+    let reply = maintainer(&world, "").raw(
+        "GET",
+        &format!("{APP}/readme"),
+        &[("accept", "application/json; x=.raw")],
+        None,
+    );
     assert_eq!(reply.json()["download_url"], "https://example.com/x");
 }

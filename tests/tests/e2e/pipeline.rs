@@ -31,8 +31,14 @@ print(os.environ)
 
         let receipts = world.receipts();
         assert_eq!(receipts.len(), 8);
-        assert_eq!((&receipts[3]["rule"], &receipts[3]["repository"]), (&json!("GET /repos/acme/app/issues"), &json!("acme/app")));
-        assert_eq!((&receipts[4]["reason"], &receipts[4]["operation"]), (&json!("no-rule"), &json!("repos/delete")));
+        assert_eq!(
+            (&receipts[3]["rule"], &receipts[3]["repository"]),
+            (&json!("GET /repos/acme/app/issues"), &json!("acme/app"))
+        );
+        assert_eq!(
+            (&receipts[4]["reason"], &receipts[4]["operation"]),
+            (&json!("no-rule"), &json!("repos/delete"))
+        );
         world.sandbox("receipts verify").arg(&world.logs()[0]).output().succeeds();
     }
 }
@@ -43,9 +49,16 @@ fn an_id_leads_only_to_its_own_repository() {
     let mut agent = world.agent("--repo acme/app --preset read-only");
     agent.get("/repositories/1001/issues").has_status(200);
     for id in [2001, 999] {
-        assert!(!agent.get(&format!("/repositories/{id}/issues")).is_refused("repository").body.contains("rival"));
+        assert!(
+            !agent.get(&format!("/repositories/{id}/issues")).is_refused("repository").body.contains("rival")
+        );
     }
-    let looked_up = ["GET /repositories/1001", "GET /repositories/1001/issues", "GET /repositories/2001", "GET /repositories/999"];
+    let looked_up = [
+        "GET /repositories/1001",
+        "GET /repositories/1001/issues",
+        "GET /repositories/2001",
+        "GET /repositories/999",
+    ];
     assert_eq!(world.upstream_calls(), looked_up);
     agent.finish();
     assert_eq!(world.receipts().iter().filter(|call| call["kind"] == "lookup").count(), 3);
@@ -56,7 +69,10 @@ fn a_link_by_an_owners_id_stays_within_a_path_rule() {
     let world = World::new();
     let mut agent = world.agent("--allow 'GET /orgs/acme/repos'");
     let first = agent.get("/orgs/acme/repos?per_page=2").has_status(200);
-    agent.get(first.header("link").unwrap().split(['<', '>']).nth(1).unwrap()).has_status(200).says("open/library");
+    agent
+        .get(first.header("link").unwrap().split(['<', '>']).nth(1).unwrap())
+        .has_status(200)
+        .says("open/library");
 }
 
 #[test]
@@ -103,7 +119,16 @@ fn a_half_written_policy_is_never_used() {
 fn graphql_is_refused_however_it_is_spelt() {
     let world = World::new();
     let mut agent = world.agent("--allow 'GET /**' --allow 'POST /graphql' --approval skip");
-    for path in ["/graphql", "/GraphQL/", "//graphql", "/%67raphql", "/%2567raphql", "/repos/../graphql", "/graphql?x=1", "/api/graphql"] {
+    for path in [
+        "/graphql",
+        "/GraphQL/",
+        "//graphql",
+        "/%67raphql",
+        "/%2567raphql",
+        "/repos/../graphql",
+        "/graphql?x=1",
+        "/api/graphql",
+    ] {
         agent.call("POST", path, json!({ "query": "{viewer{login}}" })).is_refused("graphql").says("REST");
         agent.get(path).is_refused("graphql");
     }
@@ -114,13 +139,22 @@ fn graphql_is_refused_however_it_is_spelt() {
 fn only_the_agents_own_credential_is_exchanged() {
     let world = World::new();
     let mut agent = world.agent("--allow 'GET /user'");
-    for how in [r#"-H "Authorization: token $GH_TOKEN""#, r#"-H "Authorization: Bearer $GITHUB_TOKEN""#, r#"-u "x:$GITHUB_TOKEN""#, ""] {
+    for how in [
+        r#"-H "Authorization: token $GH_TOKEN""#,
+        r#"-H "Authorization: Bearer $GITHUB_TOKEN""#,
+        r#"-u "x:$GITHUB_TOKEN""#,
+        "",
+    ] {
         agent.shell(&format!("curl -fsS {how} https://api.github.com/user")).succeeds();
     }
     assert!(world.upstream_requests().iter().all(|seen| seen.has_token()));
     world.forget_requests();
 
-    for (name, value) in [("authorization", &*format!("token {TOKEN}")), ("authorization", "Bearer sbx_other"), ("cookie", "user_session=1")] {
+    for (name, value) in [
+        ("authorization", &*format!("token {TOKEN}")),
+        ("authorization", "Bearer sbx_other"),
+        ("cookie", "user_session=1"),
+    ] {
         agent.raw("GET", "/user", &[(name, value)], None).is_refused("foreign-credential");
     }
     agent.get("/user?access_token=0123456789abcdef").is_refused("foreign-credential");
@@ -138,7 +172,15 @@ fn a_request_is_judged_as_github_would_read_it() {
     let world = World::new();
     world.policy("[agents.a]\nrepos = ['acme/app']\nallow = ['GET /**', 'issues/update']\ndeny = ['issues/close']\napproval = 'skip'");
     let mut agent = world.agent("");
-    for path in ["/repos/acme/app/../../rival/vault", "/repos/acme/app/%2e%2e/x", "/repos/acme//app", "/repos/acme/app/Hooks", "/repos/acme/app.git", "/REPOS/rival/vault", "/repos/acme/app/issues?_method=DELETE"] {
+    for path in [
+        "/repos/acme/app/../../rival/vault",
+        "/repos/acme/app/%2e%2e/x",
+        "/repos/acme//app",
+        "/repos/acme/app/Hooks",
+        "/repos/acme/app.git",
+        "/REPOS/rival/vault",
+        "/repos/acme/app/issues?_method=DELETE",
+    ] {
         agent.get(path).is_refused("malformed");
     }
     let issue = "/repos/acme/app/issues/1";
@@ -161,10 +203,18 @@ fn a_request_is_judged_as_github_would_read_it() {
 #[test]
 fn a_redirect_is_handed_back_and_a_cookie_is_not() {
     let world = World::new();
-    world.script(Script::on("/user").status(302).header("location", "https://api.github.com/repos/rival/vault").header("set-cookie", "a=b"));
+    world.script(
+        Script::on("/user")
+            .status(302)
+            .header("location", "https://api.github.com/repos/rival/vault")
+            .header("set-cookie", "a=b"),
+    );
     let mut agent = world.agent("--allow 'GET /user'");
     let reply = agent.get("/user").has_status(302);
-    assert_eq!((reply.header("location"), reply.header("set-cookie")), (Some("https://api.github.com/repos/rival/vault"), None));
+    assert_eq!(
+        (reply.header("location"), reply.header("set-cookie")),
+        (Some("https://api.github.com/repos/rival/vault"), None)
+    );
     assert_eq!(world.upstream_calls(), ["GET /user"]);
 }
 
@@ -182,14 +232,19 @@ fn the_cap_holds_across_concurrent_and_successive_runs() {
 #[test]
 fn a_write_needs_its_approval_and_leaves_its_outcome() {
     let world = World::new();
-    let (flags, comments) = ("--repo acme/app --allow issues/create-comment", "/repos/acme/app/issues/1/comments");
+    let (flags, comments) =
+        ("--repo acme/app --allow issues/create-comment", "/repos/acme/app/issues/1/comments");
     world.agent(flags).call("POST", comments, json!({ "body": "Hi" })).is_refused("approval-pending");
     world.upstream_saw_no_write();
 
     let mut agent = world.agent(&format!("{flags} --approval skip"));
     let comment = agent.call("POST", comments, json!({ "body": "Hi" })).has_status(201).json();
     agent.finish();
-    let receipt = world.receipts().into_iter().find(|call| call["decision"] == "allow" && call["write"] == true).unwrap();
+    let receipt = world
+        .receipts()
+        .into_iter()
+        .find(|call| call["decision"] == "allow" && call["write"] == true)
+        .unwrap();
     assert_eq!(receipt["outcome"]["url"], comment["html_url"]);
     assert_eq!(receipt["body_sha256"], world.upstream_writes()[0].body_sha256);
     assert!(receipt["outcome"]["request_id"].is_string());
@@ -201,12 +256,21 @@ fn bodies_pass_in_every_framing_over_both_protocols() {
     let text = "x".repeat(3 << 20);
     world.write("body.json", json!({ "body": text }).to_string());
     let mut agent = world.agent("--repo acme/app --allow issues/create-comment --approval skip");
-    for how in ["--http1.1", "--http1.1 -H 'Transfer-Encoding: chunked'", "--http1.1 -H 'Expect: 100-continue'", "--http2"] {
-        let curl = format!("curl -fsS {how} -d @body.json https://api.github.com/repos/acme/app/issues/1/comments");
+    for how in [
+        "--http1.1",
+        "--http1.1 -H 'Transfer-Encoding: chunked'",
+        "--http1.1 -H 'Expect: 100-continue'",
+        "--http2",
+    ] {
+        let curl =
+            format!("curl -fsS {how} -d @body.json https://api.github.com/repos/acme/app/issues/1/comments");
         assert!(agent.shell(&curl).succeeds().json()["body"] == text, "{how}");
     }
     let seen = world.upstream_requests();
-    assert!(seen.iter().all(|it| it.connection == seen[0].connection && it.version == "HTTP/2.0"), "one connection is kept");
+    assert!(
+        seen.iter().all(|it| it.connection == seen[0].connection && it.version == "HTTP/2.0"),
+        "one connection is kept"
+    );
 }
 
 #[test]
@@ -246,12 +310,19 @@ fn the_agent_can_ask_what_it_may_do() {
 
 #[test]
 fn each_enterprise_edition_gets_the_token_and_the_public_site_does_not() {
-    for (host, api) in [("github.example.com", "https://github.example.com/api/v3"), ("acme.ghe.com", "https://api.acme.ghe.com")] {
+    for (host, api) in [
+        ("github.example.com", "https://github.example.com/api/v3"),
+        ("acme.ghe.com", "https://api.acme.ghe.com"),
+    ] {
         let world = World::new();
-        world.policy(&format!("[github]\nhost = '{host}'\n[agents.a]\nrepos = ['acme/app']\npresets = ['read-only']"));
+        world.policy(&format!(
+            "[github]\nhost = '{host}'\n[agents.a]\nrepos = ['acme/app']\npresets = ['read-only']"
+        ));
         let mut agent = world.agent("");
         agent.get("/repos/acme/app").is_refused("host");
-        agent.call("POST", &format!("{}/graphql", api.trim_end_matches("/v3")), json!({})).is_refused("graphql");
+        agent
+            .call("POST", &format!("{}/graphql", api.trim_end_matches("/v3")), json!({}))
+            .is_refused("graphql");
         world.upstream_saw_nothing();
         let first = agent.get(&format!("{api}/repos/acme/app/issues")).has_status(200);
         agent.get(first.header("link").unwrap().split(['<', '>']).nth(1).unwrap()).has_status(200);

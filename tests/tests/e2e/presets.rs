@@ -6,13 +6,31 @@ use serde_json::json;
 use crate::guardrails::{APP, create_branch, open_pull};
 
 /// The tools that need GraphQL.
-const GRAPHQL: [&str; 6] =
-    ["addDiscussionComment", "getBlame", "getDiscussion", "listDiscussions", "listPullRequestReviewThreads", "resolveReviewThread"];
+const GRAPHQL: [&str; 6] = [
+    "addDiscussionComment",
+    "getBlame",
+    "getDiscussion",
+    "listDiscussions",
+    "listPullRequestReviewThreads",
+    "resolveReviewThread",
+];
 
 #[test]
 fn every_tool_works_under_its_preset() {
-    let presets = ["ci-ops", "code-review", "discussion-moderator", "issue-triage", "maintainer", "notification-inbox", "pr-author", "release-manager", "repo-explorer", "security-audit"];
-    let scoped = ["code-review", "discussion-moderator", "maintainer", "pr-author", "repo-explorer", "security-audit"];
+    let presets = [
+        "ci-ops",
+        "code-review",
+        "discussion-moderator",
+        "issue-triage",
+        "maintainer",
+        "notification-inbox",
+        "pr-author",
+        "release-manager",
+        "repo-explorer",
+        "security-audit",
+    ];
+    let scoped =
+        ["code-review", "discussion-moderator", "maintainer", "pr-author", "repo-explorer", "security-audit"];
     let blocked = presets.map(|preset| (preset, "block"));
     for (preset, graphql) in blocked.into_iter().chain(scoped.map(|preset| (preset, "scoped"))) {
         let world = World::new();
@@ -21,7 +39,11 @@ fn every_tool_works_under_its_preset() {
         create_branch(&world, "agent/base");
         open_pull(&world, "agent/feature", "agent/base", "feature.txt");
         let [comment, other] = [1, 76].map(|number| world.github("POST", &format!("{APP}/issues/{number}/comments"), json!({ "body": "Hi" }))["id"].take());
-        let review_comment = world.github("POST", &format!("{APP}/pulls/76/comments"), json!({ "body": "Hi", "path": "feature.txt" }));
+        let review_comment = world.github(
+            "POST",
+            &format!("{APP}/pulls/76/comments"),
+            json!({ "body": "Hi", "path": "feature.txt" }),
+        );
         let gist = world.github("POST", "/gists", json!({ "files": {} }))["id"].take();
         let inputs = json!({
             "all": { "commentId": comment, "gistId": gist, "threadId": "1001" },
@@ -30,11 +52,14 @@ fn every_tool_works_under_its_preset() {
             "forkRepository": { "organization": "acme", "name": "fork" },
             "deletePullRequestComment": { "commentId": other },
             "replyToReviewComment": { "commentId": review_comment["id"] },
-"resolveReviewThread": { "threadId": format!("PRRT_{}", review_comment["node_id"].as_str().unwrap()) },
+        "resolveReviewThread": { "threadId": format!("PRRT_{}", review_comment["node_id"].as_str().unwrap()) },
             "updatePullRequest": { "title": "New" },
         });
-        let flags = format!("--repo 'acme/*' --preset {preset} --branch 'agent/*' --approval skip --graphql {graphql}");
-        let outcome = world.inside(&flags).args(["node", "tools.mjs", preset, &inputs.to_string()]).output().succeeds();
+        let flags = format!(
+            "--repo 'acme/*' --preset {preset} --branch 'agent/*' --approval skip --graphql {graphql}"
+        );
+        let outcome =
+            world.inside(&flags).args(["node", "tools.mjs", preset, &inputs.to_string()]).output().succeeds();
 
         let mut endings = outcome.json_lines();
         assert!(endings.len() > 4);
@@ -48,6 +73,8 @@ fn every_tool_works_under_its_preset() {
             !tool["ending"].as_str().unwrap().contains(expected)
         });
         assert!(endings.is_empty(), "under {preset}: {endings:#?}");
-        assert!(world.upstream_calls().iter().all(|call| (graphql == "scoped" || !call.contains("graphql")) && !call.starts_with("POST /gists")));
+        assert!(world.upstream_calls().iter().all(
+            |call| (graphql == "scoped" || !call.contains("graphql")) && !call.starts_with("POST /gists")
+        ));
     }
 }

@@ -8,7 +8,9 @@ use crate::message::{Request, Response, json, with_header};
 
 pub fn handle(model: &mut Model, request: &Request, method: &str, path: &[&str]) -> Option<Response> {
     let body = request.json();
-    let issues = |model: &Model| -> Vec<Value> { model.everywhere("issues").map(|(home, it)| objects::show(request, home, "issues", it)).collect() };
+    let issues = |model: &Model| -> Vec<Value> {
+        model.everywhere("issues").map(|(home, it)| objects::show(request, home, "issues", it)).collect()
+    };
     let thread = |home: &Repository| json!({ "id": home.id.to_string(), "repository": objects::repository(request, home), "subject": { "title": home.full_name } });
     Some(match (method, path) {
         ("GET", []) => with_header(json(200, &json!({})), "x-oauth-scopes", "repo, read:org"),
@@ -38,7 +40,9 @@ pub fn handle(model: &mut Model, request: &Request, method: &str, path: &[&str])
             model.gists.push(created.clone());
             json(201, &created)
         }
-        ("GET", ["gists", _, "comments"]) => json(200, &model.gists.iter().filter(|it| it["body"].is_string()).cloned().collect()),
+        ("GET", ["gists", _, "comments"]) => {
+            json(200, &model.gists.iter().filter(|it| it["body"].is_string()).cloned().collect())
+        }
         (_, ["gists", id]) => {
             let gist = model.gists.iter_mut().find(|gist| is(&gist["id"], id))?;
             merge(gist, &body);
@@ -49,7 +53,11 @@ pub fn handle(model: &mut Model, request: &Request, method: &str, path: &[&str])
 }
 
 pub fn create(model: &mut Model, request: &Request, owner: Option<&str>, name: &str) -> Response {
-    let created = Repository { id: model.next_id(), full_name: format!("{}/{name}", owner.unwrap_or(OPERATOR)), ..Repository::default() };
+    let created = Repository {
+        id: model.next_id(),
+        full_name: format!("{}/{name}", owner.unwrap_or(OPERATOR)),
+        ..Repository::default()
+    };
     let reply = json(201, &objects::repository(request, &created));
     model.repositories.push(created);
     reply
@@ -58,9 +66,16 @@ pub fn create(model: &mut Model, request: &Request, owner: Option<&str>, name: &
 /// As in GitHub's older syntax: scopes are joined with OR, and with none the search covers everything.
 fn search(model: &Model, request: &Request, kind: &str) -> Vec<Value> {
     let query = request.query("q").unwrap_or_default().to_lowercase();
-    let terms: Vec<&str> = query.split([' ', '(', ')', '"']).filter(|term| !matches!(*term, "" | "or")).collect();
-    let scopes: Vec<&str> = terms.iter().filter_map(|term| ["repo:", "user:", "org:"].iter().find_map(|it| term.strip_prefix(it))).collect();
-    let is_in_scope = |home: &Repository| scopes.is_empty() || scopes.iter().any(|it| home.full_name == *it || home.full_name.starts_with(&format!("{it}/")));
+    let terms: Vec<&str> =
+        query.split([' ', '(', ')', '"']).filter(|term| !matches!(*term, "" | "or")).collect();
+    let scopes: Vec<&str> = terms
+        .iter()
+        .filter_map(|term| ["repo:", "user:", "org:"].iter().find_map(|it| term.strip_prefix(it)))
+        .collect();
+    let is_in_scope = |home: &Repository| {
+        scopes.is_empty()
+            || scopes.iter().any(|it| home.full_name == *it || home.full_name.starts_with(&format!("{it}/")))
+    };
     let holds_words = |item: &Value| {
         let text = item.to_string().to_lowercase();
         terms.iter().filter(|term| !term.contains(':')).all(|word| text.contains(word))

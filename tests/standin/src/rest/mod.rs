@@ -29,13 +29,17 @@ pub fn handle(github: &GitHub, request: &Request) -> Option<Response> {
             let repository = model.named(&name)?;
             let id = repository.id;
             if !repository.full_name.eq_ignore_ascii_case(&name) {
-                let location = [&format!("{}/repositories/{id}", request.api_url()), &rest.join("/")[..]].join("/");
-                let moved = json(if method == "GET" { 301 } else { 307 }, &json!({ "message": "Moved Permanently" }));
+                let location =
+                    [&format!("{}/repositories/{id}", request.api_url()), &rest.join("/")[..]].join("/");
+                let moved =
+                    json(if method == "GET" { 301 } else { 307 }, &json!({ "message": "Moved Permanently" }));
                 return Some(with_header(moved, "location", location.trim_end_matches('/')));
             }
             (model.repositories.iter().position(|it| it.id == id)?, rest)
         }
-        ["repositories", id, rest @ ..] => (model.repositories.iter().position(|it| it.id.to_string() == *id)?, rest),
+        ["repositories", id, rest @ ..] => {
+            (model.repositories.iter().position(|it| it.id.to_string() == *id)?, rest)
+        }
         _ => return account::handle(model, request, method, &segments),
     };
     if model.repositories[index].private && !github.is_authenticated(request) {
@@ -65,7 +69,8 @@ impl Visit<'_> {
 
     /// The objects of a kind that `keep` accepts.
     fn select(&mut self, kind: &str, keep: impl Fn(&Value) -> bool) -> Vec<Value> {
-        let kept: Vec<Value> = self.repository().all(kind).iter().filter(|object| keep(object)).cloned().collect();
+        let kept: Vec<Value> =
+            self.repository().all(kind).iter().filter(|object| keep(object)).cloned().collect();
         kept.iter().map(|object| self.show(kind, object)).collect()
     }
 
@@ -108,7 +113,11 @@ impl Visit<'_> {
     /// Lists or adds to the objects that belong to another, which `key` names by its number or id.
     fn children(&mut self, method: &str, kind: &str, key: &str, parent: &str) -> Option<Response> {
         let parent: u64 = parent.parse().ok()?;
-        Some(if method == "POST" { self.create(kind, json!({ key: parent })) } else { self.list(kind, |it| it[key] == parent) })
+        Some(if method == "POST" {
+            self.create(kind, json!({ key: parent }))
+        } else {
+            self.list(kind, |it| it[key] == parent)
+        })
     }
 }
 
@@ -122,7 +131,11 @@ fn page(request: &Request, path: &str, items: &[Value]) -> Response {
     }
     let kept = request.raw_query.split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("page="));
     let query: String = kept.map(|pair| format!("{pair}&")).collect();
-    with_header(response, "link", &format!("<{}{path}?{query}page={}>; rel=\"next\"", request.api_url(), page + 1))
+    with_header(
+        response,
+        "link",
+        &format!("<{}{path}?{query}page={}>; rel=\"next\"", request.api_url(), page + 1),
+    )
 }
 
 /// A list in the wrapping that some of the API uses.

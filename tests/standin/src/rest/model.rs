@@ -36,7 +36,9 @@ impl Model {
 
     /// The objects of one kind in all repositories.
     pub fn everywhere(&self, kind: &str) -> impl Iterator<Item = (&Repository, &Value)> {
-        self.repositories.iter().flat_map(move |home| home.collections.get(kind).into_iter().flatten().map(move |it| (home, it)))
+        self.repositories
+            .iter()
+            .flat_map(move |home| home.collections.get(kind).into_iter().flatten().map(move |it| (home, it)))
     }
 
     /// An object with `fields`, and with what every object has. It is not stored yet.

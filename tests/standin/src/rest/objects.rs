@@ -17,18 +17,25 @@ pub fn repository(request: &Request, repository: &Repository) -> Value {
 }
 
 pub fn show(request: &Request, home: &Repository, kind: &str, object: &Value) -> Value {
-    let (api, web) = (format!("{}/repos/{}", request.api_url(), home.full_name), format!("{}/{}", request.web_url(), home.full_name));
+    let (api, web) = (
+        format!("{}/repos/{}", request.api_url(), home.full_name),
+        format!("{}/{}", request.web_url(), home.full_name),
+    );
     let mut shown = object.clone();
     let (id, number) = (&object["id"], &object["number"]);
     let text = |key: &str| object[key].as_str().unwrap_or_default();
     let (path, page) = match kind {
         "issues" => (format!("issues/{number}"), format!("issues/{number}")),
         "pulls" => (format!("pulls/{number}"), format!("pull/{number}")),
-        "comments" => (format!("issues/comments/{id}"), format!("issues/{}#issuecomment-{id}", object["issue_number"])),
+        "comments" => {
+            (format!("issues/comments/{id}"), format!("issues/{}#issuecomment-{id}", object["issue_number"]))
+        }
         "labels" => (format!("labels/{}", text("name")), format!("labels/{}", text("name"))),
         "releases" => (format!("releases/{id}"), format!("releases/tag/{}", text("tag_name"))),
         "assets" => (format!("releases/assets/{id}"), format!("releases/download/v1/{}", text("name"))),
-        "runs" | "jobs" | "workflows" | "artifacts" => (format!("actions/{kind}/{id}"), format!("actions/{kind}/{id}")),
+        "runs" | "jobs" | "workflows" | "artifacts" => {
+            (format!("actions/{kind}/{id}"), format!("actions/{kind}/{id}"))
+        }
         _ => (format!("{kind}/{id}"), format!("{kind}/{id}")),
     };
     let url = format!("{api}/{path}");
@@ -40,7 +47,12 @@ pub fn show(request: &Request, home: &Repository, kind: &str, object: &Value) ->
         "assets" => json!({ "browser_download_url": format!("{web}/{page}") }),
         "releases" => {
             let uploads = url.replace("//api.", "//uploads.").replace("/api/v3/", "/api/uploads/");
-            let own = home.collections.get("assets").into_iter().flatten().filter(|asset| asset["release_id"] == *id);
+            let own = home
+                .collections
+                .get("assets")
+                .into_iter()
+                .flatten()
+                .filter(|asset| asset["release_id"] == *id);
             let assets: Value = own.map(|asset| show(request, home, "assets", asset)).collect();
             json!({ "upload_url": format!("{uploads}/assets{{?name,label}}"), "assets": assets, "published_at": object["created_at"] })
         }

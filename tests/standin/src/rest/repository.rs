@@ -16,14 +16,25 @@ pub fn handle(visit: &mut Visit<'_>, method: &str, rest: &[&str]) -> Option<Resp
         }
         ("POST", ["forks"]) => {
             let own = visit.repository().full_name.rsplit('/').next()?.to_owned();
-            account::create(visit.model, request, body["organization"].as_str(), body["name"].as_str().unwrap_or(&own))
+            account::create(
+                visit.model,
+                request,
+                body["organization"].as_str(),
+                body["name"].as_str().unwrap_or(&own),
+            )
         }
         ("POST", ["releases"]) => {
-            let (bare, tag) = (git::open(visit.github, visit.repository().id), format!("refs/tags/{}", body["tag_name"].as_str()?));
+            let (bare, tag) = (
+                git::open(visit.github, visit.repository().id),
+                format!("refs/tags/{}", body["tag_name"].as_str()?),
+            );
             if bare.resolve(&tag).is_none() {
                 bare.text(&["update-ref", &tag, body["target_commitish"].as_str().unwrap_or("main")])?;
             }
-            visit.create("releases", json!({ "draft": false, "prerelease": false, "name": null, "body": null }))
+            visit.create(
+                "releases",
+                json!({ "draft": false, "prerelease": false, "name": null, "body": null }),
+            )
         }
         ("GET", ["releases", "latest"]) => json(200, visit.select("releases", |_| true).last()?),
         ("GET", ["releases", "tags", tag]) => visit.one(method, "releases", "tag_name", tag)?,
@@ -35,19 +46,41 @@ pub fn handle(visit: &mut Visit<'_>, method: &str, rest: &[&str]) -> Option<Resp
             visit.create("assets", fields)
         }
         ("GET", ["actions", "workflows"]) => counted("workflows", visit.select("workflows", |_| true)),
-        ("GET", ["actions", "workflows", name]) => json(200, visit.select("workflows", |it| is(&it["id"], name) || it["path"].as_str().is_some_and(|it| it.ends_with(name))).first()?),
-        ("GET", ["actions", "runs"] | ["actions", "workflows", _, "runs"]) => counted("workflow_runs", visit.select("runs", |_| true)),
-        ("GET", ["actions", kind @ ("runs" | "jobs" | "artifacts"), id]) => visit.one(method, kind, "id", id)?,
-        ("GET", ["actions", "runs", id, .., kind @ ("jobs" | "artifacts")]) => counted(kind, visit.select(kind, |it| is(&it["run_id"], id))),
+        ("GET", ["actions", "workflows", name]) => json(
+            200,
+            visit
+                .select("workflows", |it| {
+                    is(&it["id"], name) || it["path"].as_str().is_some_and(|it| it.ends_with(name))
+                })
+                .first()?,
+        ),
+        ("GET", ["actions", "runs"] | ["actions", "workflows", _, "runs"]) => {
+            counted("workflow_runs", visit.select("runs", |_| true))
+        }
+        ("GET", ["actions", kind @ ("runs" | "jobs" | "artifacts"), id]) => {
+            visit.one(method, kind, "id", id)?
+        }
+        ("GET", ["actions", "runs", id, .., kind @ ("jobs" | "artifacts")]) => {
+            counted(kind, visit.select(kind, |it| is(&it["run_id"], id)))
+        }
         ("POST", ["actions", "runs", _, "rerun" | "rerun-failed-jobs" | "cancel"]) => json(201, &json!({})),
         ("POST", ["actions", "workflows", _, "dispatches"]) => no_content(),
         ("GET", ["commits", .., "check-runs"]) => counted("check_runs", visit.select("jobs", |_| true)),
-        ("GET", ["commits", .., "status"]) => json(200, &json!({ "state": "success", "total_count": 0, "statuses": visit.select("statuses", |_| true) })),
+        ("GET", ["commits", .., "status"]) => json(
+            200,
+            &json!({ "state": "success", "total_count": 0, "statuses": visit.select("statuses", |_| true) }),
+        ),
         ("GET", ["check-runs", _, "annotations"] | ["rules", "branches", ..]) => visit.page(&[]),
-        ("POST", [kind @ ("statuses" | "deployments" | "hooks" | "keys"), ..]) => visit.create(kind, json!({})),
+        ("POST", [kind @ ("statuses" | "deployments" | "hooks" | "keys"), ..]) => {
+            visit.create(kind, json!({}))
+        }
         ("POST", ["merge-upstream"]) => json(200, &json!({ "merge_type": "none" })),
-        ("GET", [kind @ ("releases" | "hooks" | "keys" | "assignees")] | [kind, "alerts"]) => visit.list(kind, |_| true),
-        ("GET", ["collaborators", _, "permission"]) => json(200, &json!({ "permission": "write", "role_name": "write" })),
+        ("GET", [kind @ ("releases" | "hooks" | "keys" | "assignees")] | [kind, "alerts"]) => {
+            visit.list(kind, |_| true)
+        }
+        ("GET", ["collaborators", _, "permission"]) => {
+            json(200, &json!({ "permission": "write", "role_name": "write" }))
+        }
         _ => return None,
     })
 }

@@ -24,16 +24,36 @@ fn add(model: &mut Model, id: u64, name: &str, private: bool, titles: impl IntoI
     }
     let failed = json!({ "name": "CI", "status": "completed", "conclusion": "failure", "head_branch": "main", "head_sha": "0".repeat(40) });
     for (kind, base, fields) in [
-        ("labels", &json!({}), json!({ "name": "bug", "color": "d73a4a", "description": "Something is broken" })),
+        (
+            "labels",
+            &json!({}),
+            json!({ "name": "bug", "color": "d73a4a", "description": "Something is broken" }),
+        ),
         ("labels", &json!({}), json!({ "name": "question", "color": "d876e3", "description": null })),
         ("milestones", &json!({}), json!({ "number": 1, "title": "v1", "state": "open" })),
-        ("releases", &json!({}), json!({ "id": 1, "tag_name": "v1", "name": "First", "body": "Notes", "draft": false, "prerelease": false })),
+        (
+            "releases",
+            &json!({}),
+            json!({ "id": 1, "tag_name": "v1", "name": "First", "body": "Notes", "draft": false, "prerelease": false }),
+        ),
         ("assets", &json!({}), json!({ "id": 1, "release_id": 1, "name": "app.zip", "size": 3 })),
-        ("workflows", &json!({}), json!({ "id": 1, "name": "CI", "path": ".github/workflows/ci.yml", "state": "active" })),
-        ("runs", &failed, json!({ "id": 1, "workflow_id": 1, "event": "push", "run_attempt": 1, "display_title": "Build" })),
+        (
+            "workflows",
+            &json!({}),
+            json!({ "id": 1, "name": "CI", "path": ".github/workflows/ci.yml", "state": "active" }),
+        ),
+        (
+            "runs",
+            &failed,
+            json!({ "id": 1, "workflow_id": 1, "event": "push", "run_attempt": 1, "display_title": "Build" }),
+        ),
         ("jobs", &failed, json!({ "id": 1, "run_id": 1, "steps": [] })),
         ("artifacts", &json!({}), json!({ "id": 1, "run_id": 1, "name": "build" })),
-        ("discussions", &json!({}), json!({ "number": 900, "title": format!("Ideas for {name}"), "body": "Any?" })),
+        (
+            "discussions",
+            &json!({}),
+            json!({ "number": 900, "title": format!("Ideas for {name}"), "body": "Any?" }),
+        ),
         ("secret-scanning", &json!({}), json!({ "number": 1, "state": "open", "secret": "LEAKED-VALUE" })),
     ] {
         let mut object = model.new_object(kind, base.clone());
