@@ -106,7 +106,8 @@ impl Server {
     fn start(&mut self, settings: &str) {
         let default_tools = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/tools");
         let tools = std::env::var_os("SANDBOX_TOOLS").map_or_else(default_tools, PathBuf::from);
-        let arguments = format!("--bind 127.0.0.1 --port {} --appendonly yes --appendfsync always", self.port);
+        let arguments =
+            format!("--bind 127.0.0.1 --port {} --appendonly yes --appendfsync always", self.port);
         let process = Command::new(tools.join("conda/bin/valkey-server"))
             .args(arguments.split(' ').chain(settings.split_whitespace()))
             .current_dir(&self.folder)
