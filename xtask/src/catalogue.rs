@@ -46,6 +46,8 @@ fn mark_parameters(path: &str, operation: &Value, description: &Value) -> String
         let name = parameter["name"].as_str().unwrap_or_default();
         let mark = match (&parameter["x-multi-segment"], parameter["schema"]["type"].as_str()) {
             (Value::Bool(true), _) => "+",
+            // The description does not say so, but GitHub's own links leave the slash in `kind/bug`.
+            _ if name == "name" && path.ends_with("/labels/{name}") && !path.contains("/runners/") => "+",
             (_, Some("integer")) => "#",
             _ => continue,
         };

@@ -23,11 +23,7 @@ pub fn named_by(project: &Path, home: &Path, github: &Hosts) -> Vec<String> {
 
         let urls =
             texts.iter().flat_map(|text| source.captures_iter(text)).filter_map(|found| found.name("url"));
-        let mut named: BTreeSet<_> = urls.filter_map(|url| host_of(url.as_str(), github)).collect();
-        if named.is_empty() || manager.usual.iter().any(|&usual| named.contains(usual)) {
-            named.extend(manager.usual.iter().map(|&usual| usual.to_owned()));
-        }
-        found.extend(named);
+        found.extend(urls.filter_map(|url| host_of(url.as_str(), github)));
     }
     found.into_iter().collect()
 }
@@ -55,8 +51,6 @@ struct Manager {
     /// In the project, or in the home.
     settings: &'static [&'static str],
     variables: &'static [&'static str],
-    /// Where it goes unless told otherwise.
-    usual: &'static [&'static str],
 }
 
 const MANAGERS: &[Manager] = &[
@@ -71,32 +65,15 @@ const MANAGERS: &[Manager] = &[
         ],
         settings: &[".npmrc", ".yarnrc", ".yarnrc.yml"],
         variables: &["NPM_CONFIG_REGISTRY", "npm_config_registry"],
-        usual: &["registry.npmjs.org"],
     },
     Manager {
         files: &["uv.lock", "poetry.lock", "Pipfile.lock", "requirements.txt", "pyproject.toml"],
         settings: &["pip.conf", "uv.toml", ".pip/pip.conf", ".config/pip/pip.conf", ".config/uv/uv.toml"],
         variables: &["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX"],
-        usual: &["pypi.org", "files.pythonhosted.org"],
     },
-    Manager {
-        files: &["Cargo.lock", "Cargo.toml"],
-        settings: &[".cargo/config.toml"],
-        variables: &[],
-        usual: &["index.crates.io", "static.crates.io"],
-    },
-    Manager {
-        files: &["go.sum"],
-        settings: &[".config/go/env"],
-        variables: &["GOPROXY"],
-        usual: &["proxy.golang.org", "sum.golang.org"],
-    },
-    Manager {
-        files: &["Gemfile.lock"],
-        settings: &[],
-        variables: &[],
-        usual: &["rubygems.org", "index.rubygems.org"],
-    },
+    Manager { files: &["Cargo.lock", "Cargo.toml"], settings: &[".cargo/config.toml"], variables: &[] },
+    Manager { files: &["go.sum"], settings: &[".config/go/env"], variables: &["GOPROXY"] },
+    Manager { files: &["Gemfile.lock"], settings: &[], variables: &[] },
 ];
 
 /// A URL after a key that says where packages come from. Lockfiles link to home pages and sponsors too, under

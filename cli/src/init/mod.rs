@@ -71,6 +71,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     writeln!(out, "\nRun it with:\n  sandbox run --agent {name} -- COMMAND")?;
+    writeln!(
+        out,
+        "Each run ends by naming the hosts that it was refused, such as a default package registry."
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 

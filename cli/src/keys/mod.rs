@@ -10,7 +10,7 @@ use anyhow::Context;
 use sandbox_receipts::{Keys, SIGNING_KEY_VARIABLE, Trust};
 use secrecy::ExposeSecret;
 
-use crate::output::{self, Destination};
+use crate::output::{self, Listing};
 use crate::paths;
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ enum Command {
         #[arg(long)]
         current: bool,
         #[command(flatten)]
-        destination: Destination,
+        listing: Listing,
     },
     /// Print a new signing key for SANDBOX_SIGNING_KEY, and its public key on stderr
     Generate {
@@ -41,13 +41,17 @@ enum Command {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.command {
-        Command::Public { current, destination } => {
+        Command::Public { current, listing } => {
             let state = paths::state()?;
             // Someone is about to rely on this key, so it must outlast a power cut.
             Keys::open(&state)?.sync()?;
-            let (trust, mut out) = (Trust::host(&state)?, destination.open()?);
+            let (trust, mut out) = (Trust::host(&state)?, listing.destination.open()?);
             for key in trust.keys().iter().take(if current { 1 } else { usize::MAX }) {
-                writeln!(out, "{key}")?;
+                if listing.json {
+                    output::json_line(&mut out, &serde_json::json!({ "id": key.id(), "key": key }))?;
+                } else {
+                    writeln!(out, "{key}")?;
+                }
             }
             out.flush()?;
         }

@@ -54,13 +54,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let policy = InForce::only(live.starting().agents[&args.policy.choose_agent(&live)?].clone());
     let session = Session::new(Hosts::new(live.starting().settings.host.as_deref()));
     let (request, port) = args.request(session.hosts())?;
-    let explanation = match session.hosts().classify(&request.host) {
+    let mut explanation = match session.hosts().classify(&request.host) {
         HostKind::Other => of_host(&policy, &request.host, port),
         _ if port != 443 => {
             refused(Refusal::new(Reason::Host, "GitHub is reached only over HTTPS, on port 443."))
         }
         _ => of_request(&session, &policy, request)?,
     };
+    explanation.flag =
+        explanation.flag.map(|flag| args.policy.before_flags(&live, &policy.current.name) + &flag);
 
     let mut out = args.listing.destination.open()?;
     if args.listing.json {

@@ -63,6 +63,12 @@ impl PolicyArgs {
         Ok((live, agent))
     }
 
+    /// What must stand before a further flag. Without it, the flag would take the place of the default file.
+    pub fn before_flags(&self, live: &Live, agent: &str) -> String {
+        let is_implicit = self.policy.is_none() && self.agent.is_none() && live.path().is_some();
+        if is_implicit { format!("--agent {agent} ") } else { String::new() }
+    }
+
     /// The policy, to look at.
     pub(super) fn read(&self) -> anyhow::Result<Live> {
         let additions = self.additions();

@@ -16,6 +16,9 @@ pub struct Args {
     /// [default: markdown if --output ends in .md, else html]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
+    /// Print the summary as one JSON object
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
     #[command(flatten)]
     destination: Destination,
 }
@@ -42,6 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = open_output(&args.destination)?;
     let by_name = if args.destination.ends_in("md") { Format::Markdown } else { Format::Html };
     match args.format.unwrap_or(by_name) {
+        _ if args.json => crate::output::json_line(&mut out, &report.summary())?,
         Format::Html => report.write_html(&mut out)?,
         Format::Markdown => report.write_markdown(&mut out)?,
     }

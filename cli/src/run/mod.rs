@@ -82,6 +82,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     set_own_limits()?;
     let (mut live, name) = args.policy.load()?;
     let agent = live.starting().agents[&name].clone();
+    agent.warnings().iter().for_each(remark);
 
     let files = world::lay_out(&args, &live, &agent)?;
     let records = Records::open(&args, &live.starting().settings)?;
@@ -106,8 +107,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let closed = log.close(ended.as_ref().ok().map(|ended| ended.status.into()));
     let (ended, tally) = (ended?, tally?);
 
-    let (policy, withheld) = (live.path(), &withheld);
-    Summary { agent: &name, policy, enforcer, withheld, tally: &tally, receipts: &records.receipts }.print();
+    let (policy, withheld, before_flags) = (live.path(), &withheld, &args.policy.before_flags(&live, &name));
+    Summary {
+        agent: &name,
+        policy,
+        before_flags,
+        enforcer,
+        withheld,
+        tally: &tally,
+        receipts: &records.receipts,
+    }
+    .print();
     let mut has_failed = args.fail_on_refusal.is_some_and(|reasons| summary::has_refusal(&tally, &reasons));
     for error in [concluded.err(), closed.err().map(anyhow::Error::from)].into_iter().flatten() {
         output::say(format_args!("{error:#}"));

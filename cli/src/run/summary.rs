@@ -13,6 +13,8 @@ use super::remark;
 pub struct Summary<'a> {
     pub agent: &'a str,
     pub policy: Option<&'a Path>,
+    /// What a suggested flag needs before it.
+    pub before_flags: &'a str,
     pub enforcer: Enforcer,
     pub withheld: &'a [String],
     pub tally: &'a Tally,
@@ -21,7 +23,7 @@ pub struct Summary<'a> {
 
 impl Summary<'_> {
     pub fn print(&self) {
-        let Self { agent, policy, enforcer, withheld, tally, receipts } = self;
+        let Self { agent, policy, before_flags, enforcer, withheld, tally, receipts } = self;
         let policy = policy.map_or("from flags".into(), Path::to_string_lossy);
         remark(format_args!("agent {agent}, policy {policy}, enforcer {enforcer}"));
         let refused: u64 = tally.refused.values().sum();
@@ -34,7 +36,10 @@ impl Summary<'_> {
             } else {
                 String::new()
             };
-            let flag = example.flag.as_ref().map(|flag| format!(", to admit it: {}", shorten(flag, LONGEST)));
+            let flag = example
+                .flag
+                .as_ref()
+                .map(|flag| format!(", to admit it: {before_flags}{}", shorten(flag, LONGEST)));
             let (reason, call) = (example.reason, shorten(&example.call, LONGEST));
             remark(format_args!("  {reason}: {call}{times}{}", flag.unwrap_or_default()));
         }
@@ -42,7 +47,10 @@ impl Summary<'_> {
             remark(format_args!("  and {} more", grouped(more)));
         }
         if !withheld.is_empty() {
-            remark(format_args!("variables withheld (--env NAME passes one): {}", withheld.join(", ")));
+            remark(format_args!(
+                "variables withheld ({before_flags}--env NAME passes one): {}",
+                withheld.join(", ")
+            ));
         }
         remark(format_args!("receipts: {}", receipts.display()));
     }

@@ -11,7 +11,7 @@ use crate::secrets::Scanner;
 
 /// Lines without secrets. What does not fit is counted, and the count is shown first.
 pub struct Lines<'a> {
-    scanner: &'a Scanner,
+    pub scanner: &'a Scanner,
     lines: Vec<String>,
     room: usize,
     left_out: u64,

@@ -19,7 +19,14 @@ impl Draft<'_> {
         self.body(input).await;
         self.earlier_comment(input).await;
 
-        let (flat, repository) = (flatten(input), self.repository());
+        let (mut flat, repository) = (flatten(input), self.repository());
+        // Redacting the input cannot see into base64.
+        if let Some(file) = self.file(input).filter(|file| !self.details.scanner.scan(file, "").is_empty()) {
+            flat.insert(
+                "content".into(),
+                format!("[{} with a secret]", count(file.len() as u64, "byte")).into(),
+            );
+        }
         let value = |name: &str| match (name, flat.get(name)) {
             ("issue", _) => issue.clone(),
             ("repository", _) => repository.clone(),
@@ -39,9 +46,12 @@ impl Draft<'_> {
         Some(self.issue(number, found.as_ref().and_then(|issue| issue["title"].as_str())))
     }
 
+    fn file(&self, input: &Input) -> Option<Vec<u8>> {
+        rest::file_content(self.call.operation()?, &input.body).ok()?
+    }
+
     async fn body(&mut self, input: &Input) {
-        let file = self.call.operation().and_then(|it| rest::file_content(it, &input.body).ok()?);
-        match (&input.body, file) {
+        match (&input.body, self.file(input)) {
             (Value::Object(members), Some(file)) => {
                 let others = members.iter().filter(|(name, _)| *name != "content");
                 others.for_each(|(name, member)| self.details.json(name, member));

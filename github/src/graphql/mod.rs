@@ -212,13 +212,20 @@ pub(crate) fn outcome(permit: &Permit, facts: &Facts, response: &Response<Bytes>
     } else {
         rest::outcome(permit, facts, response)
     };
-    let url = first(&reply["data"], "url").and_then(Value::as_str).map(String::from);
-    Outcome { url, number: first(&reply["data"], "number").and_then(Value::as_u64), ..base }
+    let named = |name| first(&Plan::of(permit.call())?.document.roots, &reply["data"], name);
+    let url = named("url").and_then(Value::as_str).map(String::from);
+    Outcome { url, number: named("number").and_then(Value::as_u64), ..base }
 }
 
-/// The outermost member of this name.
-fn first<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
-    value.get(key).or_else(|| value.as_object()?.values().find_map(|member| first(member, key)))
+/// The value of the outermost field of this name. Keys are the agent's aliases, and prove nothing.
+fn first<'a>(fields: &[document::Field], object: &'a Value, name: &str) -> Option<&'a Value> {
+    let is_only = |field: &&document::Field| {
+        fields.iter().all(|other| other.key != field.key || other.name == field.name)
+    };
+    let mut present =
+        fields.iter().filter(is_only).filter_map(|field| Some((field, object.get(field.key.as_str())?)));
+    let own = present.clone().find(|(field, _)| field.name == name).map(|(_, value)| value);
+    own.or_else(|| present.find_map(|(field, value)| first(&field.children, value, name)))
 }
 
 fn unlisted(what: impl Display) -> Refusal {

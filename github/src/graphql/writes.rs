@@ -67,7 +67,9 @@ pub(super) fn as_call(
         None if operation == AUTO_MERGE => {
             let pull =
                 input.parameter("pull_number").and_then(|number| number.parse().ok()).unwrap_or_default();
-            vec![Action::new(operation, place).with(Effect::Merge { pull, pin: given("sha") })]
+            let action = Action::new(operation, place).with(Effect::Merge { pull, pin: given("sha") });
+            let merge = action.implying(Operation::named("pulls/merge"));
+            vec![action, merge]
         }
         None => vec![Action::new(operation, place)],
     };

@@ -27,6 +27,11 @@ pub(crate) fn of_write(operation: Operation, place: Place, input: &Input) -> Res
             format!("The sandbox does not know what {operation} can change."),
         ));
     }
+    let is_read_below =
+        |key: &str| key.contains("assign") || key.contains("issue_id") || key.contains("repository_id");
+    if let Some((key, _)) = input.query.iter().find(|(key, _)| is_read_below(key)) {
+        return Err(Refusal::malformed(format!("{key:?} belongs in the JSON body, not in the query.")));
+    }
     write.reach_named_ids()?;
 
     let Write { mut action, implied, .. } = write;
@@ -48,6 +53,10 @@ pub(crate) fn of_write(operation: Operation, place: Place, input: &Input) -> Res
             .body
             .as_object()
             .is_some_and(|body| body.keys().all(|key| matches!(key.as_str(), "state" | "state_reason")));
+    // Only GraphQL offers this, and a rule for updating a branch does not cover rewriting it.
+    if input.body["update_method"] == "rebase" {
+        actions.push(Action::new(Operation::named("git/force-push"), action.place.clone()));
+    }
     if !only_closes {
         actions.insert(0, action);
     }
@@ -125,7 +134,10 @@ impl<'a> Write<'a> {
                     }
                 }
             }
-            "pulls/merge" | "pulls/merge-async" => self.add(Effect::Merge { pull, pin: self.pin("sha")? }),
+            "pulls/merge" | "pulls/merge-async" => {
+                self.imply_if(name != "pulls/merge", &["pulls/merge"]);
+                self.add(Effect::Merge { pull, pin: self.pin("sha")? });
+            }
             "pulls/update-branch" => {
                 self.add(Effect::UpdateBranch { pull, pin: self.pin("expected_head_sha")? })
             }

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 /// `text` without invisible characters, and without HTML comments outside code.
@@ -19,8 +21,8 @@ pub fn strip(text: &str) -> Cow<'_, str> {
 
 /// Whether a JSON text could hold anything that [`strip`] removes.
 pub fn may_be_in(json: &[u8]) -> bool {
-    use memchr::memmem::find;
-    !json.is_ascii() || find(json, b"<!").is_some() || find(json, b"\\u").is_some()
+    static STARTS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["<!", "\\u"].map(Finder::new));
+    !json.is_ascii() || STARTS.iter().any(|start| start.find(json).is_some())
 }
 
 /// `edited`, which was made from the stripped `original`, with the original's comments put back.

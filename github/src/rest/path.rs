@@ -37,6 +37,7 @@ impl Path {
         if self.0.iter().any(|segment| segment.contains('/')) {
             self.spell_out_slashes(method)?;
         }
+        self.join_label(method);
         let named = self.named();
         let Some(route) = Route::find(method, &named) else {
             // GitHub may read such a path as one that we know, and then our rules would not have seen it.
@@ -77,6 +78,18 @@ impl Path {
         match Route::find(method, &self.named()) {
             Some(again) if again.operation == route.operation => Ok(()),
             _ => Err(ambiguous("names another operation once its slashes are decoded")),
+        }
+    }
+
+    /// A label's name is one value to path rules, however many slashes it has.
+    fn join_label(&mut self, method: &str) {
+        if !self.0.iter().any(|segment| segment == "labels") {
+            return;
+        }
+        let last = Route::find(method, &self.named()).and_then(|route| route.parameters().last());
+        if let Some(name) = last.filter(|last| last.name == "name" && last.shape == Shape::Path) {
+            let joined = self.0.split_off(self.0.len() - name.segments.len()).join("/");
+            self.0.push(joined);
         }
     }
 
@@ -193,6 +206,12 @@ mod tests {
             ),
             ("GET", "/repos/a/b/contents/", "/repos/a/b/contents", "repos/get-content"),
             ("GET", "/repos/a/b/labels/area%2fui", "/repos/a/b/labels/area%2Fui", "issues/get-label"),
+            (
+                "DELETE",
+                "/repos/a/b/issues/1/labels/kind/bug",
+                "/repos/a/b/issues/1/labels/kind%2Fbug",
+                "issues/remove-label",
+            ),
             ("GET", "/repos/a/b/%68ooks", "/repos/a/b/hooks", "repos/list-webhooks"),
             ("GET", "/organizations/7/hooks", "/organizations/7/hooks", "orgs/list-webhooks"),
         ] {

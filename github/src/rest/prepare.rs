@@ -2,7 +2,7 @@
 
 use sandbox_policies::call::{Action, Body, Call, Facts, Place, Refusal, is_object_id};
 use sandbox_policies::judge::{Stop, screen};
-use sandbox_policies::{HiddenText, InForce, Operation};
+use sandbox_policies::{Agent, HiddenText, InForce, Operation};
 
 use super::{Input, hidden, scan};
 use crate::{Api, Session};
@@ -49,8 +49,11 @@ pub(crate) async fn prepare(
         && input.body["body"].is_string()
         && policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
     // A pull request can be closed as an issue, too.
+    let minds_pulls = |agent: &Agent| {
+        agent.rules.denial(Some(CLOSE_PULL), repository).is_some() || agent.approval.names(CLOSE_PULL)
+    };
     let may_close_pull = call.actions.iter().any(|action| action.operation == Some(CLOSE_ISSUE))
-        && policy.agents().any(|agent| agent.rules.denial(Some(CLOSE_PULL), repository).is_some());
+        && policy.agents().any(minds_pulls);
     if !restores && !may_close_pull {
         return Ok(());
     }
@@ -65,7 +68,8 @@ pub(crate) async fn prepare(
         }
     }
     if let Some(repository) = repository.filter(|_| may_close_pull && !current["pull_request"].is_null()) {
-        call.actions.push(Action::new(CLOSE_PULL, Place::Repository(repository.clone())));
+        let whole = if policy.current.rules.names(CLOSE_ISSUE) { CLOSE_ISSUE } else { operation };
+        call.actions.push(Action::new(whole, Place::Repository(repository.clone())).implying(CLOSE_PULL));
     }
     Ok(())
 }

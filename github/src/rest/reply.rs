@@ -1,5 +1,7 @@
 //! What a REST reply may tell the agent, and what it tells the receipt.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, LINK};
 use http::response::Parts;
@@ -109,7 +111,8 @@ pub(crate) fn filter(
         && hidden::may_be_in(&body)
         && has_prose(operation);
     let is_alert = name.starts_with("secret-scanning/");
-    if strips || is_alert || memmem::find(&body, b"token").is_some() {
+    static TOKEN: LazyLock<memmem::Finder<'_>> = LazyLock::new(|| memmem::Finder::new("token"));
+    if strips || is_alert || TOKEN.find(&body).is_some() {
         let edit = |key: &[u8], raw: &[u8]| {
             let text = || serde_json::from_slice::<String>(raw).ok();
             match key {

@@ -71,6 +71,10 @@ impl Scanner {
     }
 
     pub(crate) fn hits(&self, text: &[u8]) -> Vec<Hit> {
+        // Every call's URL and headers come through here, and need none of a scan's buffers.
+        if text.len() < 1024 && text.is_ascii() && self.find(text).is_empty() {
+            return Vec::new();
+        }
         let mut scan = Scan::new(self);
         scan.update(text);
         scan.finish()

@@ -8,7 +8,7 @@ use std::time::Duration;
 use sandbox_github::simulate::Forecast;
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::judge::{Approval, Ask};
-use sandbox_policies::{ApprovalMode, InForce};
+use sandbox_policies::{ApprovalMode, InForce, Operation};
 use sandbox_receipts::text::shorten;
 use sandbox_state::approvals::{Decision, QUEUE_LIMIT, Question, Request};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -123,10 +123,10 @@ impl<'a> Hearing<'a> {
             let still_open = self.desk.unanswered(&request.id).await.map_err(state_unavailable)?;
             tokio::select! {
                 biased;
-                () = client.leaving() => return Err(pending(&request)),
-                () = stop.cancelled() => return Err(pending(&request)),
+                () = client.leaving() => return Err(pending(&request, policy)),
+                () = stop.cancelled() => return Err(pending(&request, policy)),
                 () = async {}, if still_open.is_none() => return Ok(()),
-                () = sleep_until(self.began + patience) => return Err(pending(&request)),
+                () = sleep_until(self.began + patience) => return Err(pending(&request, policy)),
                 _ = changes.changed() => {}
                 () = sleep(POLL_INTERVAL) => {}
             }
@@ -180,7 +180,7 @@ enum Standing {
     Needs(ApprovalMode),
 }
 
-fn pending(request: &Request) -> Refusal {
+fn pending(request: &Request, policy: &InForce) -> Refusal {
     let id = &request.id;
     let verdict = request.question.verdict.as_deref().map(|words| format!(" Automatic approval: {words}"));
     let message = format!(
@@ -189,7 +189,12 @@ fn pending(request: &Request) -> Refusal {
          again, unchanged.{}",
         verdict.unwrap_or_default()
     );
-    Refusal::new(Reason::ApprovalPending, message).with_flag("--approval", "skip")
+    let refusal = Refusal::new(Reason::ApprovalPending, message);
+    // The flag sets only the default mode.
+    let mut asked =
+        request.question.covers.iter().filter_map(|covered| Operation::find(covered.split(' ').next()?));
+    let has_own_mode = asked.any(|operation| policy.current.approval.names(operation));
+    if has_own_mode { refusal } else { refusal.with_flag("--approval", "skip") }
 }
 
 fn denied(reason: Option<&str>) -> Refusal {

@@ -174,6 +174,8 @@ pub(crate) async fn handshake(
     choose: impl FnOnce(Option<&str>) -> io::Result<Arc<ServerConfig>>,
 ) -> io::Result<Tls> {
     let handshake = async {
+        // A connection that stays silent gets no buffers.
+        stream.readable().await?;
         let start: StartHandshake<_> = LazyConfigAcceptor::new(Default::default(), buffered(stream)).await?;
         let config = choose(start.client_hello().server_name())?;
         start.into_stream(config).await

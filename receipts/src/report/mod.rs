@@ -10,6 +10,8 @@ use std::io;
 use self::table::Table;
 use self::timeline::Timeline;
 use crate::text::{shorten, visible};
+use serde::Serialize;
+
 use crate::{Call, Decision, LogFile, Sequences, Status};
 
 /// Takes logs, each followed by its calls.
@@ -25,6 +27,7 @@ pub struct Report {
 }
 
 /// Every text in these has been through [`plain`].
+#[derive(Serialize)]
 struct Run {
     id: String,
     agent: String,
@@ -36,7 +39,7 @@ struct Run {
     root: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 struct Totals {
     calls: u64,
     admitted: u64,
@@ -44,12 +47,13 @@ struct Totals {
 }
 
 /// The first few of some writes.
-#[derive(Default)]
+#[derive(Default, Serialize)]
 struct Listed {
     count: u64,
     first: Vec<Change>,
 }
 
+#[derive(Serialize)]
 struct Change {
     time: String,
     operation: String,
@@ -59,13 +63,19 @@ struct Change {
     approval: String,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 struct Refusals {
     count: u64,
     example: String,
 }
 
 impl Report {
+    /// The page's summary, without its timeline and its table.
+    pub fn summary(&self) -> serde_json::Value {
+        let Self { runs, totals, changes, withheld, refusals, .. } = self;
+        serde_json::json!({ "runs": runs, "totals": totals, "changes": changes, "withheld": withheld, "refusals": refusals })
+    }
+
     /// An empty report. The rows of its table wait in a temporary file.
     pub fn new() -> io::Result<Self> {
         let (runs, sequences, totals, changes, withheld, refusals, timeline) = Default::default();

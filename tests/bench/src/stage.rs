@@ -57,6 +57,7 @@ impl Stage {
         let page: Value =
             (1..=100).map(|number| issue(number, "<!-- Describe the bug. -->\u{200b}")).collect();
         world.write(world.path("www/page"), page.to_string());
+        // `home0_` is the alias under which sandbox asks for the repository's present name.
         let query = json!({ "data": { "repository": { "issue": { "title": "Crash", "body": "It fails." }, "home0_": "acme/app" } } });
         File::create(world.path("www/bulk"))?.set_len(BULK_BYTES)?;
         let www = world.path("www");

@@ -307,3 +307,72 @@ fn a_files_description_is_filtered_whatever_was_asked_for() {
     );
     assert_eq!(reply.json()["download_url"], "https://example.com/x");
 }
+
+#[test]
+fn an_operations_own_rule_and_mode_hold_on_every_route_to_it() {
+    let world = World::new();
+    create_branch(&world, "agent/base");
+    open_pull(&world, "agent/head", "agent/base", "x");
+    world.policy(
+        "[agents.a]\nrepos = ['acme/app']\npresets = ['maintainer']\nallow = ['pulls/merge-async']\ndeny = ['pulls/merge']\n\
+         branches = ['agent/*']\ngraphql = 'scoped'\napproval = { default = 'skip', 'pulls/close' = 'ask' }",
+    );
+    let mut agent = world.agent("");
+    agent
+        .call("PATCH", &format!("{APP}/issues/76"), json!({ "state": "closed" }))
+        .is_refused("approval-pending");
+    agent.call("PUT", &format!("{APP}/pulls/76/merge-async"), Value::Null).is_refused("denied");
+    agent
+        .call("POST", &format!("{APP}/issues/1/assignees?assignees[]=copilot"), json!({}))
+        .is_refused("malformed");
+    let id = agent.get(&format!("{APP}/pulls/76")).json()["node_id"].take();
+    for (mutation, more, reason) in [
+        ("enablePullRequestAutoMerge", "", "denied"),
+        ("updatePullRequestBranch", "updateMethod: REBASE", "no-rule"),
+    ] {
+        let query = format!(
+            "mutation {{ {mutation}(input: {{ pullRequestId: {id} {more} }}) {{ clientMutationId }} }}"
+        );
+        agent.call("POST", "/graphql", json!({ "query": query })).is_refused(reason);
+    }
+    world.upstream_saw_no_write();
+    agent.call("PATCH", &format!("{APP}/issues/1"), json!({ "state": "closed" })).has_status(200);
+    agent.finish().complains("to admit it: --agent a --allow git/force-push").never_shows("--approval skip");
+}
+
+#[test]
+fn a_receipt_holds_neither_a_link_of_the_agents_nor_an_encoded_key() {
+    let world = World::new();
+    let mut agent = maintainer(&world, "graphql = 'scoped'\nsecrets = 'allow'");
+    let id = agent.get(&format!("{APP}/issues/1")).json()["node_id"].take();
+    let input = format!(r#"subjectId: {id}, body: "Hi", clientMutationId: "https://elsewhere.example""#);
+    let query = format!(
+        "mutation {{ addComment(input: {{ {input} }}) {{ url: clientMutationId commentEdge {{ node {{ link: url }} }} }} }}"
+    );
+    agent.call("POST", "/graphql", json!({ "query": query })).has_status(200);
+    agent.finish();
+    let write = world.receipts().into_iter().find(|call| call["write"] == true).unwrap();
+    assert!(
+        write["outcome"]["url"].as_str().unwrap().starts_with("https://github.com/acme/app/issues/1#"),
+        "{write}"
+    );
+
+    let (mut agent, content) = (world.agent("--dry-run"), BASE64_STANDARD.encode(slack_key()));
+    agent
+        .call(
+            "PUT",
+            &format!("{APP}/contents/x"),
+            json!({ "branch": "agent/x", "message": "Add", "content": content }),
+        )
+        .says("dryRun");
+    agent.finish();
+    assert!(world.logs().iter().all(|log| !world.read(log).contains(&content)));
+}
+
+#[test]
+fn a_push_with_nowhere_to_go_is_warned_of_at_the_start() {
+    World::new()
+        .run("--repo acme/app --preset coding-agent", "true")
+        .succeeds()
+        .complains("no branch is writable");
+}

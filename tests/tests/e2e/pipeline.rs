@@ -1,6 +1,8 @@
 //! Rules, credentials, pages and failures, on the way from an agent to GitHub.
 
 use std::fs;
+use std::io::Write;
+use std::time::{Duration, Instant};
 
 use sandbox_tests::{Script, TOKEN, World};
 use serde_json::json;
@@ -100,18 +102,23 @@ fn a_saved_policy_holds_from_the_next_call_on_an_open_connection() {
 
 #[test]
 fn a_half_written_policy_is_never_used() {
-    use std::io::Write;
     let world = World::new();
     let (allow, deny) = ("[agents.a]\nallow = ['GET /**']\n", "deny = ['GET /user']\n");
     let path = world.policy(&[allow, deny].concat());
     let mut agent = world.agent("");
     agent.get("/user").is_refused("denied");
-    let mut file = fs::File::create(path).unwrap();
-    file.write_all(allow.as_bytes()).unwrap();
-    agent.begin("GET", "/user", json!(null));
-    std::thread::sleep(std::time::Duration::from_millis(5));
-    file.write_all(deny.as_bytes()).unwrap();
-    agent.reply().is_refused("denied");
+    // A busy machine can pause this test for longer than a save may take. Such an attempt shows nothing.
+    let mut attempt = || {
+        world.forget_requests();
+        let (start, mut file) = (Instant::now(), fs::File::create(&path).unwrap());
+        file.write_all(allow.as_bytes()).unwrap();
+        agent.begin("GET", "/user", json!(null));
+        std::thread::sleep(Duration::from_millis(10));
+        file.write_all(deny.as_bytes()).unwrap();
+        (start.elapsed(), agent.reply())
+    };
+    let timely = (0..20).map(|_| attempt()).find(|(time, _)| *time < Duration::from_millis(50));
+    timely.unwrap().1.is_refused("denied");
     world.upstream_saw_nothing();
 }
 

@@ -108,7 +108,7 @@ fn a_suggestion_admits_the_same_work_and_no_more() {
         agent.call("PATCH", "/repos/acme/app/issues/1", json!({ "title": "New" })).has_status(200);
         agent.get("https://cdn.example.com/a").has_status(200);
         agent.call("DELETE", "/repos/acme/app", Value::Null).is_refused("no-rule");
-        let push = "git commit -q --allow-empty -m $$ && git push -qf origin HEAD:agent/fix";
+        let push = "git commit -q --allow-empty -m $PWD && git push -qf origin HEAD:agent/fix";
         agent
             .shell(&format!("cd $(mktemp -d) && git clone -q https://github.com/acme/app . && {push}"))
             .succeeds();

@@ -32,49 +32,59 @@ fn every_tool_works_under_its_preset() {
     let scoped =
         ["code-review", "discussion-moderator", "maintainer", "pr-author", "repo-explorer", "security-audit"];
     let blocked = presets.map(|preset| (preset, "block"));
-    for (preset, graphql) in blocked.into_iter().chain(scoped.map(|preset| (preset, "scoped"))) {
-        let world = World::new();
-        world.add_node_modules();
-        world.write("tools.mjs", include_str!("presets.mjs"));
-        create_branch(&world, "agent/base");
-        open_pull(&world, "agent/feature", "agent/base", "feature.txt");
-        let [comment, other] = [1, 76].map(|number| world.github("POST", &format!("{APP}/issues/{number}/comments"), json!({ "body": "Hi" }))["id"].take());
-        let review_comment = world.github(
-            "POST",
-            &format!("{APP}/pulls/76/comments"),
-            json!({ "body": "Hi", "path": "feature.txt" }),
-        );
-        let gist = world.github("POST", "/gists", json!({ "files": {} }))["id"].take();
-        let inputs = json!({
-            "all": { "commentId": comment, "gistId": gist, "threadId": "1001" },
-            "createOrUpdateFile": { "branch": "agent/feature", "path": "new.txt" },
-            "createRepository": { "org": "acme" },
-            "forkRepository": { "organization": "acme", "name": "fork" },
-            "deletePullRequestComment": { "commentId": other },
-            "replyToReviewComment": { "commentId": review_comment["id"] },
-        "resolveReviewThread": { "threadId": format!("PRRT_{}", review_comment["node_id"].as_str().unwrap()) },
-            "updatePullRequest": { "title": "New" },
-        });
-        let flags = format!(
-            "--repo 'acme/*' --preset {preset} --branch 'agent/*' --approval skip --graphql {graphql}"
-        );
-        let outcome =
-            world.inside(&flags).args(["node", "tools.mjs", preset, &inputs.to_string()]).output().succeeds();
+    // The tools pause between writes, so the presets run side by side.
+    std::thread::scope(|scope| {
+        for (preset, graphql) in blocked.into_iter().chain(scoped.map(|preset| (preset, "scoped"))) {
+            scope.spawn(move || run_tools(preset, graphql));
+        }
+    });
+}
 
-        let mut endings = outcome.json_lines();
-        assert!(endings.len() > 4);
-        endings.retain(|tool| {
-            let expected = match tool["name"].as_str().unwrap() {
-                name if GRAPHQL.contains(&name) && graphql == "block" => "(graphql)",
-                // A write with no repository needs a rule of its own.
-                "createGist" | "updateGist" | "deleteGist" | "createGistComment" => "(no-rule)",
-                _ => return tool["ending"] != "ok",
-            };
-            !tool["ending"].as_str().unwrap().contains(expected)
-        });
-        assert!(endings.is_empty(), "under {preset}: {endings:#?}");
-        assert!(world.upstream_calls().iter().all(
+fn run_tools(preset: &str, graphql: &str) {
+    let world = World::new();
+    world.add_node_modules();
+    world.write("tools.mjs", include_str!("presets.mjs"));
+    create_branch(&world, "agent/base");
+    open_pull(&world, "agent/feature", "agent/base", "feature.txt");
+    let comment_on =
+        |number| world.github("POST", &format!("{APP}/issues/{number}/comments"), json!({ "body": "Hi" }));
+    let [comment, other] = [1, 76].map(|number| comment_on(number)["id"].take());
+    let review_comment = world.github(
+        "POST",
+        &format!("{APP}/pulls/76/comments"),
+        json!({ "body": "Hi", "path": "feature.txt" }),
+    );
+    let gist = world.github("POST", "/gists", json!({ "files": {} }))["id"].take();
+    let inputs = json!({
+        "all": { "commentId": comment, "gistId": gist, "threadId": "1001" },
+        "createOrUpdateFile": { "branch": "agent/feature", "path": "new.txt" },
+        "createRepository": { "org": "acme" },
+        "forkRepository": { "organization": "acme", "name": "fork" },
+        "deletePullRequestComment": { "commentId": other },
+        "replyToReviewComment": { "commentId": review_comment["id"] },
+    "resolveReviewThread": { "threadId": format!("PRRT_{}", review_comment["node_id"].as_str().unwrap()) },
+        "updatePullRequest": { "title": "New" },
+    });
+    let flags =
+        format!("--repo 'acme/*' --preset {preset} --branch 'agent/*' --approval skip --graphql {graphql}");
+    let outcome =
+        world.inside(&flags).args(["node", "tools.mjs", preset, &inputs.to_string()]).output().succeeds();
+
+    let mut endings = outcome.json_lines();
+    assert!(endings.len() > 4);
+    endings.retain(|tool| {
+        let expected = match tool["name"].as_str().unwrap() {
+            name if GRAPHQL.contains(&name) && graphql == "block" => "(graphql)",
+            // A write with no repository needs a rule of its own.
+            "createGist" | "updateGist" | "deleteGist" | "createGistComment" => "(no-rule)",
+            _ => return tool["ending"] != "ok",
+        };
+        !tool["ending"].as_str().unwrap().contains(expected)
+    });
+    assert!(endings.is_empty(), "under {preset}: {endings:#?}");
+    assert!(
+        world.upstream_calls().iter().all(
             |call| (graphql == "scoped" || !call.contains("graphql")) && !call.starts_with("POST /gists")
-        ));
-    }
+        )
+    );
 }

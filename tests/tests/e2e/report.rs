@@ -113,3 +113,16 @@ fn a_hundred_thousand_calls_can_be_filtered() {
     let verified = world.outside("python3").args(["-c", on_terminal]).env("TERM", "xterm").output();
     verified.prints("Reading receipts").prints("complete: 100,000 calls");
 }
+
+#[test]
+fn the_summary_and_the_keys_come_as_json_too() {
+    let world = World::new();
+    world.run("", "curl -s https://api.github.com/user").succeeds();
+    let summary = world.sandbox("receipts report --last --json").output().succeeds().json();
+    assert_eq!(
+        (&summary["runs"][0]["status"], &summary["refusals"]["no-rule"]["count"]),
+        (&"complete".into(), &1.into())
+    );
+    let key = world.sandbox("keys public").output().stdout;
+    assert_eq!(world.sandbox("keys public --json").output().json()["key"], key.trim());
+}
