@@ -126,7 +126,7 @@ impl Network {
                     );
                     continue;
                 };
-                let serving = serve(network.clone(), stream);
+                let serving = Box::pin(serve(network.clone(), stream));
                 network.caller.shared.wire.spawn(async move {
                     serving.await;
                     drop(place);

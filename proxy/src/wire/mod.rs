@@ -70,7 +70,8 @@ impl Wire {
 
     /// Runs `work` until it ends or the wire closes.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(work));
+        // Each wrapper around a future that is not boxed keeps room for another copy of it.
+        self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(Box::pin(work)));
     }
 
     pub async fn serve_tls(&self, stream: Tls, handler: Arc<impl Handler>) {

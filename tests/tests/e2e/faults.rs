@@ -8,9 +8,11 @@ use serde_json::json;
 const FLAGS: &str = "--repo acme/app --preset issue-triage --approval skip";
 const COMMENTS: &str = "/repos/acme/app/issues/1/comments";
 
-/// The most memory that the runner has used, in MiB.
-fn peak_memory(agent: &Agent) -> u64 {
-    agent.process.memory("VmHWM") >> 10
+/// Asserts the most memory that the runner has used, in MiB, apart from the pages of its own program.
+#[track_caller]
+fn peaks_below(agent: &Agent, limit: u64) {
+    let peak = (agent.process.memory("VmHWM") - agent.process.memory("RssFile")) >> 10;
+    assert!(peak < limit, "it used {peak} MiB");
 }
 
 fn python(world: &World, agent: &mut Agent, script: &str) -> String {
@@ -148,7 +150,7 @@ fn ten_thousand_connections_and_dripped_headers_take_bounded_memory() {
         for drip in drips: drip.sendall(b'x')\nprint(held[-1].recv(1))";
     assert_eq!(python(&world, &mut agent, script), "b''\n");
     eventually("an ordinary call pass", || agent.get("/user").status == 200);
-    assert!(peak_memory(&agent) < 100);
+    peaks_below(&agent, 64);
     assert_eq!(world.upstream_calls(), ["GET /user"]);
 }
 
@@ -191,7 +193,7 @@ fn an_endless_body_and_a_compression_bomb_are_cut_short() {
     );
     agent.get("/user").is_refused("too-large");
     agent.get("/rate_limit").has_status(200);
-    assert!(peak_memory(&agent) < 200);
+    peaks_below(&agent, 200);
 }
 
 #[test]
@@ -208,5 +210,5 @@ fn large_downloads_and_uploads_are_not_held_in_memory() {
             "curl -fsS -X POST -T asset 'https://uploads.github.com/repos/acme/app/releases/1/assets?name=a'",
         )
         .prints("104857600");
-    assert!(peak_memory(&agent) < 64);
+    peaks_below(&agent, 64);
 }
