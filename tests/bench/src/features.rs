@@ -1,5 +1,6 @@
 //! Everything else that users call.
 
+use sandbox_tests::control::GITHUB_ADDRESS;
 use serde_json::json;
 
 use crate::client::Load;
@@ -74,7 +75,12 @@ fn gateways(stage @ Stage { world, .. }: &Stage, report: &mut Report) {
     report.compare("the gateway, calls a second", &entrants);
 }
 
-fn git(stage @ Stage { world, .. }: &Stage, report: &mut Report) {
+/// Judging a push takes look-ups, which only the stand-in can answer.
+fn git(stage: &Stage, report: &mut Report) {
+    stage.with_api_at(&GITHUB_ADDRESS.to_string(), || push_and_clone(stage, report));
+}
+
+fn push_and_clone(stage @ Stage { world, .. }: &Stage, report: &mut Report) {
     let sandbox = stage.sandboxed("");
     let remote = "https://x:$GITHUB_TOKEN@github.com/acme/app";
     // 1,000 commits, each with 47 new files in a folder of their own.

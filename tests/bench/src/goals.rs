@@ -58,13 +58,16 @@ fn under_load(stage: &Stage, report: &mut Report) {
     let mut all = vec![("sandbox", &sandbox), ("nginx", &nginx)];
     all.extend(enforcing.iter().map(|(name, client)| (*name, client)));
     all.push(("direct", &stage.direct));
-    for (_, client) in &all {
+    for (_, client) in all.iter().filter(|(name, _)| *name != "httpjail") {
         client.load(&Load { seconds: 0.3, ..stage.load(32) });
     }
 
     let mut compare = |measure, clients: &[(&str, &Client)], sample: &dyn Fn(&Client) -> f64| {
+        // httpjail goes on opening upstream connections long after its load has ended, so it ends with its turn.
+        let turn =
+            |name, client| if name == "httpjail" { sample(&peers::httpjail(stage)) } else { sample(client) };
         let entrants: Vec<_> =
-            clients.iter().map(|&(name, client)| entrant(name, move || sample(client))).collect();
+            clients.iter().map(|&(name, client)| entrant(name, move || turn(name, client))).collect();
         report.compare(measure, &entrants);
     };
     let latency = |client: &Client| {

@@ -1,6 +1,6 @@
 //! The peers, each set up to reach the origin and to add its token where it can.
 
-use sandbox_tests::{Program, TOKEN, locations};
+use sandbox_tests::{Program, TOKEN, eventually, locations};
 use serde_json::json;
 
 use crate::stage::{API, Client, Daemon, ORIGIN, Stage, nginx, peer};
@@ -79,7 +79,7 @@ fn runtime(Stage { world, .. }: &Stage) -> Client {
     Client::start(node.arg("--settings").arg(settings).arg("--").env("GITHUB_TOKEN", TOKEN), None)
 }
 
-fn httpjail(Stage { world, .. }: &Stage) -> Client {
+pub fn httpjail(Stage { world, .. }: &Stage) -> Client {
     let wrapper =
         world.outside(peer("cargo/bin/httpjail")).args(["--weak", "-r", &format!("allow: {API}"), "--"]);
     Client::start(wrapper.env("GITHUB_TOKEN", TOKEN), None)
@@ -88,6 +88,7 @@ fn httpjail(Stage { world, .. }: &Stage) -> Client {
 fn behind(Stage { world, .. }: &Stage, server: Program, port: u16, authority: &str) -> Client {
     let address = format!("127.0.0.1:{port}");
     let daemon = Daemon::start(world, server, &address);
+    eventually("the peer's authority", || world.path(authority).exists());
     let client = world.outside("env").env("HTTPS_PROXY", format!("http://{address}"));
     Client::start(client.env("PEER_CERT_FILE", world.path(authority)), Some(daemon))
 }

@@ -31,7 +31,11 @@ impl Report {
         if !self.wants(measure) {
             return;
         }
-        let round = |_| entrants.iter().map(|(_, sample)| sample()).collect();
+        let turn = |(_, sample): &Entrant<'_>| {
+            wait_until_idle();
+            sample()
+        };
+        let round = |_| entrants.iter().map(turn).collect();
         let rounds: Vec<Vec<f64>> = (0..self.rounds).map(round).collect();
         for (index, (name, _)) in entrants.iter().enumerate() {
             let [_, median, _] = spread(rounds.iter().map(|round| round[index]));
@@ -76,6 +80,24 @@ impl Report {
         svg + "</svg>\n"
     }
 }
+
+/// Some peers stay busy for seconds after their turn, which would count against the next entrant.
+fn wait_until_idle() {
+    let busy_ticks = || -> u64 {
+        let text = std::fs::read_to_string("/proc/stat").expect("this is Linux");
+        let ticks = text.split_whitespace().skip(1).take(7).filter_map(|ticks| ticks.parse::<u64>().ok());
+        ticks.enumerate().filter(|(column, _)| !IDLE_COLUMNS.contains(column)).map(|(_, ticks)| ticks).sum()
+    };
+    for _ in 0..200 {
+        let before = busy_ticks();
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        if busy_ticks() - before <= 2 {
+            return;
+        }
+    }
+}
+
+const IDLE_COLUMNS: [usize; 2] = [3, 4];
 
 fn spread(samples: impl Iterator<Item = f64>) -> [f64; 3] {
     let mut samples: Vec<f64> = samples.collect();

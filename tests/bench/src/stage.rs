@@ -98,8 +98,13 @@ impl Stage {
     pub fn far_away(&self, work: impl FnOnce()) {
         let mut relay = self.world.outside("./bench").arg("as-relay").spawn();
         relay.line();
+        self.with_api_at(FAR_ORIGIN, work);
+    }
+
+    /// Runs `work` while the API's name leads to `address`.
+    pub fn with_api_at(&self, address: &str, work: impl FnOnce()) {
         let (path, near) = (self.world.path("etc/hosts"), self.world.read(self.world.path("etc/hosts")));
-        self.world.write(&path, near.replace(ORIGIN, FAR_ORIGIN));
+        self.world.write(&path, near.replace(ORIGIN, address));
         work();
         self.world.write(path, near);
     }
