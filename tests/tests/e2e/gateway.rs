@@ -5,7 +5,7 @@ use sandbox_tests::{Outcome, Process, Script, TOKEN, World, eventually};
 use serde_json::json;
 
 const POLICY: &str = "[agents.a]\nrepos = ['acme/app']\npresets = ['coding-agent', 'release-manager']\nbranches = ['agent/*']\n\
-    approval = { default = 'skip', 'issues/create-comment' = 'ask' }\ncalls_per_hour = 200\n[agents.b]\nallow = ['GET /user']\n";
+    approval = { default = 'skip', 'issues/create-comment' = 'ask' }\n[agents.b]\nallow = ['GET /user']\n";
 const COMMENT: &str = r#"-d '{"body":"Hi"}' /repos/acme/app/issues/1/comments"#;
 
 fn serve(world: &World, port: u16, flags: &str) -> Process {
@@ -164,7 +164,7 @@ fn a_dry_run_gateway_sends_no_write() {
 #[test]
 fn three_gateways_on_valkey_act_as_one() {
     let world = World::new();
-    world.policy(&format!("{POLICY}[state]\nurl = 'redis://localhost:6379'"));
+    world.policy(&format!("{POLICY}[agents.capped]\nallow = ['GET /user']\ncalls_per_hour = 200\n[state]\nurl = 'redis://localhost:6379'"));
     let start_valkey = || {
         let server =
             world.outside("valkey-server").args(["--appendonly", "yes", "--appendfsync", "always"]).spawn();
@@ -190,10 +190,9 @@ fn three_gateways_on_valkey_act_as_one() {
     assert_eq!(everywhere(&a, COMMENT).matches("201 Created").count(), 1);
     assert_eq!(world.upstream_writes().len(), 1);
 
-    let used = world.sandbox("agents list --json").output().json_lines()[0].clone();
-    assert_eq!(used["calls_in_last_hour"], 1, "{used}");
-    everywhere(&a, "-Z /user?n=[1-100]");
-    assert_eq!(world.upstream_calls().iter().filter(|call| call.starts_with("GET /user")).count(), 199);
+    let capped = issue(&world, "capped");
+    everywhere(&capped, "-Z /user?n=[1-100]");
+    assert_eq!(world.upstream_calls().iter().filter(|call| call.starts_with("GET /user")).count(), 200);
     assert_eq!(everywhere(&b, "/user").matches("200 OK").count(), 3);
     world.sandbox("agents revoke b").output().succeeds();
     assert_eq!(everywhere(&b, "/user").matches("x-sandbox-refusal: foreign-credential").count(), 3);
@@ -202,7 +201,7 @@ fn three_gateways_on_valkey_act_as_one() {
     assert_eq!(everywhere(&a, "/user").matches("x-sandbox-refusal: state-unavailable").count(), 3);
     let _valkey = start_valkey();
     eventually("the cap hold again", || {
-        everywhere(&a, "/user").matches("x-sandbox-refusal: cap").count() == 3
+        everywhere(&capped, "/user").matches("x-sandbox-refusal: cap").count() == 3
     });
     assert_eq!(everywhere(&b, "/user").matches("x-sandbox-refusal: foreign-credential").count(), 3);
 

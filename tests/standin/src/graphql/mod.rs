@@ -23,6 +23,9 @@ pub fn handle(github: &GitHub, request: &Request) -> Option<Response> {
     if request.service != Service::Api || request.path != "/graphql" {
         return None;
     }
+    // A mutation reads the model and then writes it, and gh sends several at once.
+    static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let failed = |message| json!({ "errors": [{ "message": message }] });
     Some(json(200, &execute(Store { github, request }, &request.json()).unwrap_or_else(failed)))
 }
