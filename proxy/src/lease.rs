@@ -70,8 +70,7 @@ impl Leases {
         if holder.is_some_and(|it| Timestamp::now().duration_since(it.taken).unsigned_abs() < LIFETIME) {
             return Ok(false);
         }
-        let record =
-            Record { version: 1, taken: Timestamp::now(), holder: hex::encode(crate::random::<8>()) };
+        let record = Record { version: 1, taken: Timestamp::now(), holder: crate::random_hex::<8>() };
         let record = serde_json::json!(record).to_string().into_bytes();
         let is_taken = self.store.swap(Table::Leases, key, old.as_deref(), Some(&record)).await?;
         if is_taken {

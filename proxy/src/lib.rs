@@ -135,7 +135,12 @@ impl Callers {
 
 /// A fresh value for an agent to use in place of a real credential.
 pub fn new_credential() -> String {
-    format!("sbx_{}", hex::encode(random::<24>()))
+    format!("sbx_{}", random_hex::<24>())
+}
+
+/// `N` random bytes, in hexadecimal.
+pub fn random_hex<const N: usize>() -> String {
+    hex::encode(random::<N>())
 }
 
 #[expect(

@@ -24,6 +24,7 @@ use std::sync::Arc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use sandbox_policies::call::Reason;
+use sandbox_proxy::random_hex;
 use sandbox_receipts::text::visible;
 use sandbox_runner::{Enforcer, Sandbox};
 
@@ -142,10 +143,4 @@ fn remark(text: impl Display) {
 /// Makes a folder, and those above it, that only the user can enter.
 fn create_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
-/// `N` random bytes, in hexadecimal.
-fn random_hex<const N: usize>() -> String {
-    let bytes = ring::rand::generate::<[u8; N]>(&ring::rand::SystemRandom::new());
-    hex::encode(bytes.expect("the kernel gives random bytes").expose())
 }
