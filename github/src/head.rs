@@ -1,9 +1,8 @@
 //! What holds for the query and headers of every request, whichever protocol it carries.
 
 use percent_encoding::percent_decode_str;
+use sandbox_common::secrets::Scanner;
 use sandbox_policies::call::{Finding, Reason, Refusal, Request};
-
-use crate::secrets::Scanner;
 
 /// Refuses what could make GitHub carry out another request than the one judged.
 pub(crate) fn check(request: &mut Request) -> Result<(), Refusal> {

@@ -19,7 +19,6 @@ pub mod history;
 mod hosts;
 mod reply;
 pub mod rest;
-pub mod secrets;
 mod session;
 pub mod simulate;
 
@@ -27,4 +26,5 @@ pub use api::{Api, Lookup};
 pub use framing::{Framing, REFUSAL_HEADER, refuse};
 pub use hosts::{HostKind, Hosts, Service};
 pub use reply::{Filter, is_bulk, outcome};
+pub use sandbox_common::secrets;
 pub use session::{Intake, Session, Unread};

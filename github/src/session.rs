@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use http::Method;
 use http::request::Parts;
+use sandbox_common::secrets::Scanner;
 use sandbox_policies::call::{Call, Fact, Facts, Need, Protocol, Reason, Refusal, Request};
 use sandbox_policies::{InForce, Operation, Repository};
 
 use crate::git::pack::Workshop;
-use crate::secrets::Scanner;
 use crate::{Api, Framing, Hosts, Service, downloads, git, graphql, head, history, rest};
 
 /// What one agent's run has learnt of GitHub.

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use sandbox_common::text::visible;
 use serde_json::{Value, json};
 
-use crate::text::visible;
 use crate::{Call, Decision, Verification};
 
 /// One call as an OCSF HTTP Activity event, with the profiles `host` and `security_control`.

@@ -1,14 +1,13 @@
 //! The host's signing key, and the public keys that a reader trusts.
 
 use std::env;
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use sandbox_common::private::{self, Durability};
 use secrecy::{ExposeSecret, SecretString};
-use tempfile::NamedTempFile;
 
 use crate::note::{SigningKey, statement};
 use crate::{Error, PublicKey, Result};
@@ -131,12 +130,6 @@ impl FromIterator<PublicKey> for Trust {
     }
 }
 
-#[derive(PartialEq)]
-enum Durability {
-    Now,
-    Later,
-}
-
 fn current_key(state: &Path) -> Result<Option<SigningKey>> {
     supplied_key()?.map_or_else(|| stored_key(state), |key| Ok(Some(key)))
 }
@@ -159,21 +152,8 @@ fn store_new_key(state: &Path, durability: Durability) -> Result<SigningKey> {
 }
 
 fn replace(state: &Path, name: &str, contents: &str, durability: Durability) -> Result<()> {
-    let folder = state.join(FOLDER);
-    let path = folder.join(name);
-    let write = || -> io::Result<()> {
-        let mut file = NamedTempFile::new_in(&folder)?;
-        file.write_all(contents.as_bytes())?;
-        if durability == Durability::Now {
-            file.as_file().sync_all()?;
-        }
-        file.persist(&path)?;
-        if durability == Durability::Now {
-            File::open(&folder)?.sync_all()?;
-        }
-        Ok(())
-    };
-    write().map_err(Error::file("write", &path))
+    let path = state.join(FOLDER).join(name);
+    private::replace(&path, contents.as_bytes(), durability).map_err(Error::file("write", &path))
 }
 
 /// Keeps other processes from changing the keys until the result is dropped.
@@ -184,14 +164,14 @@ fn lock(state: &Path) -> Result<File> {
 /// Opens a private file, making it and its folders if need be, and waits for its lock.
 pub(crate) fn open_locked(path: &Path) -> Result<File> {
     create_parent(path)?;
-    let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
+    let file = private::options().read(true).write(true).create(true).truncate(false).open(path);
     file.and_then(|file| file.lock().map(|()| file)).map_err(Error::file("open", path))
 }
 
 /// Makes the folders that lead to `path`, for this user alone.
 pub(crate) fn create_parent(path: &Path) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::file("create", folder))
+    private::create_folder(folder).map_err(Error::file("create", folder))
 }
 
 /// Syncs files and folders. One that is missing or not ours to read holds nothing that we wrote.

@@ -17,7 +17,6 @@ mod note;
 mod opening;
 mod read;
 pub mod report;
-pub mod text;
 mod write;
 
 pub use entry::{Action, Decision, Entry, Kind, Outcome, RefUpdate};
@@ -29,6 +28,7 @@ pub use read::{
     Call, Calls, Fault, Follower, Irregularity, LogFile, Proof, Proven, Sequences, Status, Verification,
     find_logs, is_log,
 };
+pub use sandbox_common::text;
 pub use write::{Intent, Log, default_folder, default_path};
 
 /// The version of the format of logs and proofs.

@@ -4,8 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ring::rand::SystemRandom;
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use sandbox_common::random;
 use secrecy::{ExposeSecret, SecretBox, SecretString};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -107,7 +107,7 @@ pub struct SigningKey {
 
 impl SigningKey {
     pub fn generate(name: &str) -> crate::Result<Self> {
-        Self::from_seed(name, random()?).ok_or(Error::Random)
+        Self::from_seed(name, random::bytes()).ok_or(Error::Random)
     }
 
     /// The key as text: `PRIVATE+KEY+NAME+ID+BASE64`.
@@ -146,14 +146,6 @@ impl FromStr for SigningKey {
 /// What the host key signs for `message`. The context keeps one use from passing for another.
 pub fn statement(context: &str, message: &[u8]) -> String {
     format!("sandbox/v1/{context}\n{}\n", BASE64_STANDARD.encode(Sha256::digest(message)))
-}
-
-/// Bytes from the kernel's generator.
-pub fn random<const N: usize>() -> crate::Result<[u8; N]>
-where
-    [u8; N]: ring::rand::RandomlyConstructable,
-{
-    Ok(ring::rand::generate(&SystemRandom::new()).map_err(|_| Error::Random)?.expose())
 }
 
 /// The name, the id and the bytes of a key in text.

@@ -3,11 +3,11 @@
 use std::{env, fmt};
 
 use jiff::Timestamp;
+use sandbox_common::random;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::checkpoint::Signer;
-use crate::note::random;
 
 /// Names one run and its log: the UTC time of its start, and random bits. Ids sort by time as text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct RunId {
 impl RunId {
     /// The id of a run that starts now.
     pub fn generate() -> Result<Self> {
-        Ok(Self { started: Timestamp::now(), suffix: random()? })
+        Ok(Self { started: Timestamp::now(), suffix: random::bytes() })
     }
 }
 

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use sandbox_common::random;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Store, Table, key_for, random_hex};
+use crate::{Error, Store, Table, key_for};
 
 /// Issues, checks and revokes gateway credentials.
 #[derive(Clone)]
@@ -26,7 +27,7 @@ impl Credentials {
 
     /// A new secret for `agent`, which cannot be recovered later. Its earlier ones stay valid.
     pub async fn issue(&self, agent: &str, expires: Option<Timestamp>) -> Result<String, Error> {
-        let secret = format!("sbx_{}", random_hex::<32>()?);
+        let secret = format!("sbx_{}", random::hex::<32>());
         let key = key_for(&secret);
         let stored = Stored::One(Credential { agent: agent.to_owned(), issued: Timestamp::now(), expires });
         let record = serde_json::to_vec(&stored).map_err(damaged(&key))?;

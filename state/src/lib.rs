@@ -19,18 +19,9 @@ pub use embedded::Embedded;
 pub use store::{Admission, Error, Reply, Standing, Store, Table};
 pub use valkey::Valkey;
 
-use ring::rand::SystemRandom;
 use sha2::{Digest, Sha256};
 
 /// A name of any length and alphabet as a key that every store accepts.
 fn key_for(name: &str) -> String {
     hex::encode(Sha256::digest(name))
-}
-
-fn random_hex<const BYTES: usize>() -> Result<String, Error>
-where
-    [u8; BYTES]: ring::rand::RandomlyConstructable,
-{
-    let random = ring::rand::generate::<[u8; BYTES]>(&SystemRandom::new());
-    random.map(|random| hex::encode(random.expose())).map_err(|_| Error::Random)
 }

@@ -121,6 +121,4 @@ pub enum Error {
     /// A failure that the store has described itself.
     #[error("{0}")]
     Unavailable(String),
-    #[error("the system gave no random bytes; check that getrandom(2) is allowed")]
-    Random,
 }

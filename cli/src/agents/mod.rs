@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
+use sandbox_common::text::{count, grouped, visible};
 use sandbox_policies::{Policy, agent_name, duration, nearest};
-use sandbox_receipts::text::{count, grouped, visible};
 use sandbox_state::{Credentials, Store};
 use serde::Serialize;
 

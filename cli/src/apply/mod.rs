@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use nix::sys::termios::{FlushArg, tcflush};
+use sandbox_common::text::{count, visible};
 use sandbox_github::Hosts;
 use sandbox_proxy::approval::Oversight;
 use sandbox_proxy::shadow::Bundle;
 use sandbox_proxy::{Config, Proxy};
-use sandbox_receipts::text::{count, visible};
 use sandbox_receipts::{Keys, Log, Opening, RunId, Trust, default_path};
 use sandbox_state::journal::{Journal, Step};
 

@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::Response;
+use sandbox_common::text::{shorten, visible};
 use sandbox_github::Hosts;
 use sandbox_github::simulate::Substitutions;
 use sandbox_proxy::shadow::{Bundle, Deferred};
 use sandbox_proxy::{Client, Proxy};
 use sandbox_receipts::Outcome;
-use sandbox_receipts::text::{shorten, visible};
 use sandbox_state::journal::{Journal, Step};
 use serde_json::Value;
 

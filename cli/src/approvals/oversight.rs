@@ -11,10 +11,10 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
+use sandbox_common::text::{count, grouped, visible};
 use sandbox_policies::Settings;
 use sandbox_proxy::approval::{Desk, Oversight};
 use sandbox_proxy::shadow::{Shadow, Tally};
-use sandbox_receipts::text::{count, grouped, visible};
 use sandbox_receipts::{Keys, RunId};
 use sandbox_state::Store;
 

@@ -3,7 +3,7 @@
 //! The agent wrote much of it. So all of it is made visible, and is wrapped here and set behind a
 //! bar, where no line of it can pass for one of ours.
 
-use sandbox_receipts::text::visible;
+use sandbox_common::text::visible;
 use sandbox_state::approvals::{Decision, Question, Request};
 use unicode_width::UnicodeWidthChar;
 

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use std::time::Duration;
 
 use nix::sys::termios::{FlushArg, tcflush};
+use sandbox_common::text::visible;
 use sandbox_proxy::approval::listed;
-use sandbox_receipts::text::visible;
 use sandbox_state::Approvals;
 use sandbox_state::approvals::{Decision, PRESENCE, Presence, Request};
 use tokio::signal::unix::{SignalKind, signal};

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, ensure};
-use sandbox_receipts::text::visible;
+use sandbox_common::text::visible;
 use serde::Serialize;
 
 use self::probe::Probe;

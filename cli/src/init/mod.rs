@@ -8,9 +8,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
+use sandbox_common::text::visible;
 use sandbox_github::Hosts;
 use sandbox_policies::{Additions, Policy, agent_name};
-use sandbox_receipts::text::visible;
 
 use crate::paths;
 use crate::run::git::remote_urls;

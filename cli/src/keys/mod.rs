@@ -1,12 +1,11 @@
 //! `sandbox keys`.
 
-use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use sandbox_common::private;
 use sandbox_receipts::{Keys, SIGNING_KEY_VARIABLE, Trust};
 use secrecy::ExposeSecret;
 
@@ -59,7 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let (secret, public) = Keys::generate()?;
             let mut out: Box<dyn Write> = match output {
                 Some(path) => {
-                    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+                    let file = private::options().write(true).create_new(true).open(&path);
                     Box::new(file.with_context(|| format!("cannot create {}", path.display()))?)
                 }
                 None => Box::new(io::stdout()),

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
+use sandbox_common::text::visible;
 use sandbox_policies::{Additions, Live, Policy};
-use sandbox_receipts::text::visible;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use sandbox_common::text::{count, grouped, shorten, visible};
 use sandbox_github::Hosts;
 use sandbox_policies::call::Reason;
 use sandbox_policies::{Agent, InForce, Live};
-use sandbox_receipts::text::{count, grouped, shorten, visible};
 use sandbox_receipts::{Call, Decision, Status};
 use serde_json::json;
 

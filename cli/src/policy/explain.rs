@@ -8,11 +8,11 @@ use anyhow::Context;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Method, Response, Uri, header};
+use sandbox_common::text::visible;
 use sandbox_github::{Api, HostKind, Hosts, Lookup, Service, Session};
 use sandbox_policies::call::{Body, Call, Fact, Facts, Need, Reason, Refusal, RepositoryId, Request};
 use sandbox_policies::judge::{Approval, Stop, Verdict, judge, screen};
 use sandbox_policies::{Choice, Decision, InForce, Rule};
-use sandbox_receipts::text::visible;
 use serde::Serialize;
 
 use super::PolicyArgs;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use sandbox_receipts::text::{grouped, shorten, visible};
+use sandbox_common::text::{grouped, shorten, visible};
 use serde_json::json;
 
 use super::logs::{Logs, open_output};

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use sandbox_receipts::text::{count, visible};
+use sandbox_common::text::{count, visible};
 use sandbox_receipts::{
     Call, LogFile, Proof, Status, Trust, Verification, default_folder, find_logs, is_log,
 };

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use indicatif::ProgressDrawTarget;
-use sandbox_receipts::text::{shorten, visible};
+use sandbox_common::text::{shorten, visible};
 use sandbox_receipts::{Call, Follower, Kind, Status, Verification};
 use serde::Serialize;
 

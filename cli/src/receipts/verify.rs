@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use sandbox_receipts::text::visible;
+use sandbox_common::text::visible;
 use sandbox_receipts::{Proof, Proven, Sequences, Status, Trust, Verification};
 use serde_json::{Value, json};
 

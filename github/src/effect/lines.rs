@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use sandbox_receipts::text::{count, shorten};
+use sandbox_common::secrets::Scanner;
+use sandbox_common::text::{count, shorten};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::NOT_SHOWN;
-use crate::secrets::Scanner;
 
 /// Lines without secrets. What does not fit is counted, and the count is shown first.
 pub struct Lines<'a> {

@@ -5,8 +5,8 @@ mod phrase;
 mod push;
 mod rest;
 
+use sandbox_common::text::shorten;
 use sandbox_policies::call::{Call, Fact, Facts, Need, Protocol, Refusal};
-use sandbox_receipts::text::shorten;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

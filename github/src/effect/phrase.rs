@@ -1,8 +1,8 @@
 //! A write's effect in one line.
 
+use sandbox_common::text::shorten;
 use sandbox_policies::Operation;
 use sandbox_policies::call::Action;
-use sandbox_receipts::text::shorten;
 
 /// The phrase of the narrowest of `actions` that has one, else the first one's name and `place`.
 pub fn title(actions: &[Action], place: &str, value: impl Fn(&str) -> Option<String>) -> String {

@@ -1,7 +1,7 @@
 //! The effect of a push, or of a write to Git LFS.
 
+use sandbox_common::text::{count, shorten};
 use sandbox_policies::call::Call;
-use sandbox_receipts::text::{count, shorten};
 use serde_json::{Value, json};
 
 use super::{Draft, NOT_SHOWN};

@@ -1,9 +1,9 @@
 //! The effect of a REST write.
 
 use http::Method;
+use sandbox_common::text::count;
 use sandbox_policies::Operation;
 use sandbox_policies::call::Body;
-use sandbox_receipts::text::count;
 use serde_json::{Map, Value};
 
 use super::{Draft, NOT_SHOWN, phrase};

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use sandbox_common::secrets::Scanner;
 use sandbox_policies::call::{Finding, Refusal};
 
 use super::object::{Id, Kind, join};
 use super::pack::Pack;
-use crate::secrets::Scanner;
 
 /// The trees that lead to a secret, so that history need compare no others.
 ///

@@ -29,11 +29,11 @@ use http::{HeaderMap, HeaderValue, Method, Response};
 use nodes::Nodes;
 pub(crate) use nodes::Simulated;
 use reads::Reads;
+use sandbox_common::text::shorten;
 use sandbox_policies::call::{Action, Body, Call, Facts, Place, Protocol, Reason, Refusal, Request};
 use sandbox_policies::judge::Permit;
 use sandbox_policies::{Graphql, InForce, Operation, Secrets};
 use sandbox_receipts::Outcome;
-use sandbox_receipts::text::shorten;
 use serde_json::Value;
 pub use simulate::{NewIds, simulate};
 

@@ -170,7 +170,7 @@ impl<'a> Mutation<'a> {
         let message = [&input["message"]["headline"], &input["message"]["body"]]
             .map(|it| it.as_str().unwrap_or_default());
         let message =
-            sandbox_receipts::text::shorten(message.join("\n\n").trim_end(), LONGEST_MESSAGE).into_owned();
+            sandbox_common::text::shorten(message.join("\n\n").trim_end(), LONGEST_MESSAGE).into_owned();
         for (key, operation) in [("additions", self.usual.name()), ("deletions", "repos/delete-file")] {
             for file in changes[key].as_array().into_iter().flatten() {
                 let path = text(&file["path"]);

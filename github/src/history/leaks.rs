@@ -1,12 +1,12 @@
 //! Whether a pushed commit adds a secret.
 
+use sandbox_common::secrets::{self, Hit};
 use sandbox_policies::call::{Finding, Refusal};
 
 use super::objects::Objects;
 use super::walk::{Versions, differences, is_original, own_and_parents};
 use crate::git::Push;
 use crate::git::object::Id;
-use crate::secrets::{self, Hit};
 
 /// The secrets in the commit's message, or in the first file that did not hold them before.
 pub(super) async fn added(objects: &mut Objects<'_>, push: &Push, id: Id) -> Result<Vec<Finding>, Refusal> {

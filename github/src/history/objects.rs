@@ -6,6 +6,7 @@ use std::task::Poll;
 
 use http::StatusCode;
 use parking_lot::Mutex;
+use sandbox_common::secrets::Hit;
 use sandbox_policies::Repository;
 use sandbox_policies::call::{Reason, Refusal};
 use serde_json::Value;
@@ -14,7 +15,6 @@ use crate::api::unavailable;
 use crate::git::Push;
 use crate::git::object::{Commit, Entry, Id, Tree};
 use crate::git::pack::Pack;
-use crate::secrets::Hit;
 use crate::{Api, Session, rest};
 
 /// What GitHub has told a session about objects. An id's answer never changes.

@@ -166,7 +166,7 @@ pub(crate) fn outcome(permit: &Permit, facts: &Facts, response: &Response<Bytes>
     };
     if !response.status().is_success() {
         let message =
-            first(&["/message"]).map(|message| sandbox_receipts::text::shorten(&message, 500).into_owned());
+            first(&["/message"]).map(|message| sandbox_common::text::shorten(&message, 500).into_owned());
         return Outcome { error: message, ..Outcome::default() };
     }
     let (old, new) =

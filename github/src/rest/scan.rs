@@ -2,12 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use sandbox_common::secrets::Scanner;
 use sandbox_policies::Operation;
 use sandbox_policies::call::{Body, Finding, Reason, Refusal};
 use serde_json::Value;
 
 use crate::cursor::Cursor;
-use crate::secrets::Scanner;
 
 /// The secrets in every key and string of `json`, with their escapes undone.
 pub fn scan_json(scanner: &Scanner, json: &Value) -> Vec<Finding> {

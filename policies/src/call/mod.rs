@@ -14,6 +14,7 @@ pub use facts::{Fact, Facts, History, Need, PullRequest, RefMove, RepositoryId};
 pub use refs::{RefName, is_object_id};
 pub use refusal::{Reason, Refusal};
 pub use request::{Body, Request, Spool};
+pub use sandbox_common::secrets::Finding;
 
 use crate::{Operation, Repository};
 
@@ -70,15 +71,4 @@ pub enum Protocol {
     Web,
     /// A signed URL that GitHub handed out. It never carries the token.
     Signed,
-}
-
-/// A secret in something that the agent wants to send. It never holds the value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    /// What it is, with its article: "an AWS access key".
-    pub kind: &'static str,
-    /// Where it is: "src/config.py, line 3", "the field `body`".
-    pub place: String,
-    /// One of the run's own credentials, which `secrets = "allow"` does not let through.
-    pub is_real_credential: bool,
 }

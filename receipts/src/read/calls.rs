@@ -135,7 +135,7 @@ impl Joiner {
             return Ok(());
         };
         let malformed = |error: &dyn std::fmt::Display| {
-            format!("line {seq} is malformed: {}", crate::text::visible(&error.to_string()))
+            format!("line {seq} is malformed: {}", sandbox_common::text::visible(&error.to_string()))
         };
         // Checking the whole line once is faster than leaving the parser to check each string.
         let text = str::from_utf8(line).map_err(|error| malformed(&error))?;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use sandbox_common::text::visible;
 use serde::Serialize;
 
 use super::{Status, Verification};
 use crate::Summary;
-use crate::text::visible;
 
 /// The runs that have been seen, by host and number.
 #[derive(Default)]

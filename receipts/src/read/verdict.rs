@@ -104,10 +104,10 @@ impl Verification {
 impl fmt::Display for Verification {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let key = self.header.as_ref().map(|header| header.signer.host_key.id()).unwrap_or_default();
-        let calls = crate::text::count(self.calls, "call");
+        let calls = sandbox_common::text::count(self.calls, "call");
         match (&self.fault, self.status) {
             (Some(Fault { line, problem }), _) => {
-                write!(formatter, "altered at line {line}: {}", crate::text::visible(problem))
+                write!(formatter, "altered at line {line}: {}", sandbox_common::text::visible(problem))
             }
             (None, Status::Untrusted) => write!(
                 formatter,
@@ -118,7 +118,7 @@ impl fmt::Display for Verification {
                 formatter,
                 "unfinished: intact as far as it goes ({calls}, {}); the run is still going, was killed, or \
                  its log was cut off",
-                crate::text::count(self.unsigned_lines(), "unsigned record")
+                sandbox_common::text::count(self.unsigned_lines(), "unsigned record")
             ),
         }
     }

@@ -9,7 +9,7 @@ use std::io;
 
 use self::table::Table;
 use self::timeline::Timeline;
-use crate::text::{shorten, visible};
+use sandbox_common::text::{shorten, visible};
 use serde::Serialize;
 
 use crate::{Call, Decision, LogFile, Sequences, Status};

@@ -6,11 +6,11 @@ use std::mem;
 
 use askama::Template;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use sandbox_common::text::{count, grouped};
 use sha2::{Digest, Sha256};
 
 use super::{Refusals, Report};
 use crate::Status;
-use crate::text::{count, grouped};
 
 impl Report {
     /// Writes one page, which loads nothing and runs no script but its own.

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 
+use sandbox_common::text::{shorten, visible};
+
 use super::LONGEST_TEXT;
-use crate::text::{shorten, visible};
 use crate::{Call, Decision};
 
 pub struct Table {

@@ -51,7 +51,7 @@ impl Timeline {
                 // One refusal among a million reads must still be seen.
                 let height = (count as f64 / tallest * 96.0).max(2.0);
                 y -= height;
-                let title = format!("{}: {}", self.time(interval), crate::text::count(count, kind));
+                let title = format!("{}: {}", self.time(interval), sandbox_common::text::count(count, kind));
                 blocks.push(Block { kind, x, y, width, height, title });
             }
         }
@@ -61,8 +61,10 @@ impl Timeline {
     /// What stands under the drawing: its start, its scale and its end.
     pub fn captions(&self) -> [String; 3] {
         let ((first, bars), width) = (self.span(), SignedDuration::from_millis(WIDTHS[self.width]));
-        let scale =
-            format!("Each bar is {width:#}; the tallest is {}", crate::text::count(self.tallest(), "call"));
+        let scale = format!(
+            "Each bar is {width:#}; the tallest is {}",
+            sandbox_common::text::count(self.tallest(), "call")
+        );
         [self.time(first), scale, self.time(first + bars)]
     }
 

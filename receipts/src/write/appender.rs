@@ -1,6 +1,6 @@
 //! A file that only grows, and that knows ahead of time when the disk is about to be full.
 
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, OFlag, fallocate};
+use sandbox_common::private;
 
 use crate::keys::create_parent;
 use crate::{Error, Result};
@@ -32,13 +33,7 @@ impl Appender {
         create_parent(path)?;
         // An earlier agent may have left a link or a pipe under this name.
         let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
-        let file = match OpenOptions::new()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags(flags.bits())
-            .open(path)
-        {
+        let file = match private::options().append(true).create(true).custom_flags(flags.bits()).open(path) {
             Err(_) if path.is_symlink() => return Err(Error::invalid(path, NOT_A_FILE)),
             opened => opened.map_err(Error::file("create", path))?,
         };

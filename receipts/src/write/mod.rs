@@ -13,12 +13,12 @@ use std::{io, mem, thread};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::{Condvar, Mutex};
+use sandbox_common::text::shorten;
 
 use self::state::State;
 use self::writer::Writer;
 use crate::chain::Record;
 use crate::keys::sync_existing;
-use crate::text::shorten;
 use crate::{Decision, Entry, Error, Keys, Opening, Outcome, ReceiptId, Result, RunId, Summary};
 
 /// The log of a run. Clones share it.

@@ -4,10 +4,10 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use sandbox_common::random;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::open_locked;
-use crate::note::random;
 use crate::{Error, Result, VERSION};
 
 /// The latest run of one state folder.
@@ -26,7 +26,7 @@ impl Numbering {
         let mut stored = Vec::new();
         (&file).take(1024).read_to_end(&mut stored).map_err(Error::file("read", path))?;
         let latest = if stored.is_empty() {
-            Some(Self { version: VERSION, host_id: hex::encode(random::<8>()?), number: 0 })
+            Some(Self { version: VERSION, host_id: random::hex::<8>(), number: 0 })
         } else {
             serde_json::from_slice(&stored).ok().filter(|latest: &Self| latest.version == VERSION)
         };

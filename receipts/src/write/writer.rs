@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use sandbox_common::random;
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -12,7 +13,7 @@ use super::appender::Appender;
 use super::numbering::Numbering;
 use crate::chain::{Chain, ENDING, LONGEST_LINE, Record};
 use crate::checkpoint::{Signer, note_member};
-use crate::note::{SigningKey, random};
+use crate::note::SigningKey;
 use crate::{Ci, Error, Header, Keys, Opening, ReceiptId, Result, RunId, Summary, VERSION};
 
 /// One log file that is being written.
@@ -55,7 +56,7 @@ impl Writer {
             signed: 0,
             chain: Chain::default(),
             key,
-            salt_seed: random()?,
+            salt_seed: random::bytes(),
         };
         // The number is taken last, so that a run which cannot start leaves no gap.
         writer.appender.make_room()?;

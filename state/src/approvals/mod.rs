@@ -6,8 +6,9 @@ mod record;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use sandbox_common::random;
 
-use crate::{Error, Store, Table, key_for, random_hex};
+use crate::{Error, Store, Table, key_for};
 use record::LIFETIME;
 pub use record::{Answer, Decision, Flaw, Notary, Question, Request};
 
@@ -50,7 +51,7 @@ impl Approvals {
     pub async fn submit(&self, question: Question) -> Result<Submission, Error> {
         let _turn = self.submitting.lock().await;
         let key = key(&question.agent, &question.binding);
-        let request = Request { id: random_hex::<4>()?, asked: Timestamp::now(), question, answer: None };
+        let request = Request { id: random::hex::<4>(), asked: Timestamp::now(), question, answer: None };
         loop {
             let found = self.load(&key).await?;
             match &found {
@@ -108,7 +109,7 @@ impl Approvals {
 
     /// Says that a person is watching, for [`PRESENCE`] from now.
     pub async fn arrive(&self) -> Result<Presence, Error> {
-        let key = marker::key(Timestamp::now() + PRESENCE, &random_hex::<4>()?);
+        let key = marker::key(Timestamp::now() + PRESENCE, &random::hex::<4>());
         marker::set(&*self.store, Table::Watchers, &key).await?;
         Ok(Presence(key))
     }

@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use memmap2::MmapRaw;
+use sandbox_common::private::{self, Durability};
 
+use super::at;
 use super::clock::{Boot, Moment, Uptime};
 use super::window::Window;
-use super::{at, create_private, stage};
 use crate::{Admission, Error, Standing};
 
 pub struct Counter {
@@ -112,8 +113,9 @@ impl Counter {
 /// Every byte is written out: storing into a hole on a full disk would be a fatal signal.
 fn create(path: &Path, agent: &str) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::NotFound)?;
-    create_private(folder)?;
-    match stage(folder, &[&Window::blank(), agent.as_bytes()].concat())?.persist_noclobber(path) {
+    private::create_folder(folder)?;
+    let contents = [&Window::blank(), agent.as_bytes()].concat();
+    match private::stage(folder, &contents, Durability::Now)?.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
         _ => File::open(folder)?.sync_all(),
     }

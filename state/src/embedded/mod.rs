@@ -6,13 +6,11 @@ mod records;
 mod window;
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use parking_lot::RwLock;
-use tempfile::NamedTempFile;
+use sandbox_common::private;
 
 use crate::{Admission, Error, Reply, Standing, Store, Table, key_for};
 use counter::Counter;
@@ -47,7 +45,7 @@ impl Embedded {
 
 impl Store for Embedded {
     fn check(&self) -> Reply<'_, ()> {
-        Box::pin(async move { create_private(&self.folder).map_err(at(&self.folder)) })
+        Box::pin(async move { private::create_folder(&self.folder).map_err(at(&self.folder)) })
     }
 
     fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission> {
@@ -100,18 +98,6 @@ fn names_in(folder: &Path) -> Result<Vec<String>, Error> {
     };
     let names = entries.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
     Ok(names.filter(|name| !name.starts_with('.')).collect())
-}
-
-fn create_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
-/// A synced hidden file, ready to be renamed, so that nobody ever sees a part of `contents`.
-fn stage(folder: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(contents)?;
-    file.as_file().sync_data()?;
-    Ok(file)
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> Error {

@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use super::{at, create_private, stage};
+use sandbox_common::private::{self, Durability};
+
+use super::at;
 use crate::Error;
 
 /// Needs no lock, because a record only ever changes by rename.
@@ -23,17 +25,17 @@ pub fn swap(folder: &Path, key: &str, old: Option<&[u8]>, new: Option<&[u8]>) ->
         return Ok(false);
     }
     let change = match (old, new) {
-        (_, Some(new)) => stage(folder, new).and_then(|file| Ok(file.persist(&path).map(drop)?)),
-        (Some(_), None) => fs::remove_file(&path),
+        (_, Some(new)) => private::replace(&path, new, Durability::Now),
+        (Some(_), None) => fs::remove_file(&path).and_then(|()| lock.sync_all()),
         (None, None) => Ok(()),
     };
-    change.and_then(|()| lock.sync_all()).map_err(at(&path))?;
+    change.map_err(at(&path))?;
     Ok(true)
 }
 
 fn lock(folder: &Path) -> io::Result<File> {
     if !folder.exists() {
-        create_private(folder)?;
+        private::create_folder(folder)?;
         // Otherwise a loss of power could take the new folder, and its first records with it.
         File::open(folder.join(".."))?.sync_all()?;
     }

@@ -8,9 +8,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use sandbox_common::text::count;
 use sandbox_github::Hosts;
 use sandbox_policies::{Additions, Policy, agent_name};
-use sandbox_receipts::text::count;
 use sandbox_receipts::{Call, Status};
 
 use self::usage::Usage;

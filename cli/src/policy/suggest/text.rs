@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sandbox_common::text::{count, visible};
 use sandbox_policies::{Additions, Operation, Policy};
 use sandbox_proxy::token::Permissions;
-use sandbox_receipts::text::{count, visible};
 use serde_json::{Value, json};
 
 use super::usage::{Usage, texts};

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use http::Method;
+use sandbox_common::text::shorten;
 use sandbox_github::Hosts;
 use sandbox_policies::call::{self, Effect, Place, Protocol};
 use sandbox_policies::{self as policies, Additions, Agent, Operation, Policy, Repository};
-use sandbox_receipts::text::shorten;
 use sandbox_receipts::{Call, Decision};
 use serde_json::Value;
 

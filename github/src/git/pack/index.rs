@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, BufReader, BufWriter, Write};
 
+use sandbox_common::secrets::{Scan, Scanner};
 use sandbox_policies::call::Body;
 use sha1::{Digest, Sha1};
 
@@ -12,7 +13,6 @@ use super::scratch::{Extent, Scratch};
 use super::{Pack, corrupt, too_large};
 use crate::cursor::Cursor;
 use crate::git::object::{Id, Kind};
-use crate::secrets::{Scan, Scanner};
 
 pub(super) fn fill(pack: Pack, body: &Body, start: u64, scanner: &Scanner) -> io::Result<Pack> {
     let limit = (LEAST_EXPANSION + EXPANSION_FACTOR * body.length()).min(MOST_EXPANSION);

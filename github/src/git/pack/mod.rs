@@ -14,12 +14,12 @@ use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
+use sandbox_common::secrets::{Hit, Scanner};
 use sandbox_policies::call::{Body, Reason, Refusal};
 
 pub(crate) use self::scratch::Workshop;
 use self::scratch::{Extent, Scratch};
 use super::object::{Commit, Id, Kind, Tree, tag_target};
-use crate::secrets::{Hit, Scanner};
 
 /// The commits, trees and tags of a pack, and the secrets in all its objects.
 pub(crate) struct Pack {

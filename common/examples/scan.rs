@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io;
 
-use sandbox_github::secrets::Scanner;
-use sandbox_receipts::text::visible;
+use sandbox_common::secrets::Scanner;
+use sandbox_common::text::visible;
 
 fn main() -> io::Result<()> {
     let scanner = Scanner::default();

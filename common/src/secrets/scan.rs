@@ -3,15 +3,25 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use sandbox_policies::call::Finding;
 use sha2::{Digest, Sha256};
 
 use super::Scanner;
 use super::shapes::REACH;
 
+/// A secret in something that the agent wants to send. It never holds the value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// What it is, with its article: "an AWS access key".
+    pub kind: &'static str,
+    /// Where it is: "src/config.py, line 3", "the field `body`".
+    pub place: String,
+    /// One of the run's own credentials, which `secrets = "allow"` does not let through.
+    pub is_real_credential: bool,
+}
+
 /// One secret in one text. It never holds the value.
 #[derive(Clone, Debug)]
-pub(crate) struct Hit {
+pub struct Hit {
     kind: &'static str,
     pub(super) line: u64,
     pub(super) is_real_credential: bool,
@@ -20,20 +30,20 @@ pub(crate) struct Hit {
 }
 
 impl Hit {
-    pub(crate) fn finding(&self, place: String) -> Finding {
+    pub fn finding(&self, place: String) -> Finding {
         Finding { kind: self.kind, place, is_real_credential: self.is_real_credential }
     }
 }
 
 /// The hits of `new` that none of `old` accounts for. A real credential is never accounted for.
-pub(crate) fn added<'a>(new: &'a [Hit], old: &[Hit]) -> impl Iterator<Item = &'a Hit> + use<'a> {
+pub fn added<'a>(new: &'a [Hit], old: &[Hit]) -> impl Iterator<Item = &'a Hit> + use<'a> {
     let held: HashSet<_> = old.iter().filter_map(|hit| hit.fingerprint).collect();
     new.iter()
         .filter(move |hit| hit.is_real_credential || hit.fingerprint.is_none_or(|it| !held.contains(&it)))
 }
 
 /// A scan in progress. Write the text to it.
-pub(crate) struct Scan<'a> {
+pub struct Scan<'a> {
     scanner: &'a Scanner,
     window: Vec<u8>,
     /// How much of the window's start has been scanned, and is there only to show what precedes a key.
@@ -46,12 +56,12 @@ pub(crate) struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    pub(crate) fn new(scanner: &'a Scanner) -> Self {
+    pub fn new(scanner: &'a Scanner) -> Self {
         let (window, hits, seen) = Default::default();
         Self { scanner, window, behind: 0, line: 1, is_utf16: None, hits, seen }
     }
 
-    pub(crate) fn update(&mut self, text: &[u8]) {
+    pub fn update(&mut self, text: &[u8]) {
         for piece in text.chunks(WINDOW) {
             self.window.extend_from_slice(piece);
             if self.window.len() >= WINDOW {
@@ -60,7 +70,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    pub(crate) fn finish(mut self) -> Vec<Hit> {
+    pub fn finish(mut self) -> Vec<Hit> {
         self.advance(0);
         self.hits
     }

@@ -13,8 +13,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
 use memchr::memmem::Finder;
 use parking_lot::RwLock;
-use sandbox_policies::call::Finding;
-pub(crate) use scan::{Hit, Scan, added};
+pub use scan::{Finding, Hit, Scan, added};
 
 /// Knows the shapes of well-known keys, and the real credentials of one run.
 #[derive(Default)]
@@ -70,7 +69,7 @@ impl Scanner {
         blank(&body, &found).map_or(body, Bytes::from)
     }
 
-    pub(crate) fn hits(&self, text: &[u8]) -> Vec<Hit> {
+    pub fn hits(&self, text: &[u8]) -> Vec<Hit> {
         // Every call's URL and headers come through here, and need none of a scan's buffers.
         if text.len() < 1024 && text.is_ascii() && self.find(text).is_empty() {
             return Vec::new();
@@ -81,7 +80,7 @@ impl Scanner {
     }
 
     /// The first few hits, real credentials before the others.
-    pub(crate) fn report<'a>(&self, hits: impl IntoIterator<Item = &'a Hit>, place: &str) -> Vec<Finding> {
+    pub fn report<'a>(&self, hits: impl IntoIterator<Item = &'a Hit>, place: &str) -> Vec<Finding> {
         let mut hits: Vec<_> = hits.into_iter().collect();
         hits.sort_by_key(|hit| !hit.is_real_credential);
         let finding = |hit: &Hit| {

@@ -1,0 +1,8 @@
+//! Small parts that every crate shares: safe text, the secret scan, random names and private files.
+
+#![forbid(unsafe_code)]
+
+pub mod private;
+pub mod random;
+pub mod secrets;
+pub mod text;
