@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use sandbox_host::HostCommands;
+use sandbox_net::tls::server_config_from_files;
 use sandbox_policies::Live;
-use sandbox_proxy::{Config, Gateway, Proxy, server_tls};
+use sandbox_proxy::{Config, Gateway, Proxy};
 use sandbox_receipts::{Keys, Log, Opening, RunId};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -81,7 +83,13 @@ async fn serve(args: Args, live: Arc<Live>) -> anyhow::Result<ExitCode> {
 
     let state = paths::state()?;
     let (keys, run) = (Arc::new(Keys::open(&state)?), RunId::generate()?);
-    let oversight = args.oversight.open(&live.starting().settings, store.clone(), keys.clone(), run)?;
+    let oversight = args.oversight.open(
+        &live.starting().settings,
+        store.clone(),
+        keys.clone(),
+        run,
+        HostCommands::without_agent(),
+    )?;
     let folder = args.receipts.clone().unwrap_or_else(|| sandbox_receipts::default_folder(&state));
     let path = |run| folder.join(format!("{run}.jsonl"));
     let log = Log::create(&path(run), run, &keys, args.opening(&live))?;
@@ -132,7 +140,7 @@ impl Args {
                 .tls_cert
                 .as_deref()
                 .zip(self.tls_key.as_deref())
-                .map(|(chain, key)| server_tls(chain, key))
+                .map(|(chain, key)| server_config_from_files(chain, key))
                 .transpose()?,
             listener: bind(self.listen).await?,
             public_url: self.public_url.clone(),

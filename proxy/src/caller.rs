@@ -17,8 +17,8 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use crate::Shared;
-use crate::budget::Budget;
 use crate::token::Token;
+use sandbox_net::budget::Budget;
 
 /// An agent with its token, its limits and what its calls have taught us.
 pub(crate) struct Caller {
@@ -102,7 +102,7 @@ impl Caller {
 
     /// Checks that the agent is not suspended and, with a cap, counts one call against it.
     pub async fn admit(&self, cap: Option<u32>) -> Result<(), Refusal> {
-        match self.shared.config.store.admit(&self.name, cap).await.map_err(state_unavailable)? {
+        match self.shared.config.store.admit(&self.name, cap).await? {
             Admission::Admitted => Ok(()),
             Admission::Suspended => Err(Refusal::new(
                 Reason::Suspended,
@@ -154,13 +154,6 @@ pub(crate) fn sensitive(text: String) -> Option<HeaderValue> {
     let mut value = HeaderValue::try_from(text).ok()?;
     value.set_sensitive(true);
     Some(value)
-}
-
-pub(crate) fn state_unavailable(error: sandbox_state::Error) -> Refusal {
-    Refusal::new(
-        Reason::StateUnavailable,
-        format!("The sandbox's own state cannot be used, which the operator must mend: {error}."),
-    )
 }
 
 fn limiter(per_second: u32, burst: u32) -> DefaultDirectRateLimiter {

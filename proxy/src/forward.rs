@@ -17,13 +17,13 @@ use sandbox_receipts::{Entry, Outcome};
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::body::Body;
 use crate::caller::{Authorization, Caller, let_others_catch_up};
-use crate::headers::drop_hop_by_hop;
-use crate::intake::{Intake, IntakeError};
 use crate::pipeline::offload;
 use crate::receipt::{Receipt, unwritable};
-use crate::upstream::{Lane, UpstreamError};
+use sandbox_net::Body;
+use sandbox_net::headers::drop_hop_by_hop;
+use sandbox_net::intake::{Intake, IntakeError};
+use sandbox_net::upstream::{Lane, UpstreamError};
 
 /// A call that may be sent.
 pub(crate) struct Cleared {
@@ -52,7 +52,7 @@ impl Caller {
             let reply = self.send_read(permit.request(), credential(permit, token), lane(permit)).await?;
             self.receive(&cleared, reply).await
         });
-        let reply = self.shared.wire.closing.run_until_cancelled(exchange).await;
+        let reply = self.shared.server.closing.run_until_cancelled(exchange).await;
         match reply.unwrap_or_else(|| Err(Withheld::Failed("the run ended first".into()))) {
             Ok(reply) => {
                 let status = Some(reply.status().as_u16());

@@ -11,8 +11,6 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
 
-use crate::caller::state_unavailable;
-
 /// The repositories that one call holds. Those of a process that was killed lapse by themselves.
 pub(crate) struct Leases {
     store: Arc<dyn Store>,
@@ -41,7 +39,7 @@ impl Leases {
         let deadline = Instant::now() + PATIENCE;
         for repository in repositories {
             let key = hex::encode(Sha256::digest(repository.as_str()));
-            while !self.try_take(&key).await.map_err(state_unavailable)? {
+            while !self.try_take(&key).await? {
                 if Instant::now() > deadline {
                     return Err(busy());
                 }
@@ -70,7 +68,8 @@ impl Leases {
         if holder.is_some_and(|it| Timestamp::now().duration_since(it.taken).unsigned_abs() < LIFETIME) {
             return Ok(false);
         }
-        let record = Record { version: 1, taken: Timestamp::now(), holder: crate::random_hex::<8>() };
+        let record =
+            Record { version: 1, taken: Timestamp::now(), holder: sandbox_common::random::hex::<8>() };
         let record = serde_json::json!(record).to_string().into_bytes();
         let is_taken = self.store.swap(Table::Leases, key, old.as_deref(), Some(&record)).await?;
         if is_taken {

@@ -1,29 +1,24 @@
-//! DNS, TLS, the request pipeline, the upstream pool and the gateway.
+//! The request pipeline, the gateway, and the one module that sends credentials.
 //!
 //! Calls arrive from [`Inside`] a sandbox or at a [`Gateway`]. Both hand them to the one pipeline.
 
 #![forbid(unsafe_code)]
 
-pub mod approval;
-mod authority;
-mod body;
-mod budget;
 mod caller;
+pub mod dry_run;
 mod forward;
 mod gateway;
-mod headers;
 mod identify;
 mod inside;
-mod intake;
 mod lease;
 mod lookup;
+mod oversight;
 mod pipeline;
 mod receipt;
-pub mod shadow;
+mod retries;
 mod tally;
 pub mod token;
-mod upstream;
-mod wire;
+mod write;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -39,16 +34,17 @@ use sandbox_policies::call::Request;
 use sandbox_receipts::Log;
 use sandbox_state::Store;
 
-pub use self::authority::{Authority, AuthorityError};
-use self::budget::Budget;
+use sandbox_net::Client;
+use sandbox_net::budget::Budget;
+use sandbox_net::server::Server;
+use sandbox_net::upstream::Upstream;
+
 use self::caller::Caller;
-pub use self::gateway::{Gateway, server_tls};
+pub use self::gateway::Gateway;
 pub use self::inside::{AttachedKey, Dialer, Inside};
+pub use self::oversight::Oversight;
 use self::tally::Counter;
 pub use self::tally::{Example, Tally};
-pub use self::upstream::{Upstream, UpstreamError};
-pub use self::wire::Client;
-use self::wire::Wire;
 
 /// The proxy of one run or gateway. It works on the tokio runtime of whoever calls it.
 pub struct Proxy {
@@ -61,7 +57,7 @@ pub struct Config {
     pub live: Arc<Live>,
     pub log: Log,
     pub store: Arc<dyn Store>,
-    pub oversight: Arc<approval::Oversight>,
+    pub oversight: Arc<Oversight>,
     /// Where large bodies wait, in files with no name, while they are checked.
     pub spool_folder: PathBuf,
 }
@@ -69,7 +65,7 @@ pub struct Config {
 /// What every agent's calls share.
 struct Shared {
     config: Config,
-    wire: Wire,
+    server: Server,
     upstream: Upstream,
     counter: Counter,
 }
@@ -82,7 +78,7 @@ impl Proxy {
     /// A proxy that serves nothing yet.
     pub fn new(config: Config) -> Self {
         let shared =
-            Shared { config, wire: Wire::new(), upstream: Upstream::new(), counter: Counter::default() };
+            Shared { config, server: Server::new(), upstream: Upstream::new(), counter: Counter::default() };
         Self { shared: Arc::new(shared), callers: Arc::default() }
     }
 
@@ -97,26 +93,26 @@ impl Proxy {
 
     /// Takes no more connections, and gives the calls in progress this long to end.
     pub async fn drain(&self, patience: Duration) {
-        self.shared.wire.draining.cancel();
-        self.shared.wire.tasks.close();
-        let _ = tokio::time::timeout(patience, self.shared.wire.tasks.wait()).await;
+        self.shared.server.draining.cancel();
+        self.shared.server.tasks.close();
+        let _ = tokio::time::timeout(patience, self.shared.server.tasks.wait()).await;
     }
 
     /// Drops every connection, waits for the outcomes of writes that are under way, and gives up tokens.
     pub async fn finish(&self) -> Tally {
-        self.shared.wire.closing.cancel();
+        self.shared.server.closing.cancel();
         self.drain(LAST_WRITES).await;
-        if let Some(desk) = self.shared.config.oversight.desk() {
-            desk.finish().await;
+        if let Some(inbox) = self.shared.config.oversight.inbox() {
+            inbox.finish().await;
         }
         let callers: Vec<_> = self.callers.0.lock().values().cloned().collect();
         futures_util::future::join_all(callers.iter().map(|caller| caller.token.revoke())).await;
         self.shared.counter.tally()
     }
 
-    /// The caller of a run, which has the wire's one budget of memory to itself.
+    /// The caller of a run, which has the server's one budget of memory to itself.
     fn caller(&self, agent: &str) -> Arc<Caller> {
-        self.callers.get(&self.shared, agent, || self.shared.wire.memory.clone())
+        self.callers.get(&self.shared, agent, || self.shared.server.memory.clone())
     }
 }
 
@@ -135,34 +131,7 @@ impl Callers {
 
 /// A fresh value for an agent to use in place of a real credential.
 pub fn new_credential() -> String {
-    format!("sbx_{}", random_hex::<24>())
-}
-
-/// `N` random bytes, in hexadecimal.
-pub fn random_hex<const N: usize>() -> String {
-    hex::encode(random::<N>())
-}
-
-#[expect(
-    deprecated,
-    reason = "the alternative, aws-lc-rs, spends 30 ms or more of every run on seeding itself"
-)]
-fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
-    use rustls::crypto::ring::{default_provider, kx_group};
-    // By default P-384 comes first, which costs twenty times what X25519 does.
-    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    let mut provider = rustls::crypto::CryptoProvider { kx_groups, ..default_provider() };
-    provider
-        .cipher_suites
-        .sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
-    provider.into()
-}
-
-fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
-        .expect("the kernel gives random bytes");
-    bytes
+    format!("sbx_{}", sandbox_common::random::hex::<24>())
 }
 
 /// GitHub itself gives up on a call after ten seconds.

@@ -11,9 +11,9 @@ use sandbox_receipts::Kind;
 use tokio::time::{sleep, timeout};
 
 use crate::caller::Caller;
-use crate::intake::{Intake, IntakeError};
 use crate::receipt::Receipt;
-use crate::upstream::Lane;
+use sandbox_net::intake::{Intake, IntakeError};
+use sandbox_net::upstream::Lane;
 
 impl Caller {
     pub fn api(&self) -> Api<'_> {

@@ -19,20 +19,21 @@ use sandbox_policies::InForce;
 use sandbox_policies::call::{self, Call, Facts, Reason, Refusal, Request};
 use sandbox_policies::judge::{Verdict, judge};
 
-use crate::approval::{Awaited, Case, Ruling};
-use crate::body::Body;
-use crate::budget::Charge;
 use crate::caller::{Authorization, Caller};
+use crate::dry_run::DryRun;
 use crate::forward::Cleared;
-use crate::headers::drop_hop_by_hop;
-use crate::intake::{Intake, IntakeError, linger};
 use crate::lease::Leases;
 use crate::receipt::Receipt;
-use crate::shadow::Shadow;
-use crate::wire::Client;
+use crate::write::Write;
+use sandbox_approvals::{Awaited, Ruling};
+use sandbox_net::Body;
+use sandbox_net::budget::Charge;
+use sandbox_net::headers::drop_hop_by_hop;
+use sandbox_net::intake::{Intake, IntakeError, linger};
+use sandbox_net::server::Client;
 
 /// One call on its way.
-struct Passage<'a> {
+struct Exchange<'a> {
     caller: &'a Arc<Caller>,
     client: Client,
     token: Result<Arc<Authorization>, String>,
@@ -57,11 +58,11 @@ impl Caller {
         client: Client,
     ) -> Response<Body> {
         let target = head.uri.path_and_query().cloned().unwrap_or_else(|| PathAndQuery::from_static("/"));
-        let mut passage = Passage::begin(self, &head.method, host, &target, client).await;
-        passage.receipt.framing = self.session.framing(host, &head);
+        let mut exchange = Exchange::begin(self, &head.method, host, &target, client).await;
+        exchange.receipt.framing = self.session.framing(host, &head);
         if self.session.is_summary(host, &head) {
-            let summary = Box::pin(passage.summarise()).await;
-            return passage.end(summary).await;
+            let summary = Box::pin(exchange.summarise()).await;
+            return exchange.end(summary).await;
         }
         let received = self.receive_body(self.session.intake(host, &head), &mut body).await;
         linger(body);
@@ -69,21 +70,21 @@ impl Caller {
             Ok((body, _disk)) => {
                 drop_hop_by_hop(&mut head.headers);
                 let (method, headers) = (head.method, head.headers);
-                passage
+                exchange
                     .run(Request { method, host: host.to_owned(), path_and_query: target, headers, body })
                     .await
             }
             Err(error) => Err(error.of_request()),
         };
-        passage.end(result).await
+        exchange.end(result).await
     }
 
     /// Answers a request that is here in full.
     pub async fn call(self: &Arc<Self>, request: Request, client: Client) -> Response<Body> {
-        let mut passage =
-            Passage::begin(self, &request.method, &request.host, &request.path_and_query, client).await;
-        let result = passage.run(request).await;
-        passage.end(result).await
+        let mut exchange =
+            Exchange::begin(self, &request.method, &request.host, &request.path_and_query, client).await;
+        let result = exchange.run(request).await;
+        exchange.end(result).await
     }
 
     async fn receive_body(
@@ -108,7 +109,7 @@ impl Caller {
     }
 }
 
-impl<'a> Passage<'a> {
+impl<'a> Exchange<'a> {
     async fn begin(
         caller: &'a Arc<Caller>,
         method: &http::Method,
@@ -129,7 +130,7 @@ impl<'a> Passage<'a> {
         if call.is_write() {
             return Box::pin(self.write(policy, call)).await;
         }
-        if self.shadow().is_some() {
+        if self.dry_run().is_some() {
             rehearse(&mut call);
         }
         let (call, facts) = self.prepare(&policy, call).await?;
@@ -142,7 +143,7 @@ impl<'a> Passage<'a> {
 
     async fn read(&self, cleared: Arc<Cleared>) -> Result<Response<Body>, Refusal> {
         let (caller, permit) = (self.caller, &cleared.permit);
-        if let Some(reply) = self.shadow().and_then(|shadow| shadow.simulation.read(permit.call())) {
+        if let Some(reply) = self.dry_run().and_then(|dry_run| dry_run.simulation.read(permit.call())) {
             caller.admit(None).await?;
             caller.record(&self.receipt, Some(permit.admitted_by()), Some(200), Some(SIMULATED_READ))?;
             return Ok(reply.map(Body::from));
@@ -155,15 +156,15 @@ impl<'a> Passage<'a> {
 
     async fn write(&mut self, mut policy: Arc<InForce>, mut call: Call) -> Result<Response<Body>, Refusal> {
         let (caller, request) = (self.caller, call.request.clone());
-        let mut case = Case::open(caller, self.client.clone(), &call, self.receipt.body_sha256);
+        let mut write = Write::open(caller, self.client.clone(), &call, self.receipt.body_sha256);
         let cleared = loop {
             self.receipt.describe(caller.session.scanner(), &call, &Facts::default());
             caller.admit(None).await?;
-            if let Some(shared_reply) = case.join(&self.receipt).await? {
+            if let Some(shared_reply) = write.join(&self.receipt).await? {
                 return Ok(shared_reply.map(Body::from));
             }
             let (prepared, facts) = self.prepare(&policy, call).await?;
-            match self.judge(policy.clone(), prepared, facts, Some(&mut case)).await? {
+            match self.judge(policy.clone(), prepared, facts, Some(&mut write)).await? {
                 // A GraphQL mutation can turn out to change nothing.
                 Judged::Cleared(cleared) if !cleared.permit.is_write() => {
                     return self.read(Arc::new(cleared)).await;
@@ -171,7 +172,7 @@ impl<'a> Passage<'a> {
                 Judged::Cleared(cleared) => break Arc::new(cleared),
                 Judged::Held(awaited) => {
                     self.leases.release().await;
-                    case.wait(awaited, &policy).await?;
+                    write.wait(awaited, &policy).await?;
                 }
             }
             policy = caller.policy().await?;
@@ -182,8 +183,8 @@ impl<'a> Passage<'a> {
         if body.length() > 0 {
             self.receipt.body_sha256 = Some(offload(body.length(), move || body.sha256()).await?);
         }
-        let reply = if let Some(shadow) = self.shadow() {
-            case.simulate(shadow, &cleared, &self.receipt).await?
+        let reply = if let Some(dry_run) = self.dry_run() {
+            write.simulate(dry_run, &cleared, &self.receipt).await?
         } else {
             // An App's token may have run out while the write waited.
             self.token = caller.authorization().await;
@@ -191,11 +192,11 @@ impl<'a> Passage<'a> {
                 return Ok(failure.map(Body::from));
             }
             self.leases.require_time_left()?;
-            case.spend().await?;
-            let approver = case.approver(cleared.permit.approval());
+            write.spend().await?;
+            let approver = write.approver(cleared.permit.approval());
             caller.forward_write(cleared, &self.receipt, self.token.as_deref().ok(), &approver).await?
         };
-        case.close(&reply);
+        write.close(&reply);
         Ok(reply.map(Body::from))
     }
 
@@ -238,7 +239,7 @@ impl<'a> Passage<'a> {
         mut policy: Arc<InForce>,
         call: Arc<Call>,
         mut facts: Facts,
-        mut case: Option<&mut Case<'_>>,
+        mut write: Option<&mut Write<'_>>,
     ) -> Result<Judged, Refusal> {
         let (caller, mut approval) = (self.caller, None);
         loop {
@@ -248,8 +249,8 @@ impl<'a> Passage<'a> {
                 Verdict::Need(needs) => {
                     for need in needs {
                         let fact = match self
-                            .shadow()
-                            .and_then(|shadow| shadow.simulation.resolve(&policy, &need))
+                            .dry_run()
+                            .and_then(|dry_run| dry_run.simulation.resolve(&policy, &need))
                         {
                             Some(simulated) => simulated,
                             None => {
@@ -261,7 +262,8 @@ impl<'a> Passage<'a> {
                     self.receipt.describe(caller.session.scanner(), &call, &facts);
                 }
                 Verdict::Ask(ask) => {
-                    match Box::pin(case.as_mut().ok_or_else(not_a_read)?.consult(&call, &facts, &ask)).await?
+                    match Box::pin(write.as_mut().ok_or_else(not_a_read)?.consult(&call, &facts, &ask))
+                        .await?
                     {
                         Ruling::Cleared(given, _) => approval = Some(given),
                         Ruling::Wait(awaited) => return Ok(Judged::Held(awaited)),
@@ -270,7 +272,7 @@ impl<'a> Passage<'a> {
                 Verdict::Permit(permit)
                     if !permit.serialised_on().is_empty()
                         && !self.leases.are_held()
-                        && self.shadow().is_none() =>
+                        && self.dry_run().is_none() =>
                 {
                     Box::pin(self.leases.take(permit.serialised_on())).await?;
                     facts = Facts::default();
@@ -299,8 +301,8 @@ impl<'a> Passage<'a> {
         self.caller.admit(permit.carries_token().then(|| policy.calls_per_hour())).await.map(|()| None)
     }
 
-    fn shadow(&self) -> Option<&'a Shadow> {
-        self.caller.shared.config.oversight.shadow()
+    fn dry_run(&self) -> Option<&'a DryRun> {
+        self.caller.shared.config.oversight.dry_run()
     }
 
     async fn summarise(&mut self) -> Result<Response<Body>, Refusal> {

@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use governor::DefaultDirectRateLimiter;
 use http::{Method, Response};
+use sandbox_common::secrets::Scanner;
+use sandbox_common::text::shorten;
 use sandbox_github::Framing;
-use sandbox_github::secrets::Scanner;
 use sandbox_policies::call::{self, Call, Effect, Facts, Protocol, Reason, Refusal};
 use sandbox_policies::judge::Permit;
 use sandbox_policies::{Operation, Repository};
-use sandbox_receipts::text::shorten;
 use sandbox_receipts::{Action, Decision, Entry, Kind, ReceiptId};
 
 use crate::Shared;

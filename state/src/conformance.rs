@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::approvals::{Decision, Flaw, Notary, QUEUE_LIMIT, Question, Request, Submission};
+use crate::approvals::{ApprovalRequest, Choice, Flaw, Notary, Proposal, QUEUE_LIMIT, Submission};
 use crate::{Admission, Approvals, Credentials, Standing, Store, Table, key_for};
 
 macro_rules! suite {
@@ -135,9 +135,9 @@ pub async fn a_request_is_answered_once(connect: impl Connect) {
     let again = person.submit(question("triage", 1)).await.unwrap();
     assert!(matches!(again, Submission::Known(known) if known == request));
 
-    let denial = Decision::Deny { reason: Some("not now".into()) };
+    let denial = Choice::Deny { reason: Some("not now".into()) };
     assert!(person.answer(&request, denial.clone(), "ada").await.unwrap());
-    assert!(!person.answer(&request, Decision::Approve, "bob").await.unwrap());
+    assert!(!person.answer(&request, Choice::Approve, "bob").await.unwrap());
     let answer = run.find("triage", &request.question.binding).await.unwrap().unwrap().answer.unwrap();
     assert_eq!((answer.decision, answer.by.as_str()), (denial, "ada"));
 }
@@ -172,7 +172,7 @@ pub async fn each_agent_has_a_bounded_queue(connect: impl Connect) {
     let oldest = queue.list().await.unwrap().requests.remove(0);
     assert!(queue.spend(&oldest).await.unwrap());
     let newest = ask(&queue, question("noisy", 1000)).await;
-    assert!(queue.answer(&newest, Decision::Deny { reason: None }, "ada").await.unwrap());
+    assert!(queue.answer(&newest, Choice::Deny { reason: None }, "ada").await.unwrap());
     ask(&queue, question("noisy", 1001)).await;
 }
 
@@ -190,21 +190,21 @@ pub fn approvals(store: Arc<dyn Store>, key: &'static str) -> Approvals {
     Approvals::new(store, Arc::new(SharedKey(key)))
 }
 
-pub fn question(agent: &str, number: usize) -> Question {
+pub fn question(agent: &str, number: usize) -> Proposal {
     let binding = key_for(&number.to_string());
-    Question { agent: agent.into(), title: "Comment".into(), binding, ..Question::default() }
+    Proposal { agent: agent.into(), title: "Comment".into(), binding, ..Proposal::default() }
 }
 
-async fn ask(queue: &Approvals, question: Question) -> Request {
+async fn ask(queue: &Approvals, question: Proposal) -> ApprovalRequest {
     match queue.submit(question).await.unwrap() {
         Submission::New(request) => request,
         other => panic!("expected a new request, got {other:?}"),
     }
 }
 
-pub async fn approve(queue: &Approvals, question: Question) -> Request {
+pub async fn approve(queue: &Approvals, question: Proposal) -> ApprovalRequest {
     let request = ask(queue, question).await;
-    assert!(queue.answer(&request, Decision::Approve, "ada").await.unwrap());
+    assert!(queue.answer(&request, Choice::Approve, "ada").await.unwrap());
     queue.find(&request.question.agent, &request.question.binding).await.unwrap().unwrap()
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
+use sandbox_policies::call::{Reason, Refusal};
 
 /// State shared by every run and gateway of a host or a fleet.
 ///
@@ -121,4 +122,12 @@ pub enum Error {
     /// A failure that the store has described itself.
     #[error("{0}")]
     Unavailable(String),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let message =
+            format!("The sandbox's own state cannot be used, which the operator must mend: {error}.");
+        Self::new(Reason::StateUnavailable, message)
+    }
 }

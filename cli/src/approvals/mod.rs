@@ -12,11 +12,11 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 pub use oversight::OversightArgs;
 pub use queue::person;
+use sandbox_approvals::listed;
 use sandbox_common::text::{count, visible};
-use sandbox_proxy::approval::listed;
 use sandbox_receipts::Keys;
 use sandbox_state::Approvals;
-use sandbox_state::approvals::{Decision, Request};
+use sandbox_state::approvals::{ApprovalRequest, Choice};
 pub use terminal::attach_terminal;
 
 use crate::output::{self, Listing, say};
@@ -66,9 +66,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         match args.command {
             Command::List(listing) => list(&queue, &listing).await,
             Command::Watch { json } => watch::run(&queue, json).await,
-            Command::Approve { id, for_run: false } => answer(&queue, &id, Decision::Approve).await,
-            Command::Approve { id, for_run: true } => answer(&queue, &id, Decision::ApproveForRun).await,
-            Command::Deny { id, reason } => answer(&queue, &id, Decision::Deny { reason }).await,
+            Command::Approve { id, for_run: false } => answer(&queue, &id, Choice::Approve).await,
+            Command::Approve { id, for_run: true } => answer(&queue, &id, Choice::ApproveForRun).await,
+            Command::Deny { id, reason } => answer(&queue, &id, Choice::Deny { reason }).await,
         }
     })?;
     Ok(ExitCode::SUCCESS)
@@ -96,8 +96,8 @@ async fn list(queue: &Approvals, listing: &Listing) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn answer(queue: &Approvals, id: &str, decision: Decision) -> anyhow::Result<()> {
-    let is_meant = |request: &Request| request.id.eq_ignore_ascii_case(id.trim());
+async fn answer(queue: &Approvals, id: &str, decision: Choice) -> anyhow::Result<()> {
+    let is_meant = |request: &ApprovalRequest| request.id.eq_ignore_ascii_case(id.trim());
     let mut found: Vec<_> = unanswered(queue).await?.into_iter().filter(is_meant).collect();
     let id = visible(id);
     ensure!(found.len() < 2, "several requests have the id {id}; answer them with `sandbox approvals watch`");
@@ -110,7 +110,7 @@ async fn answer(queue: &Approvals, id: &str, decision: Decision) -> anyhow::Resu
     Ok(())
 }
 
-async fn unanswered(queue: &Approvals) -> anyhow::Result<Vec<Request>> {
+async fn unanswered(queue: &Approvals) -> anyhow::Result<Vec<ApprovalRequest>> {
     let mut all = queue.list().await?;
     for (key, flaw) in all.rejected {
         say(format_args!("warning: the record approvals/{} is rejected: {flaw}", visible(&key)));

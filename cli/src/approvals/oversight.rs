@@ -11,10 +11,11 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
+use sandbox_approvals::Inbox;
 use sandbox_common::text::{count, grouped, visible};
 use sandbox_policies::Settings;
-use sandbox_proxy::approval::{Desk, Oversight};
-use sandbox_proxy::shadow::{Shadow, Tally};
+use sandbox_proxy::Oversight;
+use sandbox_proxy::dry_run::{DryRun, DryRunSummary};
 use sandbox_receipts::{Keys, RunId};
 use sandbox_state::Store;
 
@@ -47,36 +48,43 @@ impl OversightArgs {
         store: Arc<dyn Store>,
         keys: Arc<Keys>,
         run: RunId,
+        commands: sandbox_host::HostCommands,
     ) -> anyhow::Result<Arc<Oversight>> {
-        let desk = Desk::new(queue::open(settings, store, keys.clone())?, settings, run, self.task.clone());
-        let shadow = match &self.defer {
+        let inbox = Inbox::new(
+            queue::open(settings, store, keys.clone())?,
+            settings,
+            run,
+            self.task.clone(),
+            commands,
+        );
+        let dry_run = match &self.defer {
             Some(path) => {
                 let destination = Destination::reserve(path, keys).with_context(|| cannot_write(path))?;
                 self.destination.get_or_init(|| destination);
                 let state = paths::state()?;
                 let scratch = fs::create_dir_all(&state).and_then(|()| tempfile::tempfile_in(&state));
-                Some(Shadow::deferring(run, scratch.with_context(|| cannot_write(&state))?))
+                Some(DryRun::deferring(run, scratch.with_context(|| cannot_write(&state))?))
             }
-            None => self.dry_run.then(Shadow::default),
+            None => self.dry_run.then(DryRun::default),
         };
-        Ok(Arc::new(Oversight::new(desk, shadow)))
+        Ok(Arc::new(Oversight::new(inbox, dry_run)))
     }
 
     /// Seals the bundle and prints the closing lines. Call it once the proxy has finished.
     pub fn conclude(&self, oversight: &Oversight) -> anyhow::Result<()> {
-        let Some(shadow) = oversight.shadow() else {
-            let waiting = oversight.desk().map_or(0, |desk| desk.open_ids().len());
+        let Some(dry_run) = oversight.dry_run() else {
+            let waiting = oversight.inbox().map_or(0, |inbox| inbox.open_ids().len());
             if waiting > 0 {
                 let waiting = count(waiting as u64, "write");
                 say(format_args!("{waiting} left waiting for approval: see `sandbox approvals list`"));
             }
             return Ok(());
         };
-        let tally = shadow.tally();
-        let (writes, asks) = (count(tally.writes, "write"), count(tally.asks, "time"));
+        let summary = dry_run.summary();
+        let (writes, asks) = (count(summary.writes, "write"), count(summary.asks, "time"));
         match self.defer.as_ref().zip(self.destination.get()) {
             Some((path, destination)) => {
-                destination.fill(shadow).with_context(|| cannot_write(path))?;
+                destination.fill(dry_run).with_context(|| cannot_write(path))?;
                 let path = path.display();
                 say(format_args!(
                     "deferred {writes}, which would have asked {asks}; send with `sandbox apply {path}`"
@@ -84,16 +92,16 @@ impl OversightArgs {
             }
             None => say(format_args!("dry run: would have sent {writes} and asked {asks}")),
         }
-        list(&tally);
+        list(&summary);
         Ok(())
     }
 }
 
-fn list(tally: &Tally) {
-    for (title, asks) in &tally.first {
+fn list(summary: &DryRunSummary) {
+    for (title, asks) in &summary.first {
         say(format_args!("  {}{}", if *asks { "[asks] " } else { "       " }, visible(title)));
     }
-    let unlisted = tally.writes - tally.first.len() as u64;
+    let unlisted = summary.writes - summary.first.len() as u64;
     if unlisted > 0 {
         say(format_args!("  and {} more, which the receipts list", grouped(unlisted)));
     }
@@ -126,10 +134,10 @@ impl Destination {
         Ok(destination)
     }
 
-    fn fill(&self, shadow: &Shadow) -> io::Result<()> {
+    fn fill(&self, dry_run: &DryRun) -> io::Result<()> {
         self.keys.sync().map_err(io::Error::other)?;
         let mut file = BufWriter::new(self.create()?);
-        shadow.seal(&self.keys, &mut file)?;
+        dry_run.seal(&self.keys, &mut file)?;
         file.into_inner()?.sync_all()
     }
 

@@ -4,23 +4,23 @@
 //! bar, where no line of it can pass for one of ours.
 
 use sandbox_common::text::visible;
-use sandbox_state::approvals::{Decision, Question, Request};
+use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal};
 use unicode_width::UnicodeWidthChar;
 
 /// A heading, then the [`effect`].
-pub fn request(request: &Request, width: usize) -> Vec<String> {
+pub fn request(request: &ApprovalRequest, width: usize) -> Vec<String> {
     let mut lines = wrap(&heading(request), width);
     lines.extend(effect(&request.question, width));
     lines
 }
 
-pub fn heading(Request { id, asked, question, .. }: &Request) -> String {
+pub fn heading(ApprovalRequest { id, asked, question, .. }: &ApprovalRequest) -> String {
     let asked = asked.strftime("%F %R UTC");
     format!("Request {id}: {} asks for {} ({asked})", question.agent, question.operation)
 }
 
 /// What the write would do, in lines no wider than `width`.
-pub fn effect(question: &Question, width: usize) -> Vec<String> {
+pub fn effect(question: &Proposal, width: usize) -> Vec<String> {
     let mut parts = vec![question.title.clone(), format!("{} {}", question.method, question.url)];
     parts.extend(question.verdict.iter().map(|verdict| format!("Automatic approval: {verdict}")));
     if question.once {
@@ -40,15 +40,15 @@ pub fn effect(question: &Question, width: usize) -> Vec<String> {
 }
 
 /// What "for the rest of the run" covers.
-pub fn scope(question: &Question) -> String {
+pub fn scope(question: &Proposal) -> String {
     format!("{} for the rest of the run", question.covers.join(", "))
 }
 
-pub fn verb(decision: &Decision) -> &'static str {
+pub fn verb(decision: &Choice) -> &'static str {
     match decision {
-        Decision::Approve => "approved",
-        Decision::ApproveForRun => "approved for the rest of the run",
-        Decision::Deny { .. } => "denied",
+        Choice::Approve => "approved",
+        Choice::ApproveForRun => "approved for the rest of the run",
+        Choice::Deny { .. } => "denied",
     }
 }
 
@@ -81,7 +81,7 @@ mod tests {
     #[test]
     fn no_text_of_the_agent_reaches_the_left_edge_or_the_terminal() {
         let disguise = format!("{}\x1b[2J\r\nRequest 1: 日本語\u{202e}", " ".repeat(30));
-        let question = Question { title: disguise.clone(), details: vec![disguise], ..Question::default() };
+        let question = Proposal { title: disguise.clone(), details: vec![disguise], ..Proposal::default() };
         let lines = effect(&question, 20);
         for line in &lines {
             assert!(line.starts_with(['│', '┆']) && visible(line) == *line, "{line}");

@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use sandbox_proxy::approval::{Desk, Oversight};
+use sandbox_approvals::Inbox;
+use sandbox_proxy::Oversight;
 use sandbox_runner::{Key, Prompt, Terminal};
-use sandbox_state::approvals::{Decision, Request};
+use sandbox_state::approvals::{ApprovalRequest, Choice};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -16,14 +17,14 @@ use crate::store;
 
 /// Has this run's requests asked at its terminal. Call it inside the runtime, before the command starts.
 pub fn attach_terminal(oversight: &Arc<Oversight>, terminal: Terminal) {
-    let Some(desk) = oversight.desk().cloned() else { return };
-    desk.attend();
-    let mut changes = desk.changes();
+    let Some(inbox) = oversight.inbox().cloned() else { return };
+    inbox.attend();
+    let mut changes = inbox.changes();
     // Using the terminal blocks, so it gets a thread, though only once there is something to ask.
     tokio::spawn(async move {
         if changes.changed().await.is_ok() {
             changes.mark_changed();
-            let attend = move || store::block_on(attend(&desk, &terminal, changes));
+            let attend = move || store::block_on(attend(&inbox, &terminal, changes));
             if let Err(cause) = std::thread::Builder::new().spawn(attend) {
                 tracing::warn!("cannot ask at the terminal ({cause}); use `sandbox approvals list`");
             }
@@ -31,11 +32,11 @@ pub fn attach_terminal(oversight: &Arc<Oversight>, terminal: Terminal) {
     });
 }
 
-async fn attend(desk: &Desk, terminal: &Terminal, mut changes: watch::Receiver<()>) -> anyhow::Result<()> {
+async fn attend(inbox: &Inbox, terminal: &Terminal, mut changes: watch::Receiver<()>) -> anyhow::Result<()> {
     let mut put_off = HashSet::new();
     loop {
         changes.changed().await?;
-        match ask_all(desk, terminal, &mut put_off).await {
+        match ask_all(inbox, terminal, &mut put_off).await {
             Ok(Ending::Done) => {}
             Ok(Ending::Interrupted) => sleep(RESPITE).await,
             // The run may be a background job just now, or the store may be down.
@@ -53,24 +54,28 @@ enum Ending {
     Interrupted,
 }
 
-async fn ask_all(desk: &Desk, terminal: &Terminal, put_off: &mut HashSet<String>) -> anyhow::Result<Ending> {
+async fn ask_all(
+    inbox: &Inbox,
+    terminal: &Terminal,
+    put_off: &mut HashSet<String>,
+) -> anyhow::Result<Ending> {
     let mut taken: Option<Prompt> = None;
     loop {
-        let mut waiting = desk.open_ids();
+        let mut waiting = inbox.open_ids();
         put_off.retain(|id| waiting.contains(id));
         waiting.retain(|id| !put_off.contains(id));
         let Some(id) = waiting.first() else { return Ok(Ending::Done) };
-        let Some(request) = desk.unanswered(id).await? else { continue };
+        let Some(request) = inbox.unanswered(id).await? else { continue };
         let prompt = match &mut taken {
             Some(prompt) => prompt,
             None => taken.insert(terminal.take_over()?),
         };
         prompt.discard_type_ahead();
-        match ask(desk, prompt, &request, waiting.len() - 1).await? {
-            Some(Choice::Answer(decision)) => drop(desk.answer(&request, decision, &person()).await?),
-            Some(Choice::Later) => drop(put_off.insert(request.id)),
-            Some(Choice::Interrupt) => {
-                put_off.extend(desk.open_ids());
+        match ask(inbox, prompt, &request, waiting.len() - 1).await? {
+            Some(Input::Answer(decision)) => drop(inbox.answer(&request, decision, &person()).await?),
+            Some(Input::Later) => drop(put_off.insert(request.id)),
+            Some(Input::Interrupt) => {
+                put_off.extend(inbox.open_ids());
                 return Ok(Ending::Interrupted);
             }
             None => {}
@@ -80,11 +85,11 @@ async fn ask_all(desk: &Desk, terminal: &Terminal, put_off: &mut HashSet<String>
 
 /// Gives no choice if the request is answered elsewhere first.
 async fn ask(
-    desk: &Desk,
+    inbox: &Inbox,
     prompt: &mut Prompt,
-    request: &Request,
+    request: &ApprovalRequest,
     others: usize,
-) -> anyhow::Result<Option<Choice>> {
+) -> anyhow::Result<Option<Input>> {
     let mut screen = Screen { request, others, top: 0, reason: None, size: (0, 0) };
     loop {
         if screen.size != prompt.size() {
@@ -96,20 +101,20 @@ async fn ask(
                 Some(choice) => return Ok(Some(choice)),
                 None => screen.draw(prompt)?,
             },
-            None if desk.unanswered(&request.id).await?.is_none() => return Ok(None),
+            None if inbox.unanswered(&request.id).await?.is_none() => return Ok(None),
             None => {}
         }
     }
 }
 
-enum Choice {
-    Answer(Decision),
+enum Input {
+    Answer(Choice),
     Later,
     Interrupt,
 }
 
 struct Screen<'a> {
-    request: &'a Request,
+    request: &'a ApprovalRequest,
     others: usize,
     /// The first line of the effect that is shown.
     top: usize,
@@ -119,24 +124,24 @@ struct Screen<'a> {
 }
 
 impl Screen<'_> {
-    fn press(&mut self, key: Key) -> Option<Choice> {
+    fn press(&mut self, key: Key) -> Option<Input> {
         let page = usize::from(self.size.1 / 2).max(1);
         match (key, &mut self.reason) {
             (Key::Up, _) => self.top = self.top.saturating_sub(1),
             (Key::Down, _) => self.top += 1,
             (Key::PageUp, _) => self.top = self.top.saturating_sub(page),
             (Key::PageDown, _) | (Key::Character(' '), None) => self.top += page,
-            (Key::Character('y' | 'Y'), None) => return Some(Choice::Answer(Decision::Approve)),
-            (Key::Character('a' | 'A'), None) => return Some(Choice::Answer(Decision::ApproveForRun)),
+            (Key::Character('y' | 'Y'), None) => return Some(Input::Answer(Choice::Approve)),
+            (Key::Character('a' | 'A'), None) => return Some(Input::Answer(Choice::ApproveForRun)),
             (Key::Character('n' | 'N'), None) => self.reason = Some(String::new()),
-            (Key::Character('l' | 'L'), None) => return Some(Choice::Later),
-            (Key::Interrupt, None) => return Some(Choice::Interrupt),
+            (Key::Character('l' | 'L'), None) => return Some(Input::Later),
+            (Key::Interrupt, None) => return Some(Input::Interrupt),
             (Key::Interrupt, Some(_)) => self.reason = None,
             (Key::Character(character), Some(reason)) => reason.push(character),
             (Key::Backspace, Some(reason)) => drop(reason.pop()),
             (Key::Enter, Some(reason)) => {
                 let reason = Some(reason.trim().to_owned()).filter(|reason| !reason.is_empty());
-                return Some(Choice::Answer(Decision::Deny { reason }));
+                return Some(Input::Answer(Choice::Deny { reason }));
             }
             _ => {}
         }

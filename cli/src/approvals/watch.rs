@@ -5,10 +5,10 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use std::time::Duration;
 
 use nix::sys::termios::{FlushArg, tcflush};
+use sandbox_approvals::listed;
 use sandbox_common::text::visible;
-use sandbox_proxy::approval::listed;
 use sandbox_state::Approvals;
-use sandbox_state::approvals::{Decision, PRESENCE, Presence, Request};
+use sandbox_state::approvals::{ApprovalRequest, Choice, PRESENCE, Presence};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -86,7 +86,7 @@ impl Watcher<'_> {
         Ok(())
     }
 
-    async fn ask(&mut self, request: &Request) -> anyhow::Result<()> {
+    async fn ask(&mut self, request: &ApprovalRequest) -> anyhow::Result<()> {
         let Some(lines) = &mut self.lines else { return Ok(()) };
         // What was typed before this request was shown is not meant for it.
         if io::stdin().is_terminal() {
@@ -112,9 +112,9 @@ impl Watcher<'_> {
             };
             let (word, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
             match (word.to_lowercase().as_str(), Some(rest.trim()).filter(|rest| !rest.is_empty())) {
-                ("y" | "yes", None) => break Decision::Approve,
-                ("a", None) => break Decision::ApproveForRun,
-                ("n" | "no", reason) => break Decision::Deny { reason: reason.map(str::to_owned) },
+                ("y" | "yes", None) => break Choice::Approve,
+                ("a", None) => break Choice::ApproveForRun,
+                ("n" | "no", reason) => break Choice::Deny { reason: reason.map(str::to_owned) },
                 ("l", None) => return Ok(()),
                 _ => say("type y, a, n or l"),
             }
@@ -125,7 +125,7 @@ impl Watcher<'_> {
     }
 }
 
-async fn is_open(queue: &Approvals, request: &Request) -> Result<bool, sandbox_state::Error> {
+async fn is_open(queue: &Approvals, request: &ApprovalRequest) -> Result<bool, sandbox_state::Error> {
     let now = queue.find(&request.question.agent, &request.question.binding).await?;
     Ok(now.is_some_and(|now| now.id == request.id && now.answer.is_none()))
 }

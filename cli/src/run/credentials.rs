@@ -2,9 +2,10 @@
 
 use anyhow::anyhow;
 use sandbox_github::{Hosts, Service};
+use sandbox_net::Authority;
 use sandbox_policies::{Agent, SecretSource, Settings};
 use sandbox_proxy::token::read_secret;
-use sandbox_proxy::{AttachedKey, Authority, new_credential};
+use sandbox_proxy::{AttachedKey, new_credential};
 
 use super::environment::Environment;
 use super::remark;

@@ -23,8 +23,8 @@ use std::sync::Arc;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use sandbox_common::random::hex as random_hex;
 use sandbox_policies::call::Reason;
-use sandbox_proxy::random_hex;
 use sandbox_receipts::text::visible;
 use sandbox_runner::{Enforcer, Sandbox};
 
@@ -86,7 +86,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     agent.warnings().iter().for_each(remark);
 
     let files = world::lay_out(&args, &live, &agent)?;
-    let records = Records::open(&args, &live.starting().settings)?;
+    let commands = sandbox_host::HostCommands::new(
+        files.0.writable().iter().cloned().chain([files.0.homes().to_owned()]),
+    );
+    let records = Records::open(&args, &live.starting().settings, commands)?;
     let (credentials, secrets) = (Credentials::generate(&agent)?, Secrets::of(live.starting()));
     let World { spec, withheld, mut guards } =
         World::furnish(files, &args, &mut live, &agent, &credentials, &secrets)?;

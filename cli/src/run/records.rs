@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sandbox_policies::{Agent, Live, Settings};
 use sandbox_proxy::Config;
-use sandbox_proxy::approval::Oversight;
+use sandbox_proxy::Oversight;
 use sandbox_receipts::{Keys, Log, Opening, RunId};
 use sandbox_runner::Enforcer;
 use sandbox_state::Store;
@@ -25,13 +25,17 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn open(args: &Args, settings: &Settings) -> anyhow::Result<Self> {
+    pub fn open(
+        args: &Args,
+        settings: &Settings,
+        commands: sandbox_host::HostCommands,
+    ) -> anyhow::Result<Self> {
         let (state, run) = (paths::state()?, RunId::generate()?);
         let (keys, store) = (Arc::new(Keys::open(&state)?), store::open(settings)?);
         if settings.state.is_some() {
             store::block_on(async { Ok(store.check().await?) })?;
         }
-        let oversight = args.oversight.open(settings, store.clone(), keys.clone(), run)?;
+        let oversight = args.oversight.open(settings, store.clone(), keys.clone(), run, commands)?;
         let receipts = args.receipts.clone().unwrap_or_else(|| sandbox_receipts::default_path(&state, run));
         Ok(Self { receipts, oversight, state, run, keys, store })
     }

@@ -8,8 +8,8 @@ use sandbox_github::rest::json::rewrite_strings;
 use sandbox_github::{Hosts, Service, Session};
 use sandbox_policies::call::Refusal;
 
-use crate::body::Body;
-use crate::headers::take_authority;
+use sandbox_net::Body;
+use sandbox_net::headers::take_authority;
 
 /// How one request named the gateway.
 pub(super) struct Addresses<'a> {

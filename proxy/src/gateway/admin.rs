@@ -12,23 +12,24 @@ use sandbox_state::Table;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use super::Door;
-use crate::body::Body;
-use crate::wire::{self, Client, Handler, Wire};
+use super::Frontend;
+use sandbox_net::Body;
+use sandbox_net::server::{self, Client, Handler, Server};
 
-/// It has its own wire, so it still answers while the gateway is full or draining.
-pub(super) async fn serve(listener: TcpListener, door: Arc<Door>) {
-    let (wire, admin, places) = (Wire::new(), Arc::new(Admin(door)), Arc::new(Semaphore::new(CONNECTIONS)));
+/// It has its own server, so it still answers while the gateway is full or draining.
+pub(super) async fn serve(listener: TcpListener, frontend: Arc<Frontend>) {
+    let (server, admin, places) =
+        (Server::new(), Arc::new(Admin(frontend)), Arc::new(Semaphore::new(CONNECTIONS)));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let (stream, wire, admin) = (wire::accept(&listener).await, wire.clone(), admin.clone());
+        let (stream, server, admin) = (server::accept(&listener).await, server.clone(), admin.clone());
         tokio::spawn(async move {
-            wire.serve_http1(stream, admin).await;
+            server.serve_http1(stream, admin).await;
             drop(place);
         });
     }
 }
 
-struct Admin(Arc<Door>);
+struct Admin(Arc<Frontend>);
 
 impl Handler for Admin {
     async fn answer(self: Arc<Self>, request: Request<Incoming>, _: Client) -> Response<Body> {
@@ -52,7 +53,7 @@ impl Admin {
     /// Whether a call that the rules admit would pass just now.
     async fn health(&self) -> Result<(), String> {
         let config = &self.0.shared.config;
-        if self.0.shared.wire.draining.is_cancelled() {
+        if self.0.shared.server.draining.is_cancelled() {
             return Err("shutting down".into());
         }
         if let Some(problem) = config.live.problem() {

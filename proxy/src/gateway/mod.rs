@@ -5,10 +5,8 @@ mod admin;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::io;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
-use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -19,8 +17,6 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sandbox_github::{Framing, Hosts, Session};
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_state::Credentials;
@@ -28,13 +24,13 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::addresses::Addresses;
-use crate::body::Body;
-use crate::budget::Budget;
-use crate::caller::{Caller, state_unavailable};
-use crate::intake::linger;
+use crate::caller::Caller;
 use crate::receipt::Receipt;
-use crate::wire::{self, Client, Handler, Wire};
 use crate::{Callers, Proxy, Shared, identify};
+use sandbox_net::Body;
+use sandbox_net::budget::Budget;
+use sandbox_net::intake::linger;
+use sandbox_net::server::{self, Client, Handler, Server};
 
 /// Where a gateway listens.
 pub struct Gateway {
@@ -48,7 +44,7 @@ pub struct Gateway {
     pub admin: Option<TcpListener>,
 }
 
-struct Door {
+struct Frontend {
     shared: Arc<Shared>,
     callers: Arc<Callers>,
     credentials: Credentials,
@@ -61,7 +57,7 @@ struct Door {
 }
 
 /// One open connection, counted against its address.
-struct Place(Arc<Door>, IpAddr, Budget);
+struct Connection(Arc<Frontend>, IpAddr, Budget);
 
 /// What one address holds. Its buffers are charged before its caller is known, so they have a budget of their own.
 struct Share {
@@ -74,7 +70,7 @@ impl Proxy {
     pub fn serve_gateway(&self, gateway: Gateway) {
         let Gateway { listener, tls, public_url, is_behind_proxy, admin } = gateway;
         let config = &self.shared.config;
-        let door = Arc::new(Door {
+        let frontend = Arc::new(Frontend {
             shared: self.shared.clone(),
             callers: self.callers.clone(),
             credentials: Credentials::new(config.store.clone()),
@@ -87,37 +83,25 @@ impl Proxy {
             connections: Mutex::default(),
         });
         if let Some(admin) = admin {
-            tokio::spawn(admin::serve(admin, door.clone()));
+            tokio::spawn(admin::serve(admin, frontend.clone()));
         }
         let accepting = async move {
             loop {
-                let stream = wire::accept(&listener).await;
-                match door.enter(&stream, is_behind_proxy) {
-                    Some(place) => door.shared.wire.spawn(place.serve(stream, tls.clone())),
+                let stream = server::accept(&listener).await;
+                match frontend.enter(&stream, is_behind_proxy) {
+                    Some(place) => frontend.shared.server.spawn(place.serve(stream, tls.clone())),
                     None => {
-                        drop(door.turn_away(Refusal::new(Reason::Busy, "Too many connections are open.")))
+                        drop(frontend.turn_away(Refusal::new(Reason::Busy, "Too many connections are open.")))
                     }
                 }
             }
         };
-        tokio::spawn(self.shared.wire.draining.clone().run_until_cancelled_owned(accepting));
+        tokio::spawn(self.shared.server.draining.clone().run_until_cancelled_owned(accepting));
     }
 }
 
-/// TLS settings from a certificate chain and its key, both in PEM.
-pub fn server_tls(certificate: &Path, key: &Path) -> io::Result<Arc<ServerConfig>> {
-    let at = |path: &Path, error| io::Error::other(format!("cannot read {} as PEM: {error}", path.display()));
-    let chain = CertificateDer::pem_file_iter(certificate)
-        .and_then(Iterator::collect)
-        .map_err(|error| at(certificate, error))?;
-    let key = PrivateKeyDer::from_pem_file(key).map_err(|error| at(key, error))?;
-    wire::tls_server(chain, key).map_err(|error| {
-        io::Error::other(format!("the certificate and the key cannot be used together: {error}"))
-    })
-}
-
-impl Door {
-    fn enter(self: &Arc<Self>, stream: &TcpStream, is_behind_proxy: bool) -> Option<Place> {
+impl Frontend {
+    fn enter(self: &Arc<Self>, stream: &TcpStream, is_behind_proxy: bool) -> Option<Connection> {
         let address = match stream.peer_addr().ok()?.ip().to_canonical() {
             // One machine has a whole /64.
             IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
@@ -133,7 +117,7 @@ impl Door {
             return None;
         }
         share.connections += 1;
-        Some(Place(self.clone(), address, share.memory.clone()))
+        Some(Connection(self.clone(), address, share.memory.clone()))
     }
 
     async fn identify(
@@ -143,8 +127,7 @@ impl Door {
         let Some(secret) = identify::take(&mut head.headers).map_err(|_| unknown())? else { return Ok(None) };
         let secret =
             str::from_utf8(&secret).ok().filter(|secret| secret.starts_with("sbx_")).ok_or_else(unknown)?;
-        let agent =
-            self.credentials.identify(secret).await.map_err(state_unavailable)?.ok_or_else(unknown)?;
+        let agent = self.credentials.identify(secret).await?.ok_or_else(unknown)?;
         let caller = self.callers.get(&self.shared, &agent, Budget::memory);
         let busy =
             |_| Refusal::new(Reason::Busy, "This agent has too many calls in progress. Let some finish.");
@@ -157,7 +140,7 @@ impl Door {
     }
 }
 
-impl Handler for Door {
+impl Handler for Frontend {
     async fn answer(self: Arc<Self>, request: Request<Incoming>, client: Client) -> Response<Body> {
         let (mut head, body) = request.into_parts();
         let addresses =
@@ -194,21 +177,22 @@ impl Handler for Door {
     }
 }
 
-impl Place {
+impl Connection {
     async fn serve(self, stream: TcpStream, tls: Option<Arc<ServerConfig>>) {
-        let (door, wire) = (self.0.clone(), Wire { memory: self.2.clone(), ..self.0.shared.wire.clone() });
+        let (frontend, server) =
+            (self.0.clone(), Server { memory: self.2.clone(), ..self.0.shared.server.clone() });
         match tls {
-            None => wire.serve_http1(stream, door).await,
+            None => server.serve_http1(stream, frontend).await,
             Some(tls) => {
-                if let Ok(stream) = wire::handshake(stream, |_| Ok(tls)).await {
-                    wire.serve_tls(stream, door).await;
+                if let Ok(stream) = sandbox_net::tls::handshake(stream, |_| Ok(tls)).await {
+                    server.serve_tls(stream, frontend).await;
                 }
             }
         }
     }
 }
 
-impl Drop for Place {
+impl Drop for Connection {
     fn drop(&mut self) {
         if let Entry::Occupied(mut share) = self.0.connections.lock().entry(self.1) {
             share.get_mut().connections -= 1;

@@ -10,18 +10,19 @@ use sandbox_policies::call::Refusal;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::greeting::TLS_HANDSHAKE;
 use super::{Destination, Network};
-use crate::body::Body;
 use crate::identify;
-use crate::intake::linger;
 use crate::receipt::Receipt;
-use crate::wire::{self, Client, HANDSHAKE_TIME, Handler, Tls};
+use sandbox_net::Body;
+use sandbox_net::greeting::TLS_HANDSHAKE;
+use sandbox_net::intake::linger;
+use sandbox_net::server::{Client, Handler};
+use sandbox_net::tls::{self, HANDSHAKE_TIME, Tls};
 
 impl Network {
     pub(super) async fn intercept(self: Arc<Self>, stream: TcpStream, to: Destination) {
         if let Some(stream) = self.end_tls(stream, &to).await {
-            self.caller.shared.wire.serve_tls(stream, Arc::new(GitHub { network: self.clone(), to })).await;
+            self.caller.shared.server.serve_tls(stream, Arc::new(GitHub { network: self.clone(), to })).await;
         }
     }
 
@@ -45,8 +46,9 @@ impl Network {
             return Some(stream);
         };
         let reply = Fixed(self.caller.refuse(&self.receipt(to), refusal));
-        let _ = timeout(HANDSHAKE_TIME, Box::pin(self.caller.shared.wire.serve_tls(stream, Arc::new(reply))))
-            .await;
+        let _ =
+            timeout(HANDSHAKE_TIME, Box::pin(self.caller.shared.server.serve_tls(stream, Arc::new(reply))))
+                .await;
         None
     }
 
@@ -56,7 +58,7 @@ impl Network {
     }
 
     pub(super) async fn reply_with(&self, stream: TcpStream, to: &Destination, reply: Response<Bytes>) {
-        let (wire, reply) = (&self.caller.shared.wire, Arc::new(Fixed(reply)));
+        let (server, reply) = (&self.caller.shared.server, Arc::new(Fixed(reply)));
         let mut first = [0; 4];
         // A client that waits for the server to speak first is not kept waiting.
         let patience =
@@ -64,9 +66,9 @@ impl Network {
         let _ = timeout(patience, stream.peek(&mut first)).await;
         let serve = async {
             if first[0] == TLS_HANDSHAKE {
-                wire.serve_tls(self.handshake(stream, to).await.ok()?, reply).await;
+                server.serve_tls(self.handshake(stream, to).await.ok()?, reply).await;
             } else if HTTP_STARTS.contains(&&first) {
-                wire.serve_http1(stream, reply).await;
+                server.serve_http1(stream, reply).await;
             }
             Some(())
         };
@@ -74,7 +76,7 @@ impl Network {
     }
 
     async fn handshake(&self, stream: TcpStream, to: &Destination) -> io::Result<Tls> {
-        wire::handshake(stream, |claimed| {
+        tls::handshake(stream, |claimed| {
             self.authority.server(claimed.unwrap_or(&to.name)).map_err(io::Error::other)
         })
         .await

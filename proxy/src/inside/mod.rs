@@ -1,11 +1,8 @@
 //! Serves the sockets that are bound inside a sandbox, and decides what becomes of each connection.
 
-mod dns;
-mod greeting;
 mod intercept;
 mod ports;
 mod relay;
-mod splice;
 mod tunnel;
 
 use std::io;
@@ -19,11 +16,12 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 
-use self::dns::Names;
+use crate::Proxy;
 use crate::caller::Caller;
 use crate::receipt::Receipt;
-use crate::upstream::{Reach, Upstream};
-use crate::{Authority, Proxy, wire};
+use sandbox_net::dns::Names;
+use sandbox_net::upstream::{Reach, Upstream};
+use sandbox_net::{Authority, server};
 
 /// One sandbox's network.
 pub struct Inside {
@@ -92,7 +90,7 @@ impl Proxy {
 
         dns.set_nonblocking(true)?;
         let (dns, resolver) = (UdpSocket::from_std(dns)?, network.clone());
-        self.shared.wire.spawn(async move { resolver.names.serve(dns).await });
+        self.shared.server.spawn(async move { resolver.names.serve(dns).await });
         for listener in listeners {
             network.listen(listener, Network::route)?;
         }
@@ -115,9 +113,9 @@ impl Network {
     ) -> io::Result<()> {
         listener.set_nonblocking(true)?;
         let (listener, network) = (TcpListener::from_std(listener)?, self.clone());
-        self.caller.shared.wire.spawn(async move {
+        self.caller.shared.server.spawn(async move {
             loop {
-                let stream = wire::accept(&listener).await;
+                let stream = server::accept(&listener).await;
                 let Ok(place) = network.connections.clone().try_acquire_owned() else {
                     let message = format!("The agent has {CONNECTIONS} connections open already.");
                     network.caller.refuse(
@@ -127,7 +125,7 @@ impl Network {
                     continue;
                 };
                 let serving = Box::pin(serve(network.clone(), stream));
-                network.caller.shared.wire.spawn(async move {
+                network.caller.shared.server.spawn(async move {
                     serving.await;
                     drop(place);
                 });
@@ -205,7 +203,7 @@ impl Destination {
             return Err(Refusal::malformed(format!("{} is never passed on.", head.method)));
         }
         let is_plain = |authority: &http::uri::Authority| !authority.as_str().contains('@');
-        let authority = crate::headers::take_authority(head).filter(is_plain);
+        let authority = sandbox_net::headers::take_authority(head).filter(is_plain);
         let authority =
             authority.ok_or_else(|| Refusal::new(Reason::Host, "The request must name exactly one host."))?;
         let is_same_port = authority.port_u16().is_none_or(|port| port == self.port);

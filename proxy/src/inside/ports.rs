@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tokio::net::TcpStream;
 
-use super::{Destination, Dialer, Network, splice};
+use super::{Destination, Dialer, Network};
+use sandbox_net::splice;
 
 impl Network {
     pub(super) async fn reach_host_port(self: Arc<Self>, client: TcpStream, port: u16) {

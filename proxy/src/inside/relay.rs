@@ -16,18 +16,18 @@ use secrecy::ExposeSecret;
 use tokio::net::TcpStream;
 
 use super::{AttachedKey, Destination, HTTPS, Network};
-use crate::body::Body;
 use crate::caller::sensitive;
-use crate::headers::drop_hop_by_hop;
 use crate::receipt::Receipt;
-use crate::upstream::{Lane, UpstreamError};
-use crate::wire::{Client, Handler};
+use sandbox_net::Body;
+use sandbox_net::headers::drop_hop_by_hop;
+use sandbox_net::server::{Client, Handler};
+use sandbox_net::upstream::{Lane, UpstreamError};
 
 impl Network {
     pub(super) async fn relay(self: Arc<Self>, stream: TcpStream, to: Destination) {
         if let Some(stream) = self.end_tls(stream, &to).await {
             let relay = Arc::new(Relay { network: self.clone(), to: to.clone() });
-            self.while_admitted(&to, self.caller.shared.wire.serve_tls(stream, relay)).await;
+            self.while_admitted(&to, self.caller.shared.server.serve_tls(stream, relay)).await;
         }
     }
 
@@ -123,7 +123,7 @@ impl Relay {
         match upgrade.filter(|_| reply.status() == StatusCode::SWITCHING_PROTOCOLS) {
             Some(inner) => {
                 client.upgrade();
-                caller.shared.wire.spawn(self.clone().join(inner, hyper::upgrade::on(&mut reply)));
+                caller.shared.server.spawn(self.clone().join(inner, hyper::upgrade::on(&mut reply)));
             }
             None => drop_hop_by_hop(reply.headers_mut()),
         }

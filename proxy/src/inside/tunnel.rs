@@ -1,17 +1,21 @@
 //! Connections to other hosts, which pass undecrypted.
 
+use std::net::IpAddr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use sandbox_policies::HostRule;
 use sandbox_policies::call::{Reason, Refusal};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use super::greeting::{self, Claim};
-use super::{Destination, HTTP, HTTPS, Network, splice};
+use super::{Destination, HTTP, HTTPS, Network};
 use crate::forward::bad_gateway;
-use crate::upstream::{DialError, Reach, Route, Traffic};
-use crate::wire::HANDSHAKE_TIME;
+use sandbox_net::greeting::{self, Claim};
+use sandbox_net::splice;
+use sandbox_net::tls::HANDSHAKE_TIME;
+use sandbox_net::upstream::{DialError, Reach, Route, ranges};
 
 impl Network {
     pub(super) async fn tunnel(&self, client: TcpStream, to: Destination, rule: HostRule) {
@@ -25,9 +29,7 @@ impl Network {
             }
             self.caller.require_room()?;
             let reach = if rule.is_exact { Reach::Named } else { Reach::Public };
-            let dialled =
-                async { Route::to(to.name.clone(), to.port, reach, Traffic::Tunnelled).await?.dial().await }
-                    .await;
+            let dialled = dial(&to, reach).await;
             if let Err(forbidden @ DialError::Forbidden { .. }) = &dialled {
                 return Err(Refusal::new(Reason::Host, format!("{forbidden}.")));
             }
@@ -94,6 +96,22 @@ impl Network {
     }
 }
 
+/// A tunnel's bytes could name any host at its address, so GitHub's addresses get none.
+async fn dial(to: &Destination, reach: Reach) -> Result<TcpStream, DialError> {
+    let route = Route::to(to.name.clone(), to.port, reach).await?;
+    if route.addresses().any(is_githubs) {
+        let kind = "one of GitHub's addresses, which are never tunnelled";
+        return Err(DialError::Forbidden { name: to.name.clone(), kind });
+    }
+    route.dial().await
+}
+
+fn is_githubs(address: IpAddr) -> bool {
+    static RANGES: LazyLock<Vec<IpNet>> =
+        LazyLock::new(|| ranges(include_str!("../../data/github-ranges.txt")));
+    RANGES.iter().any(|range| range.contains(&address))
+}
+
 async fn check_greeting(client: &TcpStream, to: &Destination) -> Result<(), Refusal> {
     match greeting::peek(client).await {
         Ok(Claim::Host(claimed)) => to.require_same(&claimed),
@@ -107,3 +125,16 @@ async fn check_greeting(client: &TcpStream, to: &Destination) -> Result<(), Refu
 
 const SERVER_FIRST: Duration = Duration::from_millis(30);
 const RECHECK: Duration = Duration::from_millis(100);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn github_is_never_tunnelled() {
+        for address in ["140.82.121.6", "185.199.110.133", "20.205.243.168", "2606:50c0:8000::154"] {
+            assert!(is_githubs(address.parse().unwrap()), "{address}");
+        }
+        assert!(!is_githubs("93.184.215.14".parse().unwrap()));
+    }
+}

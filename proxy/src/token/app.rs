@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Access, Permissions, blocking, read_secret};
-use crate::upstream::Upstream;
+use sandbox_net::upstream::Upstream;
 
 /// What a token is asked for.
 #[derive(PartialEq, Eq)]

@@ -16,7 +16,7 @@ use self::app::{Installation, Scope};
 pub use self::host::{distrust, host_command};
 pub use self::permissions::{Access, Permissions};
 pub use self::source::{read_secret, secret_path};
-use crate::upstream::Upstream;
+use sandbox_net::upstream::Upstream;
 
 /// The token of one agent.
 pub struct Token(Arc<Shared>);

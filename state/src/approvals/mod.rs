@@ -10,7 +10,7 @@ use sandbox_common::random;
 
 use crate::{Error, Store, Table, key_for};
 use record::LIFETIME;
-pub use record::{Answer, Decision, Flaw, Notary, Question, Request};
+pub use record::{Answer, ApprovalRequest, Choice, Flaw, Notary, Proposal};
 
 /// The requests of every agent that shares a store.
 pub struct Approvals {
@@ -20,12 +20,12 @@ pub struct Approvals {
     submitting: tokio::sync::Mutex<()>,
 }
 
-/// What became of a [`Question`].
+/// What became of a [`Proposal`].
 #[derive(Debug)]
 pub enum Submission {
-    New(Request),
+    New(ApprovalRequest),
     /// It had been asked before, and may have its answer.
-    Known(Request),
+    Known(ApprovalRequest),
     /// The agent has [`QUEUE_LIMIT`] requests already.
     QueueFull,
 }
@@ -34,7 +34,7 @@ pub enum Submission {
 #[derive(Debug, Default)]
 pub struct Queue {
     /// Those that are unanswered, or whose answer no agent has collected. Oldest first.
-    pub requests: Vec<Request>,
+    pub requests: Vec<ApprovalRequest>,
     /// The keys of records that someone has tampered with, or that this host cannot check.
     pub rejected: Vec<(String, Flaw)>,
 }
@@ -48,10 +48,11 @@ impl Approvals {
     }
 
     /// Stores a question durably, unless the same one is there.
-    pub async fn submit(&self, question: Question) -> Result<Submission, Error> {
+    pub async fn submit(&self, question: Proposal) -> Result<Submission, Error> {
         let _turn = self.submitting.lock().await;
         let key = key(&question.agent, &question.binding);
-        let request = Request { id: random::hex::<4>(), asked: Timestamp::now(), question, answer: None };
+        let request =
+            ApprovalRequest { id: random::hex::<4>(), asked: Timestamp::now(), question, answer: None };
         loop {
             let found = self.load(&key).await?;
             match &found {
@@ -69,7 +70,7 @@ impl Approvals {
     }
 
     /// The valid request with this binding, as it is now.
-    pub async fn find(&self, agent: &str, binding: &str) -> Result<Option<Request>, Error> {
+    pub async fn find(&self, agent: &str, binding: &str) -> Result<Option<ApprovalRequest>, Error> {
         Ok(self.load(&key(agent, binding)).await?.and_then(|found| found.request.ok()))
     }
 
@@ -88,19 +89,19 @@ impl Approvals {
     }
 
     /// Answers the request as it was shown. Returns false if it is gone, or has its answer already.
-    pub async fn answer(&self, shown: &Request, decision: Decision, by: &str) -> Result<bool, Error> {
+    pub async fn answer(&self, shown: &ApprovalRequest, decision: Choice, by: &str) -> Result<bool, Error> {
         let key = shown.key();
         let found = self.load(&key).await?;
         if shown.answer.is_some() || !found.as_ref().is_some_and(|found| found.holds(shown)) {
             return Ok(false);
         }
         let answer = Answer { decision, by: by.to_owned(), at: Timestamp::now() };
-        self.save(&key, found.as_ref(), &Request { answer: Some(answer), ..shown.clone() }).await
+        self.save(&key, found.as_ref(), &ApprovalRequest { answer: Some(answer), ..shown.clone() }).await
     }
 
     /// Uses up a request, durably, and says whether this caller was the one to do it. A copy of
     /// the record that is put back afterwards is rejected.
-    pub async fn spend(&self, request: &Request) -> Result<bool, Error> {
+    pub async fn spend(&self, request: &ApprovalRequest) -> Result<bool, Error> {
         marker::sweep(&*self.store, Table::Spent).await?;
         let first = marker::set(&*self.store, Table::Spent, &request.spent_key()).await?;
         self.discard(&request.key()).await?;
@@ -136,7 +137,7 @@ impl Approvals {
             }
             // Denials that no agent came back for must not keep its queue full.
             if let Some(Found { request: Ok(request), .. }) = self.load(&key).await?
-                && matches!(request.answer, Some(Answer { decision: Decision::Deny { .. }, .. }))
+                && matches!(request.answer, Some(Answer { decision: Choice::Deny { .. }, .. }))
             {
                 self.spend(&request).await?;
             }
@@ -156,7 +157,7 @@ impl Approvals {
 
     async fn load(&self, key: &str) -> Result<Option<Found>, Error> {
         let Some(record) = self.store.get(Table::Approvals, key).await? else { return Ok(None) };
-        let request = match Request::unseal(&record, &*self.notary) {
+        let request = match ApprovalRequest::unseal(&record, &*self.notary) {
             // A real approval, moved to where another write would look for its own.
             Ok(request) if request.key() != key => Err(Flaw::Forged),
             Ok(request) if self.store.get(Table::Spent, &request.spent_key()).await?.is_some() => {
@@ -167,7 +168,7 @@ impl Approvals {
         Ok(Some(Found { record, request }))
     }
 
-    async fn save(&self, key: &str, old: Option<&Found>, request: &Request) -> Result<bool, Error> {
+    async fn save(&self, key: &str, old: Option<&Found>, request: &ApprovalRequest) -> Result<bool, Error> {
         let unwritable = |cause| Error::Record { table: Table::Approvals, key: key.to_owned(), cause };
         let record = request.seal(&*self.notary).map_err(unwritable)?;
         self.store.swap(Table::Approvals, key, old.map(|old| &*old.record), Some(&record)).await
@@ -176,16 +177,16 @@ impl Approvals {
 
 struct Found {
     record: Vec<u8>,
-    request: Result<Request, Flaw>,
+    request: Result<ApprovalRequest, Flaw>,
 }
 
 impl Found {
-    fn holds(&self, request: &Request) -> bool {
+    fn holds(&self, request: &ApprovalRequest) -> bool {
         self.request.as_ref().is_ok_and(|held| held.id == request.id && held.answer == request.answer)
     }
 }
 
-impl Request {
+impl ApprovalRequest {
     fn key(&self) -> String {
         key(&self.question.agent, &self.question.binding)
     }
@@ -220,8 +221,9 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let approvals = approvals(Arc::new(Embedded::open(folder.path())), "key");
             let at = Timestamp::now() - SignedDuration::from_hours(hours_ago);
-            let answer = Some(Answer { decision: Decision::Approve, by: "ada".into(), at });
-            let request = Request { id: "1".into(), asked: at, question: question("triage", 1), answer };
+            let answer = Some(Answer { decision: Choice::Approve, by: "ada".into(), at });
+            let request =
+                ApprovalRequest { id: "1".into(), asked: at, question: question("triage", 1), answer };
             assert!(approvals.save(&request.key(), None, &request).await.unwrap());
 
             let submission = approvals.submit(question("triage", 1)).await.unwrap();

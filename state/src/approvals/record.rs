@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 /// A write that needs a person's answer. Every string in it may come from the agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Question {
+pub struct Proposal {
     pub agent: String,
     /// The run that asked first.
     pub run: String,
@@ -31,20 +31,20 @@ pub struct Question {
     pub binding: String,
 }
 
-/// A stored [`Question`].
+/// A stored [`Proposal`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Request {
+pub struct ApprovalRequest {
     /// Random, so that an answer meant for one request can never reach a later one.
     pub id: String,
     pub asked: Timestamp,
-    pub question: Question,
+    pub question: Proposal,
     pub answer: Option<Answer>,
 }
 
 /// What a person said.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
-    pub decision: Decision,
+    pub decision: Choice,
     /// Who answered.
     pub by: String,
     pub at: Timestamp,
@@ -53,7 +53,7 @@ pub struct Answer {
 /// The choices that a person has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Decision {
+pub enum Choice {
     Approve,
     /// Also approves the same operation in the same repository, for the run that asked.
     ApproveForRun,
@@ -82,7 +82,7 @@ pub enum Flaw {
     Spent,
 }
 
-impl Request {
+impl ApprovalRequest {
     /// A day after it was answered or, until then, a day after it was asked.
     pub fn expires(&self) -> Timestamp {
         self.changed().checked_add(LIFETIME).unwrap_or(Timestamp::MAX)

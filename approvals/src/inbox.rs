@@ -1,0 +1,243 @@
+//! Where one run's questions meet the queue that people answer.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use sandbox_host::HostCommands;
+use sandbox_policies::judge::{self, Ask};
+use sandbox_policies::{ApprovalMode, Operation, Repository, Settings};
+use sandbox_receipts::RunId;
+use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, Submission};
+use sandbox_state::{Approvals, Error};
+use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
+
+use crate::model::Rater;
+use crate::notify;
+
+/// The requests of one run or gateway, and what has been approved for the rest of it.
+pub struct Inbox {
+    pub(crate) queue: Approvals,
+    pub(crate) rater: Rater,
+    pub(crate) run: String,
+    notify: Vec<String>,
+    commands: HostCommands,
+    notices: TaskTracker,
+    /// Oldest first. A request stays here when its client gives up, since most clients try again.
+    open: Mutex<Vec<Open>>,
+    grants: Mutex<HashMap<Scope, Grant>>,
+    /// Ticks when a request is opened or answered here.
+    changes: watch::Sender<()>,
+    /// Whether a terminal shows the open requests.
+    is_attended: AtomicBool,
+}
+
+/// A request that this run has seen unanswered.
+#[derive(Clone)]
+struct Open {
+    id: String,
+    agent: String,
+    binding: String,
+    expires: Timestamp,
+    asks: Vec<judge::Question>,
+}
+
+/// An agent, an operation and its repository.
+type Scope = (String, Operation, Option<Repository>);
+
+struct Grant {
+    note: String,
+    /// Given by the mode `once`, so void if the policy has since become stricter.
+    is_by_mode: bool,
+    since: Instant,
+}
+
+impl Inbox {
+    /// An inbox with no open request.
+    pub fn new(
+        queue: Approvals,
+        settings: &Settings,
+        run: RunId,
+        task: Option<String>,
+        commands: HostCommands,
+    ) -> Self {
+        Self {
+            queue,
+            rater: Rater::new(settings.model.clone(), task, commands.clone()),
+            commands,
+            run: run.to_string(),
+            notify: settings.notify.clone(),
+            notices: TaskTracker::new(),
+            open: Mutex::default(),
+            grants: Mutex::default(),
+            changes: watch::Sender::new(()),
+            is_attended: false.into(),
+        }
+    }
+
+    /// Says that a person sees this run's requests at its terminal.
+    pub fn attend(&self) {
+        self.is_attended.store(true, Relaxed);
+    }
+
+    /// Ticks when [`Self::open_ids`] may have changed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// The requests that were unanswered when last seen, oldest first.
+    pub fn open_ids(&self) -> Vec<String> {
+        self.open.lock().iter().map(|open| open.id.clone()).collect()
+    }
+
+    /// The open request with this id, if it still has no answer.
+    pub async fn unanswered(&self, id: &str) -> Result<Option<ApprovalRequest>, Error> {
+        let Some(open) = self.open.lock().iter().find(|open| open.id == id).cloned() else { return Ok(None) };
+        match self.reread(&open).await? {
+            Some(request) if request.answer.is_none() => return Ok(Some(request)),
+            Some(request) => self.notice_answer(&request, &open.asks).await?,
+            None => drop(self.close(id)),
+        }
+        Ok(None)
+    }
+
+    /// Answers a request as it was shown, and says whether this answer was the first.
+    pub async fn answer(&self, shown: &ApprovalRequest, decision: Choice, by: &str) -> Result<bool, Error> {
+        let is_first = self.queue.answer(shown, decision, by).await?;
+        self.unanswered(&shown.id).await?;
+        self.changes.send_replace(());
+        Ok(is_first)
+    }
+
+    /// Brings the open requests up to date, and lets the notify commands finish, within reason.
+    pub async fn finish(&self) {
+        for id in self.open_ids() {
+            if self.unanswered(&id).await.is_err() {
+                break;
+            }
+        }
+        self.notices.close();
+        if tokio::time::timeout(NOTICE_GRACE, self.notices.wait()).await.is_err() {
+            tracing::warn!("the notify command was still running at the end, and was stopped");
+        }
+    }
+
+    pub(crate) async fn can_be_answered(&self) -> Result<bool, Error> {
+        Ok(self.is_attended.load(Relaxed) || self.queue.is_watched().await?)
+    }
+
+    /// Stores a question, unless the same one is there. With the queue full, there is no request.
+    pub(crate) async fn submit(
+        &self,
+        question: Proposal,
+        ask: &Ask,
+    ) -> Result<Option<ApprovalRequest>, Error> {
+        let request = match self.queue.submit(question).await? {
+            Submission::QueueFull => return Ok(None),
+            Submission::Known(request) => request,
+            Submission::New(request) => {
+                if !self.notify.is_empty() {
+                    self.notices.spawn(notify::tell(
+                        self.notify.clone(),
+                        self.commands.clone(),
+                        request.clone(),
+                    ));
+                }
+                request
+            }
+        };
+        self.follow(&request, ask);
+        Ok(Some(request))
+    }
+
+    /// Has an unanswered request shown here, whichever run stored it.
+    pub(crate) fn follow(&self, request: &ApprovalRequest, ask: &Ask) {
+        let (mut open, now) = (self.open.lock(), Timestamp::now());
+        open.retain(|open| open.expires > now);
+        if request.answer.is_none() && open.iter().all(|open| open.id != request.id) {
+            open.push(Open {
+                id: request.id.clone(),
+                agent: request.question.agent.clone(),
+                binding: request.question.binding.clone(),
+                expires: request.expires(),
+                asks: ask.questions.clone(),
+            });
+            self.changes.send_replace(());
+        }
+    }
+
+    /// Picks up answers given elsewhere to requests like this one, whose clients may have left.
+    pub(crate) async fn catch_up(&self, agent: &str, ask: &Ask) -> Result<(), Error> {
+        let is_alike =
+            |open: &&Open| open.agent == agent && open.asks.iter().any(|it| ask.questions.contains(it));
+        let alike: Vec<_> = self.open.lock().iter().filter(is_alike).map(|open| open.id.clone()).collect();
+        for id in alike {
+            self.unanswered(&id).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives an answer its effect on the rest of the run, and withdraws the requests that it settles.
+    pub(crate) async fn notice_answer(
+        &self,
+        request: &ApprovalRequest,
+        asks: &[judge::Question],
+    ) -> Result<(), Error> {
+        let Some(answer) = &request.answer else { return Ok(()) };
+        // "For the rest of the run" means a run that was waiting when the person said so.
+        let is_for_this_run = self.close(&request.id) || request.question.run == self.run;
+        let is_for_run = is_for_this_run && answer.decision == Choice::ApproveForRun;
+        if matches!(answer.decision, Choice::Deny { .. }) {
+            return Ok(());
+        }
+        for asked in asks {
+            if is_for_run || (request.question.once && asked.mode == ApprovalMode::Once) {
+                let note = format!("{}, for the rest of the run (request {})", answer.by, request.id);
+                self.grant(&request.question.agent, asked, note, !is_for_run);
+            }
+        }
+        let is_settled =
+            |open: &&Open| open.asks.iter().all(|asked| self.granted(&open.agent, asked).is_some());
+        let settled: Vec<_> = self.open.lock().iter().filter(is_settled).cloned().collect();
+        for open in settled {
+            if let Some(request) = self.reread(&open).await?.filter(|request| request.answer.is_none()) {
+                self.queue.spend(&request).await?;
+            }
+            self.close(&open.id);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn grant(&self, agent: &str, asked: &judge::Question, note: String, is_by_mode: bool) {
+        self.grants.lock().insert(scope(agent, asked), Grant { note, is_by_mode, since: Instant::now() });
+    }
+
+    /// Who approved this operation in this repository for the rest of the run, if anybody did.
+    pub(crate) fn granted(&self, agent: &str, asked: &judge::Question) -> Option<String> {
+        let grants = self.grants.lock();
+        let grant =
+            grants.get(&scope(agent, asked)).filter(|grant| grant.since.elapsed() < GRANT_LIFETIME)?;
+        (!grant.is_by_mode || asked.mode == ApprovalMode::Once).then(|| grant.note.clone())
+    }
+
+    async fn reread(&self, open: &Open) -> Result<Option<ApprovalRequest>, Error> {
+        Ok(self.queue.find(&open.agent, &open.binding).await?.filter(|request| request.id == open.id))
+    }
+
+    /// Says whether the request was open.
+    fn close(&self, id: &str) -> bool {
+        self.open.lock().extract_if(.., |open| open.id == id).count() > 0
+    }
+}
+
+fn scope(agent: &str, asked: &judge::Question) -> Scope {
+    (agent.to_owned(), asked.operation, asked.repository.clone())
+}
+
+/// A gateway's run may last for months, and no approval outlives a day.
+const GRANT_LIFETIME: Duration = Duration::from_hours(24);
+const NOTICE_GRACE: Duration = Duration::from_secs(5);

@@ -1,0 +1,15 @@
+//! A run's requests for approval, the decision model and the notices.
+//!
+//! The [`Inbox`] holds what one run has asked. A [`Review`] takes one write through it.
+
+#![forbid(unsafe_code)]
+
+mod inbox;
+mod listing;
+mod model;
+mod notify;
+mod review;
+
+pub use inbox::Inbox;
+pub use listing::listed;
+pub use review::{Awaited, Review, Ruling};

@@ -1,0 +1,224 @@
+//! One write's way to its approval.
+//!
+//! [`Review::consult`] never waits. Whenever it says to, the caller [waits](Review::wait) and then
+//! judges the call from the start, so an approval is only ever matched against fresh facts.
+
+use std::time::Duration;
+
+use sandbox_common::text::shorten;
+use sandbox_github::simulate::Forecast;
+use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::judge::{Approval, Ask};
+use sandbox_policies::{ApprovalMode, InForce, Operation};
+use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, QUEUE_LIMIT};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use crate::inbox::Inbox;
+use crate::model::Rating;
+use sandbox_net::Client;
+
+/// What is remembered of one call between judgings.
+pub struct Review<'a> {
+    inbox: &'a Inbox,
+    agent: &'a str,
+    began: Instant,
+    /// The model's word on the write with this binding.
+    rating: Option<(String, Rating)>,
+    /// The binding of the request that was waited for.
+    awaited: Option<String>,
+}
+
+/// What the review has come to.
+pub enum Ruling {
+    /// A stored approval must be spent before the write is sent.
+    Cleared(Approval, Option<Box<ApprovalRequest>>),
+    Wait(Awaited),
+}
+
+/// Whose word is missing.
+pub enum Awaited {
+    Model(Box<Proposal>),
+    Person(Box<ApprovalRequest>),
+    /// An identical write is asking already.
+    Twin,
+}
+
+impl<'a> Review<'a> {
+    pub fn new(inbox: &'a Inbox, agent: &'a str) -> Self {
+        Self { inbox, agent, began: Instant::now(), rating: None, awaited: None }
+    }
+
+    /// Looks for the word that the write needs, and stores the question if a person must give it.
+    /// `failure` is that of a look-up for the question.
+    pub async fn consult(
+        &self,
+        ask: &Ask,
+        question: Proposal,
+        failure: Option<Refusal>,
+    ) -> Result<Ruling, Refusal> {
+        let inbox = self.inbox;
+        inbox.catch_up(self.agent, ask).await?;
+        let question = self.complete(question, ask);
+        let stored = inbox.queue.find(self.agent, &question.binding).await?;
+        // The answer that was waited for is bound to a fact that cannot be checked just now.
+        if let (None, Some(_), Some(failure)) = (&stored, &self.awaited, failure) {
+            return Err(failure);
+        }
+        let request = match (stored, self.standing(ask), self.rating_of(&question)) {
+            (Some(answered @ ApprovalRequest { answer: Some(_), .. }), ..) => answered,
+            (_, Standing::Granted(note), _) => return Ok(Ruling::Cleared(Approval::Person(note), None)),
+            // Sending it again must not buy another opinion from the model.
+            (Some(request), ..) => request,
+            (None, ..) if self.awaited.as_ref() == Some(&question.binding) => return Err(taken()),
+            (None, Standing::Needs(ApprovalMode::Auto), None) => {
+                return Ok(Ruling::Wait(Awaited::Model(Box::new(question))));
+            }
+            (None, Standing::Needs(ApprovalMode::Auto), Some(Rating::Clear(words))) => {
+                return Ok(Ruling::Cleared(Approval::Model(words.clone()), None));
+            }
+            (None, ..) => inbox.submit(question, ask).await?.ok_or_else(queue_full)?,
+        };
+        let Some(answer) = &request.answer else {
+            inbox.follow(&request, ask);
+            return Ok(Ruling::Wait(Awaited::Person(Box::new(request))));
+        };
+        inbox.notice_answer(&request, &ask.questions).await?;
+        if let Choice::Deny { reason } = &answer.decision {
+            inbox.queue.spend(&request).await?;
+            return Err(denied(reason.as_deref()));
+        }
+        let note = format!("{} (request {})", answer.by, request.id);
+        Ok(Ruling::Cleared(Approval::Person(note), Some(Box::new(request))))
+    }
+
+    /// Returns once it is worth judging again.
+    pub async fn wait(
+        &mut self,
+        awaited: Awaited,
+        policy: &InForce,
+        client: &Client,
+        stop: &CancellationToken,
+    ) -> Result<(), Refusal> {
+        let request = match awaited {
+            Awaited::Twin => return Ok(()),
+            Awaited::Person(request) => request,
+            Awaited::Model(question) => {
+                let rating = self.inbox.rater.rate(&question, stop).await;
+                self.rating = Some((question.binding, rating));
+                return Ok(());
+            }
+        };
+        self.awaited = Some(request.question.binding.clone());
+        let patience = match policy.current.approval_wait {
+            Some(patience) => patience,
+            None if self.inbox.can_be_answered().await? => DEFAULT_PATIENCE,
+            None => Duration::ZERO,
+        };
+        let mut changes = self.inbox.changes();
+        loop {
+            let still_open = self.inbox.unanswered(&request.id).await?;
+            tokio::select! {
+                biased;
+                () = client.leaving() => return Err(pending(&request, policy)),
+                () = stop.cancelled() => return Err(pending(&request, policy)),
+                () = async {}, if still_open.is_none() => return Ok(()),
+                () = sleep_until(self.began + patience) => return Err(pending(&request, policy)),
+                _ = changes.changed() => {}
+                () = sleep(POLL_INTERVAL) => {}
+            }
+        }
+    }
+
+    /// Uses up a stored approval, durably. Of identical writes, only one can.
+    pub async fn spend(&self, approved: &ApprovalRequest) -> Result<(), Refusal> {
+        if self.inbox.queue.spend(approved).await? { Ok(()) } else { Err(taken()) }
+    }
+
+    /// What would happen in a real run in which every question is answered with yes.
+    pub async fn forecast(&self, ask: &Ask, question: &Proposal, stop: &CancellationToken) -> Forecast {
+        let (required, reason) = match self.standing(ask) {
+            Standing::Granted(_) => (false, "the mode is once, and an earlier write has asked".into()),
+            Standing::Needs(ApprovalMode::Auto) => match self.inbox.rater.rate(question, stop).await {
+                Rating::Clear(words) => (false, format!("the model cleared it: {words}")),
+                Rating::Ask(words) => (true, format!("the model did not clear it: {words}")),
+            },
+            Standing::Needs(ApprovalMode::Once) => (true, "the mode is once, and this is the first".into()),
+            Standing::Needs(_) => (true, "the policy has a person approve this write".into()),
+        };
+        for asked in ask.questions.iter().filter(|asked| asked.mode == ApprovalMode::Once) {
+            self.inbox.grant(self.agent, asked, String::new(), true);
+        }
+        Forecast { required, reason }
+    }
+
+    fn standing(&self, ask: &Ask) -> Standing {
+        let (mut note, mut strictest) = (String::new(), None);
+        for asked in &ask.questions {
+            match self.inbox.granted(self.agent, asked) {
+                Some(granted) => note = granted,
+                None => strictest = strictest.max(Some(asked.mode)),
+            }
+        }
+        strictest.map_or(Standing::Granted(note), Standing::Needs)
+    }
+
+    fn rating_of(&self, question: &Proposal) -> Option<&Rating> {
+        self.rating.as_ref().filter(|(binding, _)| *binding == question.binding).map(|(_, rating)| rating)
+    }
+
+    fn complete(&self, question: Proposal, ask: &Ask) -> Proposal {
+        let verdict =
+            self.rating_of(&question).map(|(Rating::Clear(words) | Rating::Ask(words))| words.clone());
+        let once = ask.questions.iter().any(|asked| asked.mode == ApprovalMode::Once);
+        Proposal { run: self.inbox.run.clone(), verdict, once, ..question }
+    }
+}
+
+enum Standing {
+    /// Every part of the write has been approved for the rest of the run.
+    Granted(String),
+    /// The strictest mode among the parts that have not.
+    Needs(ApprovalMode),
+}
+
+fn pending(request: &ApprovalRequest, policy: &InForce) -> Refusal {
+    let id = &request.id;
+    let verdict = request.question.verdict.as_deref().map(|words| format!(" Automatic approval: {words}"));
+    let message = format!(
+        "A person must approve this write, and nobody has yet. It waits as request {id}: the operator \
+         can run `sandbox approvals approve {id}`. After that, the same request passes when you send it \
+         again, unchanged.{}",
+        verdict.unwrap_or_default()
+    );
+    let refusal = Refusal::new(Reason::ApprovalPending, message);
+    // The flag sets only the default mode.
+    let mut asked =
+        request.question.covers.iter().filter_map(|covered| Operation::find(covered.split(' ').next()?));
+    let has_own_mode = asked.any(|operation| policy.current.approval.names(operation));
+    if has_own_mode { refusal } else { refusal.with_flag("--approval", "skip") }
+}
+
+fn denied(reason: Option<&str>) -> Refusal {
+    let reason = reason.map(|reason| format!(" Their reason: {}", shorten(reason, 1000))).unwrap_or_default();
+    let message = format!("A person denied this write. Do not send it again as it is.{reason}");
+    Refusal::new(Reason::ApprovalDenied, message)
+}
+
+fn taken() -> Refusal {
+    let message = "The request for this write has left the queue: an identical call used its answer, or it \
+                   expired or was damaged. Check whether the write took effect before you send it again.";
+    Refusal::new(Reason::ApprovalPending, message)
+}
+
+fn queue_full() -> Refusal {
+    let message = format!(
+        "{QUEUE_LIMIT} of your writes already wait for approval, which is the most that may. The operator \
+         can answer them: `sandbox approvals list`."
+    );
+    Refusal::new(Reason::Busy, message)
+}
+
+const DEFAULT_PATIENCE: Duration = Duration::from_mins(5);
+/// Answers given elsewhere arrive through the store.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);

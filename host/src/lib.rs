@@ -1,0 +1,9 @@
+//! Runs commands and reads secrets on the host, out of the agent's reach.
+
+#![forbid(unsafe_code)]
+
+mod command;
+mod secret;
+
+pub use command::{CommandError, HostCommands, secret_path};
+pub use secret::{SecretError, describe_source, read_secret};

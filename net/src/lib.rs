@@ -1,0 +1,20 @@
+//! DNS, TLS, HTTP, the upstream pool and budgets. It knows nothing of GitHub, and decides nothing.
+
+#![forbid(unsafe_code)]
+
+mod authority;
+mod body;
+pub mod budget;
+pub mod dns;
+mod error;
+pub mod greeting;
+pub mod headers;
+pub mod intake;
+pub mod server;
+pub mod splice;
+pub mod tls;
+pub mod upstream;
+
+pub use authority::{Authority, AuthorityError};
+pub use body::Body;
+pub use server::Client;
