@@ -1,7 +1,9 @@
 //! What a receipt says about one call.
 
 use std::fmt;
+use std::net::IpAddr;
 
+use sandbox_common::text::{count, grouped};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// One call, as the proxy hands it to the log. Fill what applies and default the rest.
@@ -48,6 +50,42 @@ pub struct Entry<'a> {
     /// The SHA-256 of the request's body.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "in_hex")]
     pub body_sha256: Option<[u8; 32]>,
+    /// The length of a write's body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_bytes: Option<u64>,
+    /// The body of an admitted write, to be kept beside the log. Leave out packs and uploads.
+    #[serde(skip)]
+    pub body: Option<&'a [u8]>,
+    /// The ids of the commits that a push sends.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub commits: &'a [String],
+    /// Why a write must ask whatever its mode, in the words of `always_ask`.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub always_ask: &'a [String],
+    /// For a write to a public place, the private repository that the run had read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_read: Option<&'a str>,
+    /// The authors without write access whose text a read delivered, as `LOGIN in OWNER/NAME`.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub strangers: &'a [String],
+    /// How many texts of such authors were withheld from a read.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub withheld: u32,
+    /// The flag that would admit a call which was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<&'a str>,
+    /// The executable inside the sandbox that made the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<&'a str>,
+    /// At a gateway, the id of the caller's credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<&'a str>,
+    /// At a gateway, where the connection came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    /// Whether a later record gives its [`Traffic`]. [`crate::Log::tunnel`] sets it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub metered: bool,
     /// The input of a write in a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<&'a serde_json::Value>,
@@ -156,6 +194,9 @@ pub struct Outcome {
     /// GitHub's `x-github-request-id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
+    /// The login that GitHub names as the author of what was created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
 }
 
 impl Outcome {
@@ -189,12 +230,29 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// The bytes that went through a tunnel, as the agent sees them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub sent: u64,
+    pub received: u64,
+}
+
+impl fmt::Display for Traffic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "sent {}, received {}", count(self.sent, "byte"), grouped(self.received))
+    }
+}
+
 /// A ref with its commits before and after, as far as they are known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RefUpdate {
     pub name: String,
     pub old: Option<String>,
     pub new: Option<String>,
+}
+
+pub(crate) fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 fn in_hex<S: Serializer>(digest: &Option<[u8; 32]>, serializer: S) -> Result<S::Ok, S::Error> {

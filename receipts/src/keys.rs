@@ -6,11 +6,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use jiff::Timestamp;
 use sandbox_common::private::{self, Durability};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::note::{SigningKey, statement};
-use crate::{Error, PublicKey, Result};
+use crate::{Error, PublicKey, Result, Trust, TrustedKey};
 
 /// The variable that supplies the host key on a throwaway machine. Keep it from the agent.
 pub const SIGNING_KEY_VARIABLE: &str = "SANDBOX_SIGNING_KEY";
@@ -44,18 +45,32 @@ impl Keys {
         Ok((key.export(), key.public))
     }
 
-    /// Replaces the stored key and returns the new public key. The old public key stays trusted.
-    pub fn rotate(state: &Path) -> Result<PublicKey> {
+    /// Replaces the stored key and returns the new public key. The old one stays trusted for the runs
+    /// that started before `until`, or before now.
+    pub fn rotate(state: &Path, until: Option<Timestamp>) -> Result<PublicKey> {
         if supplied_key()?.is_some() {
             let problem = "it is set, so the stored key is not in use; replace its value with one from \
                            `sandbox keys generate`, or unset it";
             return Err(Error::Invalid { place: SIGNING_KEY_VARIABLE.into(), problem: problem.into() });
         }
         let _lock = lock(state)?;
-        // Retire first: a crash in between then leaves the old key both current and retired.
-        let trusted: String = Trust::host(state)?.keys.iter().map(|key| format!("{key}\n")).collect();
-        replace(state, RETIRED_FILE, &trusted, Durability::Now)?;
-        Ok(store_new_key(state, Durability::Now)?.public)
+        let known = Trust::host(state)?;
+        let retire = |until: Option<Timestamp>| {
+            let ended = |it: TrustedKey| TrustedKey { until: it.until.or(until), ..it };
+            let lines: String = known.entries().map(|it| format!("{}\n", ended(it))).collect();
+            replace(state, RETIRED_FILE, &lines, Durability::Now)
+        };
+        // Retire first: a crash in between then leaves the old key both current and retired. Its end is
+        // taken last, since a run may start with it until it has been replaced.
+        retire(None)?;
+        let key = store_new_key(state, Durability::Now)?.public;
+        retire(Some(until.unwrap_or_else(Timestamp::now)))?;
+        Ok(key)
+    }
+
+    /// The key as it is now, which after a rotation is another.
+    pub fn current(&self) -> Result<Self> {
+        Self::open(&self.state)
     }
 
     /// The public half.
@@ -83,51 +98,10 @@ impl Keys {
     }
 }
 
-/// The host keys whose signatures a reader accepts.
-#[derive(Clone, Debug, Default)]
-pub struct Trust {
-    keys: Vec<PublicKey>,
-}
-
-impl Trust {
-    /// The keys in `files`, one a line. With no files, this host's own.
-    pub fn load(files: &[PathBuf], state: &Path) -> Result<Self> {
-        if files.is_empty() {
-            return Self::host(state);
-        }
-        let mut keys = Vec::new();
-        for file in files {
-            let found = read_keys(file)?;
-            if found.is_empty() {
-                return Err(Error::invalid(file, "no key in it; save the output of `sandbox keys public`"));
-            }
-            keys.extend(found);
-        }
-        Ok(keys.into_iter().collect())
-    }
-
-    /// This host's keys, the current one first. Unlike [`Keys::open`], it creates nothing.
-    pub fn host(state: &Path) -> Result<Self> {
-        let current = [supplied_key()?, stored_key(state)?].into_iter().flatten().map(|key| key.public);
-        Ok(current.chain(read_keys_if_any(&state.join(FOLDER).join(RETIRED_FILE))?).collect())
-    }
-
-    /// The trusted keys.
-    pub fn keys(&self) -> &[PublicKey] {
-        &self.keys
-    }
-}
-
-impl FromIterator<PublicKey> for Trust {
-    fn from_iter<I: IntoIterator<Item = PublicKey>>(all: I) -> Self {
-        let mut keys = Vec::new();
-        for key in all {
-            if !keys.contains(&key) {
-                keys.push(key);
-            }
-        }
-        Self { keys }
-    }
+/// This host's public keys, the current one first.
+pub(crate) fn own_keys(state: &Path) -> Result<Vec<TrustedKey>> {
+    let current = [supplied_key()?, stored_key(state)?].into_iter().flatten().map(|key| key.public.into());
+    Ok(current.chain(read_keys_if_any(&state.join(FOLDER).join(RETIRED_FILE))?).collect())
 }
 
 fn current_key(state: &Path) -> Result<Option<SigningKey>> {
@@ -191,7 +165,7 @@ fn read_keys_if_any<K: FromStr<Err = &'static str>>(path: &Path) -> Result<Vec<K
     }
 }
 
-fn read_keys<K: FromStr<Err = &'static str>>(path: &Path) -> Result<Vec<K>> {
+pub(crate) fn read_keys<K: FromStr<Err = &'static str>>(path: &Path) -> Result<Vec<K>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(LARGEST_KEY_FILE + 1).read_to_end(&mut bytes));
     if read.map_err(Error::file("read", path))? as u64 > LARGEST_KEY_FILE {

@@ -6,8 +6,11 @@
 
 #![forbid(unsafe_code)]
 
+pub mod bodies;
 mod chain;
+mod changes;
 mod checkpoint;
+mod context;
 mod entry;
 mod error;
 pub mod export;
@@ -15,21 +18,26 @@ mod keys;
 mod merkle;
 mod note;
 mod opening;
+pub mod pruned;
 mod read;
 pub mod report;
+mod trust;
 mod write;
 
-pub use entry::{Action, Decision, Entry, Kind, Outcome, RefUpdate};
+pub use changes::{ChangedFile, Changes};
+pub use context::{Ci, Context, Identity, person};
+pub use entry::{Action, Decision, Entry, Kind, Outcome, RefUpdate, Traffic};
 pub use error::{Error, Result};
-pub use keys::{Keys, SIGNING_KEY_VARIABLE, Trust};
+pub use keys::{Keys, SIGNING_KEY_VARIABLE};
 pub use note::PublicKey;
-pub use opening::{Ci, Header, Opening, ReceiptId, RunId, Summary};
+pub use opening::{Act, Header, Opening, ReceiptId, RunId, Summary};
 pub use read::{
-    Call, Calls, Fault, Follower, Irregularity, LogFile, Proof, Proven, Sequences, Status, Verification,
-    find_logs, is_log,
+    Arrivals, Call, Calls, Fault, Follower, Irregularity, Listing, LogFile, Proof, Proven, Sequences, Status,
+    Verification, find_logs, fingerprint, is_log,
 };
 pub use sandbox_common::text;
-pub use write::{Intent, Log, default_folder, default_path};
+pub use trust::{Trust, TrustedKey};
+pub use write::{Intent, Log, Meter, Numbering, default_folder, default_path};
 
 /// The version of the format of logs and proofs.
 const VERSION: u32 = 1;

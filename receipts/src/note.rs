@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::Error;
 
 /// A key that checks signatures. As text it is `NAME+ID+BASE64`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct PublicKey {
     name: String,

@@ -1,13 +1,14 @@
 //! What a log says about its run, at the start and at the end.
 
-use std::{env, fmt};
+use std::fmt;
 
 use jiff::Timestamp;
 use sandbox_common::random;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::bodies::Bodies;
 use crate::checkpoint::Signer;
+use crate::{Ci, Context, Result};
 
 /// Names one run and its log: the UTC time of its start, and random bits. Ids sort by time as text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +21,17 @@ impl RunId {
     /// The id of a run that starts now.
     pub fn generate() -> Result<Self> {
         Ok(Self { started: Timestamp::now(), suffix: random::bytes() })
+    }
+
+    /// The start that an id holds. For text that is no id, it is the end of time.
+    pub fn start_of(id: &str) -> Timestamp {
+        let parse = || {
+            let (time, suffix) = id.rsplit_once('-')?;
+            let second = Timestamp::strptime("%Y%m%d-%H%M%S %z", format!("{time} +0000")).ok()?;
+            let milliseconds = u32::from_str_radix(suffix, 16).ok()? >> 22;
+            Timestamp::from_millisecond(second.as_millisecond() + i64::from(milliseconds)).ok()
+        };
+        parse().unwrap_or(Timestamp::MAX)
     }
 }
 
@@ -56,6 +68,32 @@ pub struct Opening {
     pub enforcer: Option<String>,
     /// The effective policy.
     pub policy: serde_json::Value,
+    /// Each ceiling in force, with its `file` and `sha256`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ceilings: Vec<serde_json::Value>,
+    /// The commit that the workspace was at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// For `apply`, the run that deferred the writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deferred_by: Option<String>,
+    /// For the log of a `sandbox agents` command, what it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub act: Option<Act>,
+    #[serde(default)]
+    pub bodies: Bodies,
+}
+
+/// A change to an agent's standing. The log's exit status says whether it took effect.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Act {
+    /// `issue`, `adopt`, `revoke`, `suspend` or `resume`.
+    pub verb: String,
+    /// `*` stands for every agent.
+    pub agent: String,
+    /// The id of the credential that is issued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<String>,
 }
 
 /// The first record of a log.
@@ -73,35 +111,10 @@ pub struct Header {
     pub previous: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ci: Option<Ci>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
     #[serde(flatten)]
     pub opening: Opening,
-}
-
-/// The GitHub Actions job that a run was part of, as its variables describe it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ci {
-    pub repository: String,
-    pub workflow: Option<String>,
-    pub workflow_ref: Option<String>,
-    pub job: Option<String>,
-    pub run_id: String,
-    pub run_attempt: Option<String>,
-    pub commit: Option<String>,
-}
-
-impl Ci {
-    pub(crate) fn from_environment() -> Option<Self> {
-        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        Some(Self {
-            run_id: variable("GITHUB_RUN_ID")?,
-            repository: variable("GITHUB_REPOSITORY")?,
-            workflow: variable("GITHUB_WORKFLOW"),
-            workflow_ref: variable("GITHUB_WORKFLOW_REF"),
-            job: variable("GITHUB_JOB"),
-            run_attempt: variable("GITHUB_RUN_ATTEMPT"),
-            commit: variable("GITHUB_SHA"),
-        })
-    }
 }
 
 /// What a checkpoint signs. The last one of a closed log pins all of it.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use sandbox_common::private;
-use sandbox_receipts::{Keys, SIGNING_KEY_VARIABLE, Trust};
+use sandbox_receipts::{Keys, SIGNING_KEY_VARIABLE, Trust, TrustedKey};
 use secrecy::ExposeSecret;
 
 use crate::output::{self, Listing};
@@ -35,7 +35,11 @@ enum Command {
         output: Option<PathBuf>,
     },
     /// Replace this host's signing key. Its old logs still verify
-    Rotate,
+    Rotate {
+        /// If the old key leaked, when: runs that it signed from then on are untrusted [default: now]
+        #[arg(long, value_name = "TIME", value_parser = crate::receipts::time)]
+        until: Option<jiff::Timestamp>,
+    },
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -45,11 +49,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             // Someone is about to rely on this key, so it must outlast a power cut.
             Keys::open(&state)?.sync()?;
             let (trust, mut out) = (Trust::host(&state)?, listing.destination.open()?);
-            for key in trust.keys().iter().take(if current { 1 } else { usize::MAX }) {
+            for entry in trust.entries().take(if current { 1 } else { usize::MAX }) {
                 if listing.json {
-                    output::json_line(&mut out, &serde_json::json!({ "id": key.id(), "key": key }))?;
+                    let TrustedKey { key, until } = entry;
+                    output::json_line(
+                        &mut out,
+                        &serde_json::json!({ "id": key.id(), "key": key, "until": until }),
+                    )?;
                 } else {
-                    writeln!(out, "{key}")?;
+                    writeln!(out, "{entry}")?;
                 }
             }
             out.flush()?;
@@ -68,10 +76,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 "keep the key secret, as {SIGNING_KEY_VARIABLE}. Its public key is\n{public}"
             ));
         }
-        Command::Rotate => {
-            writeln!(io::stdout(), "{}", Keys::rotate(&paths::state()?)?)?;
+        Command::Rotate { until } => {
+            writeln!(io::stdout(), "{}", Keys::rotate(&paths::state()?, until)?)?;
             output::say(
-                "new runs are signed with this key; `sandbox keys public` prints it with the old ones",
+                "new logs are signed with this key; give auditors the output of `sandbox keys public`, which says when the old one ended",
             );
         }
     }

@@ -62,7 +62,8 @@ fn decision() -> impl TypedValueParser<Value = Decision> {
         .try_map(|word| Decision::ALL.into_iter().find(|it| it.as_str() == word).ok_or("not a decision"))
 }
 
-fn time(typed: &str) -> Result<Timestamp, &'static str> {
+/// A time as people type it, or an age.
+pub fn time(typed: &str) -> Result<Timestamp, &'static str> {
     let in_utc = |_| {
         Ok::<_, jiff::Error>(typed.parse::<civil::DateTime>()?.to_zoned_datetime(TimeZone::UTC)?.timestamp())
     };

@@ -11,6 +11,7 @@ mod verify;
 
 use std::process::ExitCode;
 
+pub use filter::time;
 pub use logs::{Logs, exit_code, open_output};
 
 use crate::output;

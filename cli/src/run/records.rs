@@ -53,6 +53,7 @@ impl Records {
             task: args.oversight.task.as_deref().map(|task| secrets.redact(task)),
             enforcer: Some(enforcer.to_string()),
             policy: agent.effective(),
+            ..Opening::default()
         };
         Ok(Log::create(&self.receipts, self.run, &self.keys, opening)?)
     }

@@ -1,17 +1,18 @@
 //! The calls of a log, each write joined with its outcome.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::LogFile;
 use super::lines::Lines;
+use super::{LogFile, Verification};
 use crate::chain::Record;
-use crate::{Action, Decision, Error, Kind, Outcome, Result};
+use crate::{Action, Decision, Error, Kind, Outcome, Result, Traffic};
 
 /// One call as it is read back: the fields of its [`crate::Entry`], and what the log adds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub seq: u64,
     #[serde(serialize_with = "in_milliseconds")]
@@ -44,6 +45,34 @@ pub struct Call {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_sha256: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub always_ask: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_read: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strangers: Vec<String>,
+    #[serde(default, skip_serializing_if = "crate::entry::is_zero")]
+    pub withheld: u32,
+    /// Set where this stands for so many refusals that were only counted. It then has no `seq`.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    #[serde(default, skip_serializing)]
+    metered: bool,
+    /// The bytes of a tunnel that has closed.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Traffic>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Box<serde_json::Value>>,
     /// Set for every write that was to be forwarded. It is empty if the log has none for it.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
@@ -51,6 +80,18 @@ pub struct Call {
 }
 
 impl Call {
+    /// One for each reason of a log's refusals that came too fast to be recorded singly.
+    pub fn counted_in(log: &Verification) -> impl Iterator<Item = Self> {
+        log.counted.iter().map(|(reason, count)| Self {
+            time: log.ended.or(log.started).unwrap_or_default(),
+            agent: log.subject().0.to_owned(),
+            reason: Some(reason.clone()),
+            count: Some(*count),
+            signed: log.trusted_lines() > 0 && log.unsigned_lines() == 0,
+            ..Self::default()
+        })
+    }
+
     /// The method and the address, without the usual host: `GET /user`, `CONNECT example.com:443`.
     pub fn request(&self) -> String {
         let host = if self.host == "api.github.com" && !self.path.is_empty() { "" } else { &self.host };
@@ -115,6 +156,8 @@ pub struct Joiner {
     bytes: usize,
     /// Past this many bytes, a slow write steps aside and comes out later, when its outcome does.
     limit: usize,
+    /// Whether a tunnel also comes out at once, without its traffic.
+    is_eager: bool,
     aside: BTreeMap<u64, Call>,
 }
 
@@ -126,12 +169,19 @@ struct Held {
 
 impl Joiner {
     pub fn new(limit: usize) -> Self {
-        Self { queue: VecDeque::new(), bytes: 0, limit, aside: BTreeMap::new() }
+        Self { queue: VecDeque::new(), bytes: 0, limit, is_eager: false, aside: BTreeMap::new() }
+    }
+
+    /// For a log that is being written, where nothing may wait behind a slow call.
+    pub fn eager() -> Self {
+        Self { is_eager: true, ..Self::new(0) }
     }
 
     /// Takes any line of a log, of which the first `signed_lines` are signed.
     pub fn push(&mut self, line: &[u8], signed_lines: u64) -> std::result::Result<(), String> {
-        let Some((seq, record @ (Record::Call | Record::Intent | Record::Outcome))) = Record::of(line) else {
+        let Some((seq, record @ (Record::Call | Record::Intent | Record::Outcome | Record::Counts))) =
+            Record::of(line)
+        else {
             return Ok(());
         };
         let malformed = |error: &dyn std::fmt::Display| {
@@ -141,12 +191,27 @@ impl Joiner {
         let text = str::from_utf8(line).map_err(|error| malformed(&error))?;
         let signed = seq <= signed_lines;
         if record == Record::Outcome {
-            self.join(serde_json::from_str(text).map_err(|error| malformed(&error))?, signed);
+            let OutcomeRecord { intent, outcome } =
+                serde_json::from_str(text).map_err(|error| malformed(&error))?;
+            if let Some(call) = self.complete(intent, signed) {
+                (call.status, call.outcome) = (outcome.status, Some(Box::new(outcome)));
+            }
+            return Ok(());
+        }
+        if record == Record::Counts {
+            if let Ok(TrafficRecord { tunnel, sent, received }) = serde_json::from_str(text)
+                && let Some(call) = self.complete(tunnel, signed)
+            {
+                call.traffic = Some(Traffic { sent, received });
+            }
             return Ok(());
         }
         let mut call: Call = serde_json::from_str(text).map_err(|error| malformed(&error))?;
-        let waiting = record == Record::Intent;
-        (call.signed, call.outcome) = (signed, waiting.then(Box::default));
+        let waiting = record == Record::Intent || call.metered;
+        (call.signed, call.outcome) = (signed, (record == Record::Intent).then(Box::default));
+        if call.metered && self.is_eager {
+            self.queue.push_back(Held { call: call.clone(), bytes: 0, waiting: false });
+        }
         self.bytes += line.len();
         self.queue.push_back(Held { call, bytes: line.len(), waiting });
         Ok(())
@@ -166,19 +231,28 @@ impl Joiner {
 
     /// The next call, when no more outcomes will come.
     pub fn pop_at_end(&mut self) -> Option<Call> {
+        if self.is_eager {
+            self.aside.retain(|_, call| !call.metered);
+        }
         self.aside.pop_first().map(|(_, call)| call).or_else(|| Some(self.queue.pop_front()?.call))
     }
 
-    fn join(&mut self, OutcomeRecord { intent, outcome }: OutcomeRecord, signed: bool) {
-        let held = match self.aside.remove(&intent) {
-            Some(call) => Some(self.queue.push_front_mut(Held { call, bytes: 0, waiting: true })),
-            None => self.queue.iter_mut().rfind(|held| held.call.seq == intent && held.waiting),
+    /// The call on line `seq`, which now waits no longer.
+    fn complete(&mut self, seq: u64, signed: bool) -> Option<&mut Call> {
+        let held = match self.aside.remove(&seq) {
+            Some(call) => self.queue.push_front_mut(Held { call, bytes: 0, waiting: true }),
+            None => self.queue.iter_mut().rfind(|held| held.call.seq == seq && held.waiting)?,
         };
-        if let Some(Held { call, waiting, .. }) = held {
-            (call.status, call.signed, *waiting) = (outcome.status, signed, false);
-            call.outcome = Some(Box::new(outcome));
-        }
+        (held.call.signed, held.waiting) = (signed, false);
+        Some(&mut held.call)
     }
+}
+
+#[derive(Deserialize)]
+struct TrafficRecord {
+    tunnel: u64,
+    sent: u64,
+    received: u64,
 }
 
 #[derive(Deserialize)]

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use super::calls::Joiner;
 use super::lines::Lines;
 use super::verify::Verifier;
-use super::{Call, Verification, open_regular};
+use super::{Call, Verification, files};
 use crate::chain::Record;
 use crate::{Error, Result, Trust};
 
 /// Hands out each call once a checkpoint covers it, and each write once it has its outcome.
+/// A tunnel comes twice: when it opens, and with its traffic when it closes.
 pub struct Follower {
     path: PathBuf,
     file: File,
@@ -23,14 +24,19 @@ pub struct Follower {
 impl Follower {
     /// Starts at the first line.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = open_regular(path)?;
+        let file = files::open(path)?;
         Ok(Self {
             path: path.to_owned(),
             file,
             verifier: Verifier::default(),
-            joiner: Joiner::new(0),
+            joiner: Joiner::eager(),
             read: 0,
         })
+    }
+
+    /// What is known of the log so far.
+    pub fn verification(&self) -> &Verification {
+        &self.verifier.found
     }
 
     /// Gives `take` the new calls. Returns the verdict once there will be no more.

@@ -7,12 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::calls::{Joiner, OutcomeRecord};
+use super::files::start_of;
 use super::lines::Lines;
-use super::{Call, LogFile, Status, start_of};
+use super::{Call, LogFile, Status};
 use crate::chain::{LONGEST_LINE, Record};
 use crate::checkpoint::Signer;
 use crate::merkle::{self, Hash, Tree};
-use crate::{Error, Result, Summary, Trust, VERSION};
+use crate::{Error, Result, RunId, Summary, Trust, VERSION};
 
 /// The record of one call, with its outcome if it is a write, and their paths to a signed root.
 #[derive(Debug, Serialize, Deserialize)]
@@ -119,7 +120,7 @@ impl Proof {
         };
         let mut call =
             joiner.pop_at_end().filter(belongs).ok_or("the records are not one call and its outcome")?;
-        call.signed = trust.keys().contains(&proof.signer.host_key);
+        call.signed = trust.accepts(&proof.signer.host_key, RunId::start_of(&proof.signer.run));
         let status = match (call.signed, &call.outcome, proof.records.len()) {
             (false, ..) => Status::Untrusted,
             (true, Some(_), 1) => Status::Unfinished,

@@ -7,7 +7,8 @@ use sandbox_common::text::visible;
 use serde::Serialize;
 
 use super::{Status, Verification};
-use crate::Summary;
+use crate::pruned::{Pruned, PrunedRun};
+use crate::{Numbering, Summary};
 
 /// The runs that have been seen, by host and number.
 #[derive(Default)]
@@ -16,13 +17,14 @@ pub struct Sequences {
     final_roots: BTreeMap<String, Summary>,
     followed: Vec<Summary>,
     repeated: Vec<Irregularity>,
+    latest: Option<Numbering>,
 }
 
 /// Something that is wrong with a set of logs, each of which may be sound.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum Irregularity {
-    /// These numbers lie between two runs that are here.
+    /// These numbers lie between two runs that are here, or after the last and up to the host's latest.
     Missing { host_id: String, first: u64, last: u64 },
     /// Two runs have one number.
     Repeated { host_id: String, number: u64, runs: [String; 2] },
@@ -49,8 +51,29 @@ impl Sequences {
         self.followed.extend(found.follows.clone());
     }
 
-    /// Everything that is wrong. Runs before a host's first log here, or after its last, cannot be known.
-    pub fn irregularities(self) -> Vec<Irregularity> {
+    /// Adds the runs that a trusted note accounts for.
+    pub fn add_pruned(&mut self, note: &Pruned) {
+        for PrunedRun { host_id, number, complete, signed } in &note.runs {
+            self.runs.entry((host_id.clone(), *number)).or_insert_with(|| signed.run.clone());
+            if *complete {
+                self.final_roots.entry(signed.run.clone()).or_insert_with(|| signed.clone());
+            }
+        }
+    }
+
+    /// Says that a host's runs are known to go as far as this one.
+    pub fn expect(&mut self, latest: Numbering) {
+        self.latest = Some(latest);
+    }
+
+    /// Everything that is wrong. Runs before a host's first log here cannot be known.
+    pub fn irregularities(mut self) -> Vec<Irregularity> {
+        if let Some(Numbering { host_id, number, .. }) = self.latest.take() {
+            if !self.runs.keys().any(|(host, _)| *host == host_id) {
+                self.runs.insert((host_id.clone(), 0), String::new());
+            }
+            self.runs.entry((host_id, number.saturating_add(1))).or_default();
+        }
         let neighbours = self.runs.keys().zip(self.runs.keys().skip(1));
         let gaps = neighbours.filter(|((host, before), (other, after))| host == other && after - before > 1);
         let missing = gaps.map(|((host_id, before), (_, after))| Irregularity::Missing {

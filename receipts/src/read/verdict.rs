@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Header, Summary};
+use crate::{Changes, Header, Identity, Summary};
 
 /// The verdict on a log, from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -61,6 +61,14 @@ pub struct Verification {
     /// The refusals that were only counted, by reason.
     pub counted: BTreeMap<String, u64>,
     pub policy_changes: u64,
+    /// The first few tokens that calls were sent with.
+    pub identities: Vec<Identity>,
+    /// What the run did to its workspace, if that is known.
+    pub workspace: Option<Changes>,
+    /// Those of the reader's pinned roots that a checkpoint has.
+    pub pinned_roots: Vec<String>,
+    /// When the host key was retired, if it was.
+    pub key_ended: Option<Timestamp>,
     /// The signed note of `signed`.
     pub(crate) note: String,
     /// The bytes of `lines`.
@@ -77,6 +85,22 @@ impl Verification {
     pub fn subject(&self) -> (&str, String) {
         let Some(Header { opening, .. }) = &self.header else { return ("", String::new()) };
         (opening.agent.as_deref().unwrap_or_default(), opening.command.join(" "))
+    }
+
+    /// Who ran it and where, for people: `ada on laptop in /home/ada/app`. It is outside text.
+    pub fn origin(&self) -> String {
+        let Some(Header { context, ci, opening, .. }) = &self.header else { return String::new() };
+        let context = context.as_ref();
+        let parts = [
+            ("", context.map(|it| &it.user)),
+            ("on ", context.and_then(|it| it.machine.as_ref())),
+            ("in ", context.and_then(|it| it.folder.as_ref())),
+            ("at commit ", opening.commit.as_ref()),
+            ("for ", ci.as_ref().and_then(|ci| ci.triggering_actor.as_ref().or(ci.actor.as_ref()))),
+            ("deferred by run ", opening.deferred_by.as_ref()),
+        ];
+        let said = parts.into_iter().filter_map(|(word, value)| Some(format!("{word}{}", value?)));
+        said.collect::<Vec<_>>().join(" ")
     }
 
     /// How many lines the last good checkpoint covers.
@@ -108,6 +132,9 @@ impl fmt::Display for Verification {
         match (&self.fault, self.status) {
             (Some(Fault { line, problem }), _) => {
                 write!(formatter, "altered at line {line}: {}", sandbox_common::text::visible(problem))
+            }
+            (None, Status::Untrusted) if let Some(end) = self.key_ended => {
+                write!(formatter, "untrusted: the run started after key {key} was retired, at {end:.0}")
             }
             (None, Status::Untrusted) => write!(
                 formatter,

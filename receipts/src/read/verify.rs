@@ -10,7 +10,7 @@ use super::lines::Lines;
 use super::{Fault, Status, Verification};
 use crate::chain::{Chain, ENDING, LONGEST_LINE, Record};
 use crate::checkpoint::note_member;
-use crate::{Header, Summary, Trust, VERSION};
+use crate::{Changes, Header, Identity, RunId, Summary, Trust, VERSION};
 
 /// Takes the lines of a log one by one.
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Verifier {
         let mut reported = lines.offset;
         let fault = loop {
             let Some(line) = lines.next()? else { break self.check_rest(lines.rest()).err() };
-            if let Err(fault) = self.check(line) {
+            if let Err(fault) = self.check(line, trust) {
                 break Some(fault);
             }
             if lines.offset - reported >= 1 << 20 {
@@ -52,14 +52,20 @@ impl Verifier {
         // A bad signature, if there is one, stands on an earlier line.
         self.found.fault = self.check_signatures().err().or(fault);
         self.found.status = self.status(trust);
+        self.found.key_ended = self.found.header.as_ref().and_then(|it| trust.end_of(&it.signer.host_key));
         Ok(())
     }
 
-    fn check(&mut self, line: &[u8]) -> Result<(), Fault> {
+    fn check(&mut self, line: &[u8], trust: &Trust) -> Result<(), Fault> {
         let seq = self.chain.next_seq();
         let record = self.check_line(line, seq).map_err(|problem| Fault { line: seq, problem })?;
         self.found.lines = seq;
         self.found.length += line.len() as u64 + 1;
+        if let (Record::Checkpoint, Some((Summary { root, .. }, _))) = (record, self.unchecked.last())
+            && trust.pinned_roots.contains(root)
+        {
+            self.found.pinned_roots.push(root.clone());
+        }
         if record == Record::Checkpoint && self.unchecked.len() >= SIGNATURE_BATCH {
             self.check_signatures()?;
         }
@@ -90,7 +96,9 @@ impl Verifier {
     fn status(&self, trust: &Trust) -> Status {
         match &self.found.header {
             _ if self.found.fault.is_some() => Status::Altered,
-            Some(header) if !trust.keys().contains(&header.signer.host_key) => Status::Untrusted,
+            Some(Header { signer, .. }) if !trust.accepts(&signer.host_key, RunId::start_of(&signer.run)) => {
+                Status::Untrusted
+            }
             _ if self.stage == Stage::Closed => Status::Complete,
             _ => Status::Unfinished,
         }
@@ -160,6 +168,8 @@ impl Verifier {
             exit_status: Option<i32>,
             #[serde(default)]
             refused: BTreeMap<String, u64>,
+            identity: Option<Identity>,
+            workspace: Option<Changes>,
         }
         let found = &mut self.found;
         match record {
@@ -168,7 +178,11 @@ impl Verifier {
             Record::Policy => found.policy_changes += 1,
             Record::Follows => found.follows = Some(parse(line)?),
             Record::Counts => {
-                for (reason, count) in parse::<Fields>(line)?.refused {
+                let Fields { refused, identity, .. } = parse(line)?;
+                if found.identities.len() < MOST_IDENTITIES {
+                    found.identities.extend(identity);
+                }
+                for (reason, count) in refused {
                     let total = found.counted.entry(reason).or_default();
                     *total = total.saturating_add(count);
                 }
@@ -185,7 +199,8 @@ impl Verifier {
                 (found.header, found.started) = (Some(header), Some(time));
             }
             Record::Close => {
-                let Fields { time, exit_status, .. } = parse(line)?;
+                let Fields { time, exit_status, workspace, .. } = parse(line)?;
+                found.workspace = workspace;
                 (found.ended, found.exit_status, self.stage) = (Some(time), exit_status, Stage::Closing);
             }
         }
@@ -225,6 +240,7 @@ fn not_a_record(line: &[u8]) -> &'static str {
 
 /// A slow run has a checkpoint for each call, and a signature costs as much as a hundred lines.
 const SIGNATURE_BATCH: usize = 512;
+const MOST_IDENTITIES: usize = 1000;
 const LONGEST_CHECKPOINT: usize = 1024;
 const AFTER_THE_END: &str = "something was added after the end of the log";
 const CONVERTED: &str =

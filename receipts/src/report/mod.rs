@@ -7,6 +7,7 @@ mod timeline;
 use std::collections::BTreeMap;
 use std::io;
 
+pub use self::page::STYLE;
 use self::table::Table;
 use self::timeline::Timeline;
 use sandbox_common::text::{shorten, visible};

@@ -104,6 +104,7 @@ impl<'a> Page<'a> {
 }
 
 const SCRIPT: &str = include_str!("../../templates/report.js");
-const STYLE: &str = include_str!("../../templates/report.css");
+/// The page's style sheet.
+pub const STYLE: &str = include_str!("../../templates/report.css");
 /// GitHub cuts a job's summary off at 1 MiB.
 const MARKDOWN_ROWS: usize = 50;

@@ -3,6 +3,7 @@
 mod appender;
 mod numbering;
 mod state;
+mod tunnel;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -15,11 +16,15 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::{Condvar, Mutex};
 use sandbox_common::text::shorten;
 
+pub use self::numbering::Numbering;
 use self::state::State;
+pub use self::tunnel::Meter;
 use self::writer::Writer;
 use crate::chain::Record;
 use crate::keys::sync_existing;
-use crate::{Decision, Entry, Error, Keys, Opening, Outcome, ReceiptId, Result, RunId, Summary};
+use crate::{
+    Changes, Decision, Entry, Error, Identity, Keys, Opening, Outcome, ReceiptId, Result, RunId, Summary,
+};
 
 /// The log of a run. Clones share it.
 ///
@@ -50,7 +55,8 @@ impl Log {
     /// Appends the record of a call. It is in the file when this returns; on an error, refuse the call.
     pub fn record(&self, entry: &Entry<'_>) -> Result<ReceiptId> {
         if entry.decision != Decision::Refuse {
-            return self.append(entry);
+            let run = self.0.shared.state.lock().current()?.run;
+            return self.keep_body(run, entry).and_then(|()| self.append(entry));
         }
         // What was refused may be of any length, and must not fill the disk.
         let [method, host, path] = [entry.method, entry.host, entry.path].map(shorten_refused);
@@ -64,6 +70,7 @@ impl Log {
             repository: repository.as_deref(),
             message: message.as_deref(),
             actions: entry.actions.get(..REFUSED_ACTIONS).unwrap_or(entry.actions),
+            commits: entry.commits.get(..REFUSED_ACTIONS).unwrap_or(entry.commits),
             ..*entry
         })
     }
@@ -85,6 +92,7 @@ impl Log {
             Ok::<_, Error>(id)
         })?;
         let mut intent = Intent { id, log: Arc::downgrade(&self.0.shared), may_be_sent: false };
+        self.keep_body(id.run, entry)?;
 
         let mut turn = Arc::clone(&self.0.syncing).lock_owned().await;
         if self.0.shared.state.lock().writer(id.run)?.synced < id.seq {
@@ -95,6 +103,27 @@ impl Log {
         }
         intent.may_be_sent = true;
         Ok(intent)
+    }
+
+    /// Records a tunnel that is about to open. Its bytes get a record when the result is dropped.
+    pub fn tunnel(&self, entry: &Entry<'_>) -> Result<Meter> {
+        Ok(Meter::new(self.append(&Entry { metered: true, ..*entry })?, Arc::downgrade(&self.0.shared)))
+    }
+
+    /// Records the token that an agent's calls are sent with from now on.
+    pub fn identity(&self, identity: Identity) -> Result<()> {
+        self.0.shared.change(|state| state.record_identity(identity))
+    }
+
+    /// Notes what the run did to its workspace, for the closing record.
+    pub fn workspace_changed(&self, changes: Changes) {
+        self.0.shared.state.lock().changes = Some(changes);
+    }
+
+    /// Returns once all records so far are signed and on the disk.
+    pub fn sync(&self) -> Result<()> {
+        let run = self.0.shared.state.lock().current()?.run;
+        self.0.shared.sync(run, &mut false)
     }
 
     /// Counts a refusal that gets no record of its own. The counts are written and signed once a second.
@@ -116,22 +145,27 @@ impl Log {
         self.0.shared.state.lock().current().map_or(0, |writer| writer.appender.length)
     }
 
-    /// Goes on in a new file. The old one is closed once its writes have their outcomes, and its final
+    /// Goes on in a new file, under the host's present key. The old one is closed once its writes have their outcomes, and its final
     /// root then goes into the new one. Until that has happened, this does nothing and returns false.
     pub fn roll_over(&self, path: &Path, run: RunId, keys: &Keys, opening: Opening) -> Result<bool> {
         self.0.shared.change(|state| {
             if state.previous.is_some() {
                 return Ok(false);
             }
-            let next = Writer::create(path, run, keys, opening, Some(state.current()?.run))?;
-            state.previous = state.current.replace(next);
-            state.retire_previous_if_done().map(|()| true)
+            let next = Writer::create(path, run, &keys.current()?, opening, Some(state.current()?.run))?;
+            state.roll_over(next).map(|()| true)
         })
     }
 
     /// Ends the log with the command's exit status, and returns its final root.
     pub fn close(&self, exit_status: Option<i32>) -> Result<Summary> {
         self.0.shared.change(|state| state.close(exit_status))
+    }
+
+    fn keep_body(&self, run: RunId, entry: &Entry<'_>) -> Result<()> {
+        let Some((body, digest)) = entry.body.zip(entry.body_sha256) else { return Ok(()) };
+        let bodies = Arc::clone(&self.0.shared.state.lock().writer(run)?.bodies);
+        bodies.keep(body, &digest)
     }
 
     fn append(&self, entry: &Entry<'_>) -> Result<ReceiptId> {

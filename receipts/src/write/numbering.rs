@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sandbox_common::random;
 use serde::{Deserialize, Serialize};
@@ -20,8 +20,17 @@ pub struct Numbering {
 }
 
 impl Numbering {
+    /// The latest run of a state folder, if it has had one.
+    pub fn latest(state: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(Self::file(state)).ok()?).ok()
+    }
+
+    pub(super) fn file(state: &Path) -> PathBuf {
+        state.join("runs.json")
+    }
+
     /// Takes the next number. Concurrent runs take turns.
-    pub fn next(path: &Path) -> Result<Self> {
+    pub(super) fn next(path: &Path) -> Result<Self> {
         let file = open_locked(path)?;
         let mut stored = Vec::new();
         (&file).take(1024).read_to_end(&mut stored).map_err(Error::file("read", path))?;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::writer::Writer;
 use crate::chain::Record;
-use crate::{Decision, Entry, Error, Outcome, ReceiptId, Result, RunId, Summary};
+use crate::{Changes, Decision, Entry, Error, Identity, Outcome, ReceiptId, Result, RunId, Summary, Traffic};
 
 /// The mutable part of a [`super::Log`].
 pub struct State {
@@ -18,6 +18,10 @@ pub struct State {
     pub previous: Option<Writer>,
     /// Whether the checkpoint thread has to be woken for new work.
     pub asleep: bool,
+    /// For the closing record.
+    pub changes: Option<Changes>,
+    /// Each agent's latest token, which the log after a roll-over must name again.
+    identities: BTreeMap<String, Identity>,
     counts: BTreeMap<String, u64>,
     counts_written: Instant,
 }
@@ -25,7 +29,15 @@ pub struct State {
 impl State {
     pub fn new(writer: Writer) -> Self {
         let (counts, counts_written) = (BTreeMap::new(), Instant::now());
-        Self { current: Some(writer), previous: None, asleep: false, counts, counts_written }
+        Self {
+            current: Some(writer),
+            previous: None,
+            asleep: false,
+            changes: None,
+            identities: BTreeMap::new(),
+            counts,
+            counts_written,
+        }
     }
 
     pub fn current(&mut self) -> Result<&mut Writer> {
@@ -36,7 +48,8 @@ impl State {
         self.writers().find(|writer| writer.run == run).ok_or(Error::Closed)
     }
 
-    /// Queues the record of a call. If it cannot, the call will be refused, and is counted as such.
+    /// Queues the record of a call. A refusal that it cannot queue is counted. Any other call is then
+    /// refused, and comes here again.
     pub fn queue_call(&mut self, record: Record, entry: &Entry<'_>) -> Result<ReceiptId> {
         let writer = self.current()?;
         // Only a read that has been forwarded already may use the margin.
@@ -46,13 +59,36 @@ impl State {
             true => Ok(()),
             false => writer.appender.make_room(),
         };
+        // A dry run's input is its body once more.
+        let entry = &Entry { input: entry.input.filter(|_| writer.bodies.is_plain()), ..*entry };
         let queued = room.and_then(|()| match writer.queue(record, entry) {
             Err(Error::TooLong) if entry.input.is_some() => {
                 writer.queue(record, &Entry { input: None, ..*entry })
             }
             queued => queued,
         });
-        queued.inspect_err(|_| self.count(entry.reason.unwrap_or("receipts-unwritable")))
+        if let (Err(_), Some(reason)) = (&queued, entry.reason) {
+            self.count(reason);
+        }
+        queued
+    }
+
+    pub fn record_traffic(&mut self, tunnel: ReceiptId, Traffic { sent, received }: Traffic) -> Result<()> {
+        let fields = json!({ "refused": {}, "tunnel": tunnel.seq, "sent": sent, "received": received });
+        self.writer(tunnel.run)?.queue(Record::Counts, &fields).map(drop)
+    }
+
+    pub fn record_identity(&mut self, identity: Identity) -> Result<()> {
+        self.current()?.queue(Record::Counts, &json!({ "refused": {}, "identity": identity }))?;
+        self.identities.insert(identity.agent.clone(), identity);
+        Ok(())
+    }
+
+    /// Goes on in `next`.
+    pub fn roll_over(&mut self, next: Writer) -> Result<()> {
+        self.previous = self.current.replace(next);
+        std::mem::take(&mut self.identities).into_values().try_for_each(|it| self.record_identity(it))?;
+        self.retire_previous_if_done()
     }
 
     /// Records how a write ended. On a full disk the record waits in memory.
@@ -98,7 +134,7 @@ impl State {
     pub fn close(&mut self, exit_status: Option<i32>) -> Result<Summary> {
         let retired = self.retire_previous();
         self.queue_counts()?;
-        let summary = self.current.take().ok_or(Error::Closed)?.close(exit_status);
+        let summary = self.current.take().ok_or(Error::Closed)?.close(exit_status, self.changes.take());
         retired.and(summary)
     }
 
@@ -114,7 +150,7 @@ impl State {
     /// Closes the previous file, and puts its final root in the current one.
     fn retire_previous(&mut self) -> Result<()> {
         let Some(previous) = self.previous.take() else { return Ok(()) };
-        let summary = previous.close(None)?;
+        let summary = previous.close(None, None)?;
         self.current()?.queue(Record::Follows, &summary).map(drop)
     }
 

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use sandbox_common::random;
@@ -11,10 +12,11 @@ use sha2::{Digest, Sha256};
 
 use super::appender::Appender;
 use super::numbering::Numbering;
+use crate::bodies::Keeper;
 use crate::chain::{Chain, ENDING, LONGEST_LINE, Record};
 use crate::checkpoint::{Signer, note_member};
 use crate::note::SigningKey;
-use crate::{Ci, Error, Header, Keys, Opening, ReceiptId, Result, RunId, Summary, VERSION};
+use crate::{Changes, Ci, Context, Error, Header, Keys, Opening, ReceiptId, Result, RunId, Summary, VERSION};
 
 /// One log file that is being written.
 pub struct Writer {
@@ -22,6 +24,7 @@ pub struct Writer {
     pub appender: Appender,
     /// Writes that still owe this file their outcome.
     pub open_intents: usize,
+    pub bodies: Arc<Keeper>,
     /// How many lines are known to be on the disk.
     pub synced: u64,
     /// What else must reach the disk before the log can be found and trusted after a power cut.
@@ -44,13 +47,14 @@ impl Writer {
     ) -> Result<Self> {
         let path = std::path::absolute(path).map_err(Error::file("create", path))?;
         let (signer, key) = Signer::generate(run, keys)?;
-        let counter = keys.state().join("runs.json");
+        let counter = Numbering::file(keys.state());
         let mut unsynced_paths = keys.stored_paths();
         unsynced_paths.extend(path.parent().map(Path::to_owned).into_iter().chain([counter.clone()]));
         let mut writer = Self {
             run,
             appender: Appender::create(&path)?,
             open_intents: 0,
+            bodies: Arc::new(Keeper::beside(&path, opening.bodies.clone())?),
             synced: 0,
             unsynced_paths,
             signed: 0,
@@ -62,9 +66,10 @@ impl Writer {
         writer.appender.make_room()?;
         let Numbering { host_id, number, .. } = Numbering::next(&counter)?;
         let (previous, ci) = (previous.map(|run| run.to_string()), Ci::from_environment());
+        let context = Some(Context::here());
         writer.queue(
             Record::Open,
-            &Header { version: VERSION, signer, host_id, number, previous, ci, opening },
+            &Header { version: VERSION, signer, host_id, number, previous, ci, context, opening },
         )?;
         writer.sign();
         writer.appender.flush()?;
@@ -115,8 +120,12 @@ impl Writer {
     }
 
     /// Writes the closing record and the last checkpoint.
-    pub fn close(mut self, exit_status: Option<i32>) -> Result<Summary> {
-        self.queue(Record::Close, &json!({ "exit_status": exit_status }))?;
+    pub fn close(mut self, exit_status: Option<i32>, changes: Option<Changes>) -> Result<Summary> {
+        let mut fields = json!({ "exit_status": exit_status });
+        if let Some(changes) = changes {
+            fields["workspace"] = json!(changes);
+        }
+        self.queue(Record::Close, &fields)?;
         let summary = self.sign();
         let flushed = self.appender.flush();
         self.appender.release();

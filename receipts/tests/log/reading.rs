@@ -124,7 +124,7 @@ fn a_rolled_log_is_pinned_by_the_next() {
 fn old_logs_verify_after_two_rotations() {
     let host = Host::new();
     let log = host.run(1);
-    let keys = [(); 2].map(|()| Keys::rotate(host.folder.path()).unwrap());
+    let keys = [(); 2].map(|()| Keys::rotate(host.folder.path(), None).unwrap());
     assert_eq!(Keys::open(host.folder.path()).unwrap().public(), &keys[1]);
     assert_eq!(host.open(&log).verification().status, Status::Complete);
 }

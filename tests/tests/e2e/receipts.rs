@@ -113,7 +113,7 @@ fn a_proof_shows_one_call_and_outlasts_a_rotation() {
 
     let old = world.sandbox("keys public").output().stdout;
     let new = world.sandbox("keys rotate").output().succeeds().stdout;
-    assert_eq!(world.sandbox("keys public").output().stdout, format!("{new}{old}"));
+    world.sandbox("keys public").output().prints(&format!("{new}{} until 20", old.trim()));
     triage(&world);
     world.sandbox("receipts verify").output().exits(0);
     world.sandbox("receipts verify proof.json").output().exits(0).prints(&id).prints("issuecomment");
