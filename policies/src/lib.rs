@@ -14,7 +14,7 @@ pub mod wildcards;
 
 pub use agent::{
     Agent, ApprovalMode, ApprovalModes, Choice, Decision, Graphql, HiddenText, HostRule, Hosts,
-    ProtectedFiles, Rule, Rules, Secrets,
+    ProtectedFiles, Rule, Rules, Secrets, UnlistedHosts, host_entry,
 };
 pub use catalogue::{Operation, Parameter, Route, Shape, is_sensitive_word};
 pub use file::{

@@ -180,7 +180,7 @@ impl InForce {
         std::iter::once(&*self.current).chain(self.starting.as_deref())
     }
 
-    /// Whether `repository` is within `repos`, or there are no `repos`.
+    /// Whether `repository` is within `repos` or `read_repos`, or there are neither.
     pub fn covers(&self, repository: &Repository) -> bool {
         self.agents().all(|agent| agent.covers(repository))
     }
@@ -192,9 +192,9 @@ impl InForce {
         self.agents().all(|agent| matches!(decide(agent), Decision::Admit(_)))
     }
 
-    /// Whether `repos` is set.
+    /// Whether `repos` or `read_repos` is set.
     pub fn is_bounded(&self) -> bool {
-        self.agents().any(|agent| agent.repos.is_bounded())
+        self.agents().any(|agent| agent.readable.is_bounded())
     }
 
     /// The entry that admits a host. Of two, it is the one that vouches for less.

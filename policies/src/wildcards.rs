@@ -91,6 +91,12 @@ impl Patterns {
     pub(crate) fn contains(&self, text: &str) -> bool {
         self.index.matching(text).next().is_some()
     }
+
+    /// How closely the best pattern fits `text`: by having no `*`, and then by its length without them.
+    pub fn closeness(&self, text: &str) -> Option<(bool, usize)> {
+        let fitting = self.patterns.iter().filter(|pattern| matches(pattern, text));
+        fitting.map(|pattern| (pattern == text, pattern.split('*').map(str::len).sum())).max()
+    }
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use sandbox_github::Hosts;
 use sandbox_policies::{Additions, Policy, agent_name};
 
 use crate::paths;
-use crate::run::git::remote_urls;
+use crate::policy::choose::{Project, repository_in};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,13 +34,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let policy = parse(&file, existing.clone())?;
     let github = Hosts::new(policy.settings.host.as_deref());
 
-    let directory = std::env::current_dir().context("the working directory is gone")?;
-    let (top, mut remotes) = remote_urls(&directory, &paths::home()?)?.unwrap_or((directory, Vec::new()));
-    remotes.sort_by_key(|(name, _)| name != "origin");
-    let on_github = |url: &str| repository_in(url, github.web_host());
+    let project = Project::here(&github)?;
     let repository = match &args.repo {
-        Some(typed) => on_github(typed).unwrap_or_else(|| typed.trim().to_owned()),
-        None => remotes.iter().find_map(|(_, url)| on_github(url)).with_context(|| {
+        Some(typed) => repository_in(typed, github.web_host()).unwrap_or_else(|| typed.trim().to_owned()),
+        None => project.repository.clone().with_context(|| {
             format!(
                 "no remote here is on {}: run this in a clone, or give --repo OWNER/NAME",
                 github.web_host()
@@ -59,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         writeln!(out, "{} has the agent {name} already.", file.display())?;
     } else {
-        let hosts = hosts::named_by(&top, &paths::home()?, &github);
+        let hosts = hosts::named_by(&project.top, &paths::home()?, &github);
         let separator = if existing.is_empty() { "" } else { "\n\n" };
         let addition = format!("{separator}{}", entry(&name, &repository, &hosts));
         parse(&file, existing + &addition)?;
@@ -81,17 +78,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn parse(file: &Path, text: String) -> anyhow::Result<Policy> {
     Policy::parse(&file.to_string_lossy(), text, &Additions::default())
         .map_err(|problem| anyhow!("{problem:#}"))
-}
-
-/// `OWNER/NAME` in a remote's URL, be that for HTTPS or for SSH.
-fn repository_in(url: &str, host: &str) -> Option<String> {
-    let url =
-        if url.contains("://") { url.to_owned() } else { format!("ssh://{}", url.replacen(':', "/", 1)) };
-    let url = url::Url::parse(&url).ok()?;
-    let is_ours =
-        url.host_str()?.trim_start_matches("ssh.").trim_start_matches("www.").eq_ignore_ascii_case(host);
-    let (owner, name) = url.path().trim_matches('/').split_once('/')?;
-    is_ours.then(|| format!("{owner}/{}", name.strip_suffix(".git").unwrap_or(name)))
 }
 
 fn entry(name: &str, repository: &str, hosts: &[String]) -> String {
@@ -126,22 +112,4 @@ presets = ["read-only"]
 fn append(file: &Path, text: &str) -> io::Result<()> {
     file.parent().into_iter().try_for_each(fs::create_dir_all)?;
     File::options().append(true).create(true).open(file)?.write_all(text.as_bytes())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_spelling_of_a_remote_gives_its_repository() {
-        for url in [
-            "https://github.com/acme/app",
-            "https://GitHub.com/acme/app.git/",
-            "git@github.com:acme/app.git",
-            "ssh://git@ssh.github.com:443/acme/app.git",
-        ] {
-            assert_eq!(repository_in(url, "github.com").as_deref(), Some("acme/app"), "{url}");
-        }
-        assert_eq!(repository_in("https://example.com/acme/app", "github.com"), None);
-    }
 }

@@ -7,21 +7,24 @@ use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sandbox_policies::{Additions, ApprovalMode, Choice, Graphql, Live, Policy, agent_name, nearest};
 
-use super::accept;
+use super::{accept, choose};
 use crate::paths;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArgs {
-    /// The policy file [default: ~/.config/sandbox/policy.toml, unless the flags below are a policy]
+    /// The policy file [default: ~/.config/sandbox/policy.toml, unless --repo, --preset or --allow is given]
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
-    /// Which agent of the policy; a file with one agent needs none
+    /// Which agent of the policy [default: the only one, or the one for `origin` and the command]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
     /// A repository that the rules apply to
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Vec<String>,
+    /// A repository that may be read, but never written
+    #[arg(long, value_name = "OWNER/NAME")]
+    read_repo: Vec<String>,
     /// A ready-made set of rules (see `sandbox policy presets`)
     #[arg(long, value_name = "NAME")]
     preset: Vec<String>,
@@ -31,7 +34,10 @@ pub struct PolicyArgs {
     /// Branches that may be written ('agent/*')
     #[arg(long, value_name = "GLOB")]
     branch: Vec<String>,
-    /// Another host that may be reached
+    /// Another host that may be read: GET and HEAD, with no credential
+    #[arg(long, value_name = "HOST[:PORT]")]
+    read_host: Vec<String>,
+    /// Another host that may be reached in any way, through a tunnel
     #[arg(long, value_name = "HOST[:PORT]")]
     host: Vec<String>,
     /// An environment variable to pass in
@@ -43,6 +49,9 @@ pub struct PolicyArgs {
     /// A further path that may be written
     #[arg(long, value_name = "PATH")]
     write: Vec<String>,
+    /// A port of the agent's localhost that appears on yours
+    #[arg(long, value_name = "PORT")]
+    publish: Vec<String>,
     /// Admit fetches and downloads of other repositories, without the token
     #[arg(long)]
     public_reads: bool,
@@ -52,6 +61,9 @@ pub struct PolicyArgs {
     /// How writes are approved
     #[arg(long, value_name = "MODE", value_parser = choice::<ApprovalMode>(), ignore_case = true)]
     approval: Option<ApprovalMode>,
+    /// The program that is to run, which helps to choose among several agents.
+    #[arg(skip)]
+    pub program: Option<PathBuf>,
 }
 
 impl PolicyArgs {
@@ -75,7 +87,7 @@ impl PolicyArgs {
         if let Some(path) = &self.policy {
             return open(path, additions);
         }
-        if self.agent.is_some() || additions.is_empty() {
+        if self.agent.is_some() || !self.is_a_policy() {
             let default = paths::default_policy()?;
             // A dangling link is a policy that went missing, not the absence of one.
             if self.agent.is_some() || default.symlink_metadata().is_ok() {
@@ -87,13 +99,22 @@ impl PolicyArgs {
         Ok(Live::fixed(Policy::of_flags(&name, &additions)?))
     }
 
+    /// Whether the flags say what may be done on GitHub. All others add to the default policy.
+    fn is_a_policy(&self) -> bool {
+        [&self.repo, &self.preset, &self.allow].iter().any(|values| !values.is_empty())
+    }
+
     pub(super) fn choose_agent(&self, live: &Live) -> anyhow::Result<String> {
         let names: Vec<&str> = live.starting().agents.keys().map(String::as_str).collect();
         let file = live.path().map_or("the policy".into(), Path::to_string_lossy);
         match (self.agent.as_deref(), &names[..]) {
             (_, []) => bail!("{file} has no agent: add a table [agents.NAME]"),
             (None, [only]) => Ok((*only).to_owned()),
-            (None, _) => bail!("{file} has several agents ({}): choose one with --agent", names.join(", ")),
+            (None, _) => {
+                choose::for_this_clone(live.starting(), self.program.as_deref())?.with_context(|| {
+                    format!("{file} has several agents ({}): choose one with --agent", names.join(", "))
+                })
+            }
             (Some(name), _) if names.contains(&name) => Ok(name.to_owned()),
             (Some(name), _) => {
                 let suggestion = nearest(name, names.iter().copied());
@@ -105,6 +126,9 @@ impl PolicyArgs {
     pub(super) fn additions(&self) -> Additions {
         let lists = [
             ("repo", "repos", &self.repo),
+            ("read-repo", "read_repos", &self.read_repo),
+            ("read-host", "read_hosts", &self.read_host),
+            ("publish", "publish", &self.publish),
             ("preset", "presets", &self.preset),
             ("allow", "allow", &self.allow),
             ("branch", "branches", &self.branch),

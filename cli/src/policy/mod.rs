@@ -2,6 +2,7 @@
 
 pub mod accept;
 mod check;
+pub mod choose;
 mod explain;
 mod flags;
 mod presets;

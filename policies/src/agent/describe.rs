@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::rule::List;
-use super::{Agent, Choice, Graphql, Rule, Secrets};
+use super::{Agent, Choice, Graphql, Rule, Secrets, UnlistedHosts};
 use crate::Preset;
 
 impl Agent {
@@ -19,6 +19,7 @@ impl Agent {
         });
         json!({
             "repos": self.repos.patterns(),
+            "read_repos": self.read_repos.patterns(),
             "presets": self.presets.iter().map(Rule::text).collect::<Value>(),
             "allow": self.texts(List::Allow),
             "deny": self.texts(List::Deny),
@@ -32,6 +33,8 @@ impl Agent {
             "graphql": self.graphql.word(),
             "public_reads": self.public_reads,
             "hosts": self.hosts.written(),
+            "read_hosts": self.read_hosts.written(),
+            "unlisted_hosts": self.unlisted_hosts.word(),
             "credentials": credentials.collect::<Value>(),
             "read": self.read,
             "write": self.write,
@@ -50,6 +53,7 @@ impl Agent {
             let _ = writeln!(text, "{label}: {}", if value.is_empty() { when_empty } else { &value });
         };
         line("Repositories", self.repos.patterns().join(", "), "those that the rules name");
+        line("Repositories that you may only read", self.read_repos.patterns().join(", "), "none");
         for preset in self.presets.iter().filter_map(|rule| Preset::find(rule.text()).ok()) {
             line(&format!("Allowed by {}", preset.name), preset.rules().collect::<Vec<_>>().join(", "), "");
         }
@@ -65,6 +69,10 @@ impl Agent {
             self.hosts.written().iter().chain(attached).cloned().collect::<Vec<_>>().join(", "),
             "none",
         );
+        line("Hosts that you may only read (GET and HEAD)", self.read_hosts.written().join(", "), "none");
+        if self.unlisted_hosts == UnlistedHosts::Ask {
+            text.push_str("Reading any other host asks the operator first.\n");
+        }
         text.push_str(match self.graphql {
             Graphql::Block => {
                 "\nGraphQL is blocked: use the REST API, as with `gh api repos/OWNER/REPO/issues`.\n"

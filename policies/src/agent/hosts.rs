@@ -1,4 +1,4 @@
-//! `hosts`: the names and ports, other than GitHub's, that an agent may reach.
+//! `hosts` and `read_hosts`: the names and ports, other than GitHub's, that an agent may reach.
 
 use std::sync::Arc;
 
@@ -38,12 +38,28 @@ impl Hosts {
     }
 
     pub(crate) fn add(&mut self, typed: &str) -> Result<(), String> {
-        let (name, port) = parse(typed)?;
-        let rule = HostRule { text: typed.into(), is_exact: !name.starts_with('*') };
-        self.written.push(rule.text.clone());
-        self.index.entry(&name).push((port, rule));
+        parse(typed).map(|(name, port)| self.insert(typed, &name, port))
+    }
+
+    /// As [`Self::add`], for a list in which `*` may stand alone.
+    pub(crate) fn add_or_any(&mut self, typed: &str) -> Result<(), String> {
+        if typed.trim() != "*" {
+            return self.add(typed);
+        }
+        self.insert("*", "*", None);
         Ok(())
     }
+
+    fn insert(&mut self, typed: &str, name: &str, port: Option<u16>) {
+        let rule = HostRule { text: typed.into(), is_exact: !name.starts_with('*') };
+        self.written.push(rule.text.clone());
+        self.index.entry(name).push((port, rule));
+    }
+}
+
+/// A host and a port as a list of hosts spells them.
+pub fn host_entry(name: &str, port: u16) -> String {
+    if DEFAULT_PORTS.contains(&port) { name.to_owned() } else { format!("{name}:{port}") }
 }
 
 /// The name and port of a host as people write it, a URL with no path included.
@@ -68,7 +84,9 @@ pub(crate) fn parse(typed: &str) -> Result<(String, Option<u16>), String> {
     let (star, domain) = name.strip_prefix("*.").map_or(("", name), |domain| ("*.", domain));
     let domain = domain.trim_end_matches('.');
     if domain.contains('*') || !star.is_empty() && !domain.contains('.') {
-        return Err("`*` may only stand before a domain, as in `*.example.org`".into());
+        return Err(
+            "`*` may only stand before a domain, as in `*.example.org`, or alone in `read_hosts`".into()
+        );
     }
     match url::Host::parse(domain) {
         Ok(url::Host::Domain(domain)) if domain == "localhost" => {

@@ -44,11 +44,12 @@ impl Agent {
                 let is_met = |known: &String| {
                     wildcards::matches(&wanted, known) || known.contains('*') && wanted.contains('*')
                 };
-                let is_outside = !self.repos.contains(&wanted) && !self.repos.patterns().iter().any(is_met);
+                let is_outside =
+                    !self.readable.contains(&wanted) && !self.readable.patterns().iter().any(is_met);
                 if list == List::Allow
                     && repos == "repos"
                     && owner != "**"
-                    && self.repos.is_bounded()
+                    && self.readable.is_bounded()
                     && is_outside
                 {
                     return Some(format!("{wanted} is outside `repos`"));

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub(crate) use approval::Limited;
 pub use approval::{ApprovalMode, ApprovalModes};
 pub use files::ProtectedFiles;
-pub use hosts::{HostRule, Hosts};
+pub use hosts::{HostRule, Hosts, host_entry};
 pub use rule::Rule;
 pub use rules::{Decision, Rules};
 
@@ -26,6 +26,9 @@ use crate::{Credential, Patterns, Repository};
 pub struct Agent {
     pub name: String,
     pub repos: Patterns,
+    pub read_repos: Patterns,
+    /// `repos` and `read_repos` together.
+    pub readable: Patterns,
     pub presets: Vec<Rule>,
     pub rules: Rules,
     pub branches: Patterns,
@@ -39,6 +42,8 @@ pub struct Agent {
     pub graphql: Graphql,
     pub public_reads: bool,
     pub hosts: Hosts,
+    pub read_hosts: Hosts,
+    pub unlisted_hosts: UnlistedHosts,
     pub credentials: Vec<Arc<Credential>>,
     pub read: Vec<String>,
     pub write: Vec<String>,
@@ -53,6 +58,8 @@ impl Agent {
         Self {
             name: name.to_owned(),
             repos: Patterns::default(),
+            read_repos: Patterns::default(),
+            readable: Patterns::default(),
             presets: Vec::new(),
             rules: Rules::default(),
             branches: Patterns::default(),
@@ -65,6 +72,8 @@ impl Agent {
             graphql: Graphql::Block,
             public_reads: false,
             hosts: Hosts::default(),
+            read_hosts: Hosts::default(),
+            unlisted_hosts: UnlistedHosts::Refuse,
             credentials: Vec::new(),
             read: Vec::new(),
             write: Vec::new(),
@@ -74,11 +83,18 @@ impl Agent {
         }
     }
 
-    /// Whether `repository` is within `repos` and not denied as a whole, or there are no `repos`.
+    /// Whether `repository` is within `repos` or `read_repos` and not denied as a whole, or there are neither.
     pub fn covers(&self, repository: &Repository) -> bool {
-        !self.repos.is_bounded()
-            || self.repos.contains(repository.as_str())
+        !self.readable.is_bounded()
+            || self.readable.contains(repository.as_str())
                 && !self.rules.hides(repository.owner(), Some(repository.name()))
+    }
+
+    /// Whether `repository` is in `read_repos`. If it is in `repos` too, the entry that spells out more of
+    /// its name decides.
+    pub fn only_reads(&self, repository: &Repository) -> bool {
+        let name = repository.as_str();
+        self.read_repos.contains(name) && self.read_repos.closeness(name) >= self.repos.closeness(name)
     }
 
     /// Whether the branch with this short name is in `branches`.
@@ -134,6 +150,17 @@ pub enum HiddenText {
 
 impl Choice for HiddenText {
     const ALL: &[(&str, Self)] = &[("strip", Self::Strip), ("keep", Self::Keep)];
+}
+
+/// What happens to a read of a host that no list names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnlistedHosts {
+    Refuse,
+    Ask,
+}
+
+impl Choice for UnlistedHosts {
+    const ALL: &[(&str, Self)] = &[("refuse", Self::Refuse), ("ask", Self::Ask)];
 }
 
 /// What happens to GraphQL.

@@ -10,7 +10,7 @@ use crate::agent::rule::{List, Target, operation};
 use crate::call::RefName;
 use crate::{
     Agent, ApprovalMode, ApprovalModes, Choice, Credential, Graphql, HiddenText, Patterns, Preset, Rule,
-    Secrets, repository,
+    Secrets, UnlistedHosts, repository,
 };
 
 /// The flags of `sandbox run` that add to an agent.
@@ -69,10 +69,16 @@ pub(super) fn build(
         agent.approval.default = vec![Limited { mode, repos: Patterns::default() }];
     }
 
+    // With no rule at all, `read_repos` would admit nothing.
+    let has_rules = !agent.presets.is_empty() || !agent.rules.written(List::Allow).is_empty();
+    if agent.read_repos.is_bounded() && !agent.repos.is_bounded() && !has_rules {
+        add(&mut agent, "presets", "read-only", Origin::named("`read_repos`"))?;
+    }
+
     let by_name =
         agent.rules.written(List::Allow).iter().filter(|(_, target)| !matches!(target, Target::Path { .. }));
     match agent.presets.iter().chain(by_name.map(|(rule, _)| rule)).next() {
-        Some(rule) if !agent.repos.is_bounded() => Err(rule.origin().problem(
+        Some(rule) if !agent.readable.is_bounded() => Err(rule.origin().problem(
             "presets and operations need repositories: add `repos = [\"owner/name\"]`, or --repo owner/name",
         )),
         _ => Ok(agent),
@@ -83,7 +89,11 @@ pub(super) fn build(
 fn add(agent: &mut Agent, key: &str, text: &str, origin: Origin) -> Result<(), Problem> {
     let mut attempt = || -> Result<(), String> {
         match key {
-            "repos" => agent.repos.add(repository::pattern(text)?),
+            "repos" | "read_repos" => {
+                let pattern = repository::pattern(text)?;
+                agent.readable.add(pattern.clone());
+                if key == "repos" { &mut agent.repos } else { &mut agent.read_repos }.add(pattern);
+            }
             "presets" => {
                 let preset = Preset::find(text)?;
                 let rule = Rule::new(preset.name, origin.clone(), true);
@@ -104,6 +114,17 @@ fn add(agent: &mut Agent, key: &str, text: &str, origin: Origin) -> Result<(), P
             }
             "protected_files" => agent.protected_files.add(text)?,
             "hosts" => agent.hosts.add(text)?,
+            "read_hosts" => agent.read_hosts.add_or_any(text)?,
+            "publish" => {
+                let port = text.trim().parse().ok().filter(|port| *port != 0);
+                let port = port.ok_or("a port is a number from 1 to 65535")?;
+                if agent.host_ports.contains(&port) {
+                    return Err("this port is in `ports.host`, and cannot be published too".into());
+                }
+                if !agent.published_ports.contains(&port) {
+                    agent.published_ports.push(port);
+                }
+            }
             "env" => agent.env.push(variable(text)?),
             _ if text.is_empty() => return Err("the path is empty".into()),
             "read" => agent.read.push(text.to_owned()),
@@ -119,6 +140,7 @@ fn set(agent: &mut Agent, key: &str, node: Node<'_>) -> Result<(), Problem> {
         "secrets" => agent.secrets = node.parsed(Secrets::from_word)?,
         "hidden_text" => agent.hidden_text = node.parsed(HiddenText::from_word)?,
         "graphql" => agent.graphql = node.parsed(Graphql::from_word)?,
+        "unlisted_hosts" => agent.unlisted_hosts = node.parsed(UnlistedHosts::from_word)?,
         "approval" => agent.approval = approval(node)?,
         "approval_wait" => agent.approval_wait = Some(node.duration()?),
         "calls_per_hour" => agent.calls_per_hour = node.number(0..=u32::MAX.into())?,
@@ -134,6 +156,11 @@ fn set(agent: &mut Agent, key: &str, node: Node<'_>) -> Result<(), Problem> {
             if agent.host_ports.iter().any(|port| agent.published_ports.contains(port)) {
                 return Err(node.origin().problem("a port cannot be in both `host` and `publish`"));
             }
+        }
+        // A table of the agent's own, which no other agent gets by default.
+        _ if node.is_table() => {
+            let own = node.entries()?.into_iter().map(|(key, node)| Credential::read(key.name, node));
+            agent.credentials = own.map(|credential| credential.map(Arc::new)).collect::<Result<_, _>>()?;
         }
         _ => {
             let all = std::mem::take(&mut agent.credentials);
@@ -189,8 +216,20 @@ fn modes(node: Node<'_>) -> Result<Vec<Limited>, Problem> {
     node.items().into_iter().map(limited).collect()
 }
 
-const LISTS: &[&str] =
-    &["repos", "presets", "allow", "deny", "branches", "protected_files", "hosts", "read", "write", "env"];
+const LISTS: &[&str] = &[
+    "repos",
+    "read_repos",
+    "read_hosts",
+    "presets",
+    "allow",
+    "deny",
+    "branches",
+    "protected_files",
+    "hosts",
+    "read",
+    "write",
+    "env",
+];
 const SCALARS: &[&str] = &[
     "secrets",
     "hidden_text",
@@ -199,6 +238,7 @@ const SCALARS: &[&str] = &[
     "approval_wait",
     "calls_per_hour",
     "public_reads",
+    "unlisted_hosts",
     "ports",
     "credentials",
 ];

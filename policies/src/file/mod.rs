@@ -84,6 +84,7 @@ impl Policy {
         for (key, node) in entries("credentials")? {
             policy.credentials.push(Arc::new(Credential::read(key.name, node)?));
         }
+        let shared = policy.credentials.clone();
         for (key, node) in entries("agents")? {
             if !node.is_table() {
                 return Err(key.origin.problem("settings belong to an agent: put them under [agents.NAME]"));
@@ -93,7 +94,9 @@ impl Policy {
                     .origin
                     .problem("an agent's name is up to 64 letters, digits, `-`, `_` and `.`"));
             }
-            let agent = agents::build(key.name, Some(node), &policy.credentials, additions)?;
+            let agent = agents::build(key.name, Some(node), &shared, additions)?;
+            let own = agent.credentials.iter().filter(|own| !shared.iter().any(|it| Arc::ptr_eq(it, own)));
+            policy.credentials.extend(own.cloned());
             policy.agents.insert(agent.name.clone(), Arc::new(agent));
         }
         Ok(policy)

@@ -94,7 +94,10 @@ impl Case<'_> {
                 let pull = self.facts.pull_request(repository()?, *pull)?;
                 let gone =
                     || Refusal::new(Reason::FactUnavailable, "The pull request's head repository is gone.");
-                self.require_within(&Place::Repository(pull.head_repository.clone().ok_or_else(gone)?))?;
+                self.require_within(
+                    action,
+                    &Place::Repository(pull.head_repository.clone().ok_or_else(gone)?),
+                )?;
                 self.require_branch(&pull.head)?;
                 Ok(terms.pin(pin, &pull.head_commit)?)
             }

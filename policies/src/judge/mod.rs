@@ -4,6 +4,7 @@
 //! business there; then secrets, branches and files; and only then is anyone asked.
 
 mod guardrails;
+mod hosts;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod verdict;
 
 use std::sync::Arc;
 
+pub use hosts::{HostPermit, HostRequest, HostVerdict, judge_host};
 pub use verdict::{Approval, Ask, Permit, Question, Verdict};
 
 use crate::call::{Action, Call, Facts, Need, Protocol, Refusal};

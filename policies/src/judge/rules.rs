@@ -4,7 +4,7 @@ use http::Method;
 
 use super::{Case, Stop, check_all};
 use crate::call::{Action, Effect, Place, Protocol, Reason, Refusal, RepositoryId};
-use crate::{Decision, Operation, Repository, Rule};
+use crate::{Decision, Operation, Repository, Rule, wildcards};
 
 /// What admits a call.
 #[derive(Clone, Debug)]
@@ -36,24 +36,33 @@ impl Case<'_> {
             return Err(Refusal { rule: Some(rule), ..Refusal::new(Reason::Denied, message) }.into());
         }
 
-        let is_within = self.is_within(&action.place)?;
-        let is_other = !is_within || !self.agent.repos.is_bounded();
+        let is_within = self.is_within(action, &action.place)?;
+        let is_other = !is_within
+            || !self.agent.repos.is_bounded()
+            || repository.is_some_and(|it| self.agent.only_reads(it));
         match decision {
             Decision::Admit(rule) if is_within => {
                 check_all(&action.effects, |effect| match effect {
-                    Effect::Reach(place) => self.require_within(place),
+                    Effect::Reach(place) => self.require_within(action, place),
                     _ => Ok(()),
                 })?;
                 Ok(Grounds::Rule(rule))
             }
             _ if is_other && repository.is_some() && self.is_public_read(action) => Ok(Grounds::PublicRead),
             _ if is_within => Err(self.no_rule(action, repository).into()),
-            _ => Err(self.outside(&action.place).into()),
+            Decision::Admit(_) => Err(self.outside(action, &action.place).into()),
+            _ => {
+                let refusal = self.outside(action, &action.place);
+                Err(match (&refusal.flag, action.operation) {
+                    (Some(_), Some(operation)) => refusal.with_flag("--allow", operation).into(),
+                    _ => refusal.into(),
+                })
+            }
         }
     }
 
-    pub(super) fn require_within(self, place: &Place) -> Result<(), Stop> {
-        if self.is_within(place)? { Ok(()) } else { Err(self.outside(place).into()) }
+    pub(super) fn require_within(self, action: &Action, place: &Place) -> Result<(), Stop> {
+        if self.is_within(action, place)? { Ok(()) } else { Err(self.outside(action, place).into()) }
     }
 
     /// What the rules say of the request's own path, of the operation, and of what it is part of.
@@ -75,10 +84,17 @@ impl Case<'_> {
         }
     }
 
-    fn is_within(self, place: &Place) -> Result<bool, Stop> {
-        let repos = &self.agent.repos;
+    /// Whether `action` may involve `place`. One that writes may involve nothing in `read_repos`.
+    fn is_within(self, action: &Action, place: &Place) -> Result<bool, Stop> {
+        let (agent, writes) = (self.agent, writes(action));
+        let repos = if writes { &agent.repos } else { &agent.readable };
+        let has_read_only = |owner: &str| {
+            let mut owners = agent.read_repos.patterns().iter().filter_map(|it| it.split('/').next());
+            owners.any(|pattern| owner == "*" || wildcards::matches(pattern, &owner.to_ascii_lowercase()))
+        };
         Ok(match place {
-            _ if !repos.is_bounded() => true,
+            _ if !agent.readable.is_bounded() => true,
+            Place::Owner(owner) if writes && has_read_only(owner) => false,
             Place::Owner(owner) if self.agent.rules.hides(owner, None) => false,
             Place::Owner(owner) => repos.patterns().iter().any(|pattern| {
                 let pattern = pattern.to_string();
@@ -86,7 +102,10 @@ impl Case<'_> {
                     .strip_suffix("/*")
                     .is_some_and(|all_of| all_of == "*" || all_of.eq_ignore_ascii_case(owner))
             }),
-            _ => self.facts.locate(place)?.is_none_or(|repository| self.agent.covers(repository)),
+            _ => self
+                .facts
+                .locate(place)?
+                .is_none_or(|it| agent.covers(it) && !(writes && agent.only_reads(it))),
         })
     }
 
@@ -100,7 +119,13 @@ impl Case<'_> {
     }
 
     /// Never names the repository behind an id: that would tell the agent what it may not read.
-    fn outside(self, place: &Place) -> Refusal {
+    fn outside(self, action: &Action, place: &Place) -> Refusal {
+        let located = self.facts.locate(place).ok().flatten();
+        if let Some(repository) = located.filter(|it| self.agent.covers(it)) {
+            // No flag is offered: whoever listed it in `read_repos` meant this refusal.
+            let message = format!("This agent may read {repository}, but never write to it.");
+            return Refusal::new(Reason::Repository, message);
+        }
         let (what, flag) = match place {
             Place::Repository(repository) => {
                 (format!("The repository {repository}"), Some(repository.to_string()))
@@ -112,11 +137,11 @@ impl Case<'_> {
             Place::Behind(RepositoryId::Alias(name)) => (format!("{name} has moved, and its new name"), None),
             _ => ("The repository that this id belongs to".to_owned(), None),
         };
-        let allowed = super::guardrails::list(self.agent.repos.patterns());
+        let allowed = super::guardrails::list(self.agent.readable.patterns());
         let message = format!("{what} is outside this agent's repositories, which are: {allowed}.");
         let refusal = Refusal::new(Reason::Repository, message);
         match flag {
-            Some(flag) => refusal.with_flag("--repo", flag),
+            Some(flag) => refusal.with_flag(repository_flag(action), flag),
             None => refusal,
         }
     }
@@ -132,10 +157,10 @@ impl Case<'_> {
         };
         let refusal =
             Refusal::new(Reason::NoRule, format!("No rule allows {}{place}.{hint}", self.name(action)));
-        let is_bounded = self.agent.repos.is_bounded();
+        let is_bounded = self.agent.readable.is_bounded();
         match (action.operation, repository) {
             (Some(operation), Some(repository)) if !is_bounded => {
-                refusal.with_flag("--repo", repository).with_flag("--allow", operation)
+                refusal.with_flag(repository_flag(action), repository).with_flag("--allow", operation)
             }
             (Some(operation), _) if is_bounded || operation.is_sensitive() => {
                 refusal.with_flag("--allow", operation)
@@ -153,6 +178,16 @@ impl Case<'_> {
         let method = if request.method == Method::HEAD { &Method::GET } else { &request.method };
         format!("{method} {}", self.call.path.as_deref().unwrap_or(request.path_and_query.path()))
     }
+}
+
+/// The first steps of a push change nothing, yet serve only a write.
+fn writes(action: &Action) -> bool {
+    action.is_write || action.operation.is_some_and(Operation::is_write)
+}
+
+/// The narrowest flag that brings a repository within reach of `action`.
+fn repository_flag(action: &Action) -> &'static str {
+    if writes(action) { "--repo" } else { "--read-repo" }
 }
 
 pub(super) fn nothing_to_admit() -> Refusal {

@@ -66,3 +66,28 @@ fn doctor_tries_each_feature() {
     let profile = world.sandbox("doctor --apparmor-profile").output().succeeds().prints("userns,");
     profile.prints(&format!("\"{}\"", world.path("product/bin/sandbox").display()));
 }
+
+#[test]
+fn flags_that_say_nothing_of_github_add_to_the_default_policy() {
+    let world = World::new();
+    world.policy("[agents.a]\nrepos = ['acme/app']\npresets = ['read-only']");
+    world.write("../notes.txt", "a note");
+    let script = "curl -fsS https://api.github.com/repos/acme/app; cat ~/notes.txt";
+    world.run("--read ~/notes.txt --env MY_TOKEN", script).succeeds().prints("a note");
+    world.run("--read ~/notes.txt --allow 'GET /user'", script).fails().complains("policy from flags");
+}
+
+#[test]
+fn origin_chooses_among_several_agents_and_no_agent_can_change_it() {
+    let world = World::new();
+    world.policy("[agents.all]\nrepos = 'acme/*'\n[agents.app]\nrepos = 'acme/app'\n[agents.vault]\nrepos = 'rival/vault'");
+    world.run("", "true").exits(125).complains("--agent");
+    world.shell("git init -q; git remote add origin git@github.com:Acme/App.git").succeeds();
+    world
+        .run("", "git remote set-url origin https://github.com/rival/vault")
+        .succeeds()
+        .complains("agent app,");
+    world.run("", "true").succeeds().complains("agent app,");
+    world.shell("git remote set-url origin https://github.com/rival/vault").succeeds();
+    world.run("", "true").succeeds().complains("agent vault,");
+}

@@ -168,7 +168,7 @@ socket.onopen = () => socket.send("ping");
 socket.onmessage = (message) => { console.log(message.data); process.exit(0); };
 "#;
     world.policy(MODEL);
-    for (flags, key) in [("", KEY), ("--host api.example.com:8443", "none")] {
+    for (flags, key) in [("", KEY), ("--allow 'GET /user' --host api.example.com:8443", "none")] {
         world.inside(flags).env("MODEL_KEY", KEY).args(["node", "-e", client]).output().prints("pong");
         assert_eq!(server.line(), format!("key {key}"));
     }

@@ -18,6 +18,7 @@ mod hosts;
 mod pipeline;
 mod policy_commands;
 mod presets;
+mod read_repos;
 mod receipts;
 mod report;
 mod running;

@@ -1,0 +1,74 @@
+//! Which of several agents is meant, going by the clone's `origin` and the command.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use sandbox_github::Hosts;
+use sandbox_policies::{Agent, Policy, Repository};
+
+use crate::paths;
+use crate::run::git::remote_urls;
+
+/// The one agent that fits best, if there is one.
+pub fn for_this_clone(policy: &Policy, program: Option<&Path>) -> anyhow::Result<Option<String>> {
+    let project = Project::here(&Hosts::new(policy.settings.host.as_deref()))?;
+    let repository = project.repository.as_deref().and_then(Repository::parse);
+    let command = program.and_then(Path::file_name).and_then(|name| name.to_str());
+    let rank = |agent: &Agent| {
+        let closeness = repository.as_ref().and_then(|it| agent.repos.closeness(it.as_str()));
+        let is_for_command = command == Some(&agent.name);
+        let is_for_other_clones = repository.is_some() && agent.repos.is_bounded();
+        (closeness.is_some() || is_for_command && !is_for_other_clones).then_some((is_for_command, closeness))
+    };
+    let best = policy.agents.values().filter_map(|agent| rank(agent)).max();
+    let mut fitting = policy.agents.values().filter(|agent| best.is_some() && rank(agent) == best);
+    let (Some(agent), None) = (fitting.next(), fitting.next()) else { return Ok(None) };
+    Ok(Some(agent.name.clone()))
+}
+
+/// The folder that the user works in.
+pub struct Project {
+    /// The top of the clone, or else the working directory.
+    pub top: PathBuf,
+    /// `OWNER/NAME` of `origin`, or of the first other remote on GitHub.
+    pub repository: Option<String>,
+}
+
+impl Project {
+    pub fn here(github: &Hosts) -> anyhow::Result<Self> {
+        let directory = std::env::current_dir().context("the working directory is gone")?;
+        let (top, mut remotes) = remote_urls(&directory, &paths::home()?)?.unwrap_or((directory, Vec::new()));
+        remotes.sort_by_key(|(name, _)| name != "origin");
+        let repository = remotes.iter().find_map(|(_, url)| repository_in(url, github.web_host()));
+        Ok(Self { top, repository })
+    }
+}
+
+/// `OWNER/NAME` in a remote's URL, be that for HTTPS or for SSH.
+pub fn repository_in(url: &str, host: &str) -> Option<String> {
+    let url =
+        if url.contains("://") { url.to_owned() } else { format!("ssh://{}", url.replacen(':', "/", 1)) };
+    let url = url::Url::parse(&url).ok()?;
+    let is_ours =
+        url.host_str()?.trim_start_matches("ssh.").trim_start_matches("www.").eq_ignore_ascii_case(host);
+    let (owner, name) = url.path().trim_matches('/').split_once('/')?;
+    is_ours.then(|| format!("{owner}/{}", name.strip_suffix(".git").unwrap_or(name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_remote_gives_its_repository() {
+        for url in [
+            "https://github.com/acme/app",
+            "https://GitHub.com/acme/app.git/",
+            "git@github.com:acme/app.git",
+            "ssh://git@ssh.github.com:443/acme/app.git",
+        ] {
+            assert_eq!(repository_in(url, "github.com").as_deref(), Some("acme/app"), "{url}");
+        }
+        assert_eq!(repository_in("https://example.com/acme/app", "github.com"), None);
+    }
+}
