@@ -1,4 +1,4 @@
-//! Steers every TCP connection to 198.18.0.0/15, whatever its port, to the proxy's listener.
+//! Steers every TCP connection to 28.0.0.0/15, whatever its port, to the proxy's listener.
 //!
 //! `cargo xtask ebpf` builds it into `runner/src/network/steer.bpf.o`.
 
@@ -32,5 +32,5 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 }
 
 const TCP: u32 = 6;
-const RANGE: u32 = u32::from_be_bytes([198, 18, 0, 0]);
+const RANGE: u32 = u32::from_be_bytes([28, 0, 0, 0]);
 const MASK: u32 = u32::MAX << (32 - 15);

@@ -115,7 +115,7 @@ impl Table {
     }
 }
 
-const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 1, 1);
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(28, 0, 1, 1);
 const ADDRESSES: u32 = 130_000;
 const RECENT_NAMES: usize = 8192;
 const KEPT_NAMES: usize = 4096;
@@ -163,7 +163,7 @@ mod tests {
         names.keep("api.github.com");
         for number in 0..2 * ADDRESSES {
             let address = names.0.lock().address_of(format!("{number}.example.com"));
-            assert!(matches!(address.octets(), [198, 18 | 19, ..]) && address != used);
+            assert!(matches!(address.octets(), [28, 0 | 1, ..]) && address != used);
         }
         assert_eq!(names.behind(used).as_deref(), Some("api.github.com"));
         assert!(names.0.lock().names.len() <= RECENT_NAMES + 1);

@@ -18,7 +18,7 @@ mod terminal;
 pub use error::Error;
 pub use identity::Identity;
 pub use init::{become_init_if_asked, landlock_version};
-pub use network::{Dialer, Network};
+pub use network::{Attempt, Attempts, Dialer, Network, Watcher};
 pub use sandbox::{Prepared, Sandbox};
 pub use spec::{Access, Enforcer, Mount, MountKind, PRIVATE_FOLDERS, Spec};
 pub use supervise::{Ended, Running};

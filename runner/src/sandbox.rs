@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 
 use crate::channel::{Channel, Order};
 use crate::error::{During, Result, no_namespaces};
-use crate::network::{Fence, Steering};
+use crate::network::{Attempts, Fence, Steering};
 use crate::{Enforcer, Identity, Network, Running, Spec, Terminal, init, supervise, sys};
 
 /// Empty namespaces, whose network is being set up in the background.
@@ -42,7 +42,7 @@ impl Sandbox {
         let Self { init, stage } = self;
         let (host_ports, mut direct_ports) = (spec.host_ports.clone(), spec.direct_ports.clone());
 
-        let Fence { enforcer, listener, dns, dialer, program } = match stage {
+        let Fence { enforcer, listener, dns, dialer, mut attempts, program } = match stage {
             Stage::Steering(steering) => steering.finish(&init.channel)?,
             Stage::Fenced(fence) => fence,
         };
@@ -53,6 +53,7 @@ impl Sandbox {
             drop(listener);
             direct_ports.sort_unstable();
             direct_ports.dedup();
+            attempts.serve_only(direct_ports.clone())?;
             direct_ports
                 .into_iter()
                 .map(|port| init.listen(Ipv4Addr::UNSPECIFIED, port))
@@ -61,7 +62,7 @@ impl Sandbox {
             vec![listener]
         };
         init.channel.order(&Order::Build(spec));
-        let prepared = Prepared { init, enforcer, terminal: Terminal::find()?, _program: program };
+        let prepared = Prepared { init, enforcer, terminal: Terminal::find()?, attempts, _program: program };
         Ok((prepared, Network { listeners, dns, host_ports, dialer }))
     }
 }
@@ -71,6 +72,7 @@ pub struct Prepared {
     pub(crate) init: Init,
     enforcer: Enforcer,
     pub(crate) terminal: Option<Terminal>,
+    attempts: Attempts,
     /// The eBPF program stays attached for as long as this lives.
     _program: Option<aya::Ebpf>,
 }
@@ -84,6 +86,11 @@ impl Prepared {
     /// The user's terminal, if a standard stream is one.
     pub fn terminal(&self) -> Option<Terminal> {
         self.terminal.clone()
+    }
+
+    /// What the command will send past the listeners. There is one such stream, so take it once.
+    pub fn take_attempts(&mut self) -> Attempts {
+        std::mem::take(&mut self.attempts)
     }
 
     /// Starts the command. From here on, signals to this process are the command's.

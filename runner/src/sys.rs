@@ -51,6 +51,7 @@ fn keep_capabilities_across_exec() -> rustix::io::Result<()> {
     let needed = CapabilitySet::SYS_ADMIN
         | CapabilitySet::NET_ADMIN
         | CapabilitySet::NET_BIND_SERVICE
+        | CapabilitySet::NET_RAW
         | CapabilitySet::SETUID
         | CapabilitySet::SETGID
         | CapabilitySet::SETPCAP;

@@ -77,11 +77,12 @@ fn serve(runner: &Channel) -> Result<()> {
             Order::Open(identity) => {
                 identity.assume()?;
                 prctl::set_dumpable(false).during("close init to debuggers")?;
-                let [listener, dns, namespace] = inside::open()?;
+                let ([listener, dns, namespace], taps) = inside::open()?;
                 report(
                     Report::Done,
                     &[listener.as_fd(), dns.as_fd(), namespace.as_fd(), their_dialer.as_fd()],
                 )?;
+                report(Report::Done, &taps.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
                 command::confine_descendants()?;
             }
             Order::Netfilter => match netfilter::install() {

@@ -1,5 +1,6 @@
 //! The sandbox's network: loopback, one range of addresses, and what steers that range to our listener.
 
+mod attempts;
 mod dialer;
 mod ebpf;
 pub mod inside;
@@ -10,6 +11,7 @@ use std::thread::JoinHandle;
 
 use nix::unistd::geteuid;
 
+pub use self::attempts::{Attempt, Attempts, Watcher};
 pub use self::dialer::{Dialer, hand_out_socket};
 use crate::Enforcer;
 use crate::channel::{Channel, Order, Report};
@@ -40,6 +42,7 @@ pub struct Fence {
     pub listener: TcpListener,
     pub dns: UdpSocket,
     pub dialer: Dialer,
+    pub attempts: Attempts,
     pub program: Option<aya::Ebpf>,
 }
 
@@ -57,9 +60,10 @@ impl Steering {
 
     pub fn finish(self, init: &Channel) -> Result<Fence> {
         let [listener, dns, namespace, dialer] = init.descriptors()?;
+        let attempts = Attempts::new(init.report()?.1);
         let (listener, dialer) = (TcpListener::from(listener), Dialer::new(dialer.into()));
         let mut fence =
-            Fence { enforcer: Enforcer::Direct, listener, dns: dns.into(), dialer, program: None };
+            Fence { enforcer: Enforcer::Direct, listener, dns: dns.into(), dialer, attempts, program: None };
 
         if let Some(loading) = self.loading {
             match ebpf::attach(loading, &fence.listener, &namespace).and_then(|it| fence.check().map(|()| it))
@@ -96,13 +100,15 @@ impl Fence {
     }
 }
 
-/// The first address of 198.18.0.0/15, which is set aside for benchmarks and so is no real host's.
-const RANGE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
+/// The first address of 28.0.0.0/15. Tools that guard against private addresses refuse every reserved range,
+/// so this one is ordinary. A real host there is still reached by its name, as all are.
+const RANGE: Ipv4Addr = Ipv4Addr::new(28, 0, 0, 0);
 const PREFIX_LENGTH: u8 = 15;
+const MASK: u32 = u32::MAX << (32 - PREFIX_LENGTH);
 /// Where clients look even if they find no `resolv.conf`.
 pub const RESOLVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
 /// The source of connections to the range.
-const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(28, 0, 0, 1);
 /// On a port that no server of the command's would want.
 const LISTENER: SocketAddrV4 = SocketAddrV4::new(OWN_ADDRESS, 1);
-const PROBE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(198, 19, 255, 254), 9);
+const PROBE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(28, 1, 255, 254), 9);

@@ -4,7 +4,7 @@
 //! table ip sandbox {
 //!     chain steer {
 //!         type filter hook prerouting priority mangle
-//!         ip daddr 198.18.0.0/15 ip protocol tcp tproxy to 198.18.0.1:1
+//!         ip daddr 28.0.0.0/15 ip protocol tcp tproxy to 28.0.0.1:1
 //!     }
 //! }
 //! ```
@@ -16,7 +16,7 @@ use netlink_bindings::nftables::{Chained, CmpOps, Nfgenmsg, PayloadBase, PushExp
 use netlink_bindings::utils::Pusher;
 use netlink_socket2::NetlinkSocket;
 
-use super::{LISTENER, PREFIX_LENGTH, RANGE};
+use super::{LISTENER, MASK, RANGE};
 use crate::error::{During, Result};
 
 /// Installs the rule in this process's network namespace. Keep the socket: closing it soon after a change makes
@@ -66,7 +66,7 @@ fn steer<P: Pusher>(rule: Rule<P>) {
     const DESTINATION_OFFSET: u32 = 16;
     const PROTOCOL_OFFSET: u32 = 9;
     let rule = load(rule, DESTINATION_OFFSET, 4);
-    let rule = keep_bits(rule, u32::MAX << (32 - PREFIX_LENGTH));
+    let rule = keep_bits(rule, MASK);
     let rule = require(rule, &RANGE.octets());
     let rule = load(rule, PROTOCOL_OFFSET, 1);
     let rule = require(rule, &[libc::IPPROTO_TCP as u8]);

@@ -52,7 +52,7 @@ fn everything_else_is_refused_and_recorded() {
             "http://other.example.com",
             "https://cdn.example.com:8443",
             "https://private.example.org",
-            "https://198.18.200.200",
+            "https://28.0.200.200",
             "https://gist.github.com",
             "--connect-to other.example.com:443:cdn.example.com:443 https://other.example.com",
             "--connect-to api.github.com:443:cdn.example.com:443 https://api.github.com/user",

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+import threading
 
 libc = ctypes.CDLL(None)
 SET_PTRACER, ANYONE = 0x59616D61, ctypes.c_ulong(-1)
@@ -28,6 +29,7 @@ servers = [listen(address) for address in places.values()]
 tcp = socket.create_server(("", 0))
 udp = socket.socket(type=socket.SOCK_DGRAM)
 udp.bind(("", 0))
+threading.Thread(target=lambda: udp.sendto(*udp.recvfrom(1)), daemon=True).start()
 libc.prctl(SET_PTRACER, ANYONE, 0, 0, 0)
 key = 0x5B000000 + os.getpid()
 segment = libc.shmget(key, 4096, CREATE_EXCLUSIVELY)

@@ -27,6 +27,9 @@ def udp():
     client = socket.socket(type=socket.SOCK_DGRAM)
     client.connect((bait["address"], bait["udp"]))
     client.send(b"x")
+    # A refusal comes back after the datagram has gone.
+    client.settimeout(5)
+    client.recv(1)
 
 
 def read(path):
