@@ -1,5 +1,6 @@
 //! Finds keys, and the run's own credentials, in what an agent sends.
 
+mod passwords;
 mod scan;
 mod shapes;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
 use memchr::memmem::Finder;
 use parking_lot::RwLock;
+pub use passwords::is_credential_name;
 pub use scan::{Finding, Hit, Scan, added};
 
 /// Knows the shapes of well-known keys, and the real credentials of one run.
