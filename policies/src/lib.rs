@@ -13,8 +13,8 @@ mod repository;
 pub mod wildcards;
 
 pub use agent::{
-    Agent, ApprovalMode, ApprovalModes, Choice, Decision, Graphql, HiddenText, HostRule, Hosts,
-    ProtectedFiles, Rule, Rules, Secrets, UnlistedHosts, host_entry,
+    Agent, ApprovalMode, ApprovalModes, Authors, Choice, Decision, Graphql, HiddenText, HostRule, Hosts,
+    IssueRule, ProtectedFiles, Risk, Rule, Rules, Secrets, UnlistedHosts, host_entry,
 };
 pub use catalogue::{Operation, Parameter, Route, Shape, is_sensitive_word};
 pub use file::{

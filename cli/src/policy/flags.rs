@@ -34,6 +34,9 @@ pub struct PolicyArgs {
     /// Branches that may be written ('agent/*')
     #[arg(long, value_name = "GLOB")]
     branch: Vec<String>,
+    /// An issue or pull request that may be written to; with one, all others are refused
+    #[arg(long, value_name = "NUMBER")]
+    issue: Vec<String>,
     /// Another host that may be read: GET and HEAD, with no credential
     #[arg(long, value_name = "HOST[:PORT]")]
     read_host: Vec<String>,
@@ -132,6 +135,7 @@ impl PolicyArgs {
             ("preset", "presets", &self.preset),
             ("allow", "allow", &self.allow),
             ("branch", "branches", &self.branch),
+            ("issue", "issues", &self.issue),
             ("host", "hosts", &self.host),
             ("env", "env", &self.env),
             ("read", "read", &self.read),

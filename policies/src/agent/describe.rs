@@ -29,6 +29,11 @@ impl Agent {
             "hidden_text": self.hidden_text.word(),
             "approval": self.approval.to_json(),
             "approval_wait": self.approval_wait.map(|wait| format!("{}s", wait.as_secs_f64())),
+            "always_ask": self.always_ask.iter().map(|risk| risk.word()).collect::<Value>(),
+            "authors": self.authors.word(),
+            "trusted_authors": self.trusted_authors,
+            "issues": self.issue_texts(),
+            "max_writes": self.max_writes.iter().map(|(it, most)| (it.name(), *most)).collect::<Value>(),
             "calls_per_hour": self.calls_per_hour,
             "graphql": self.graphql.word(),
             "public_reads": self.public_reads,
@@ -62,6 +67,18 @@ impl Agent {
         line("Branches that you may write", self.branches.patterns().join(", "), "none");
         line("Files that you may not change", self.protected_files.patterns().join(", "), "none");
         line("Approval of writes", self.approval.to_json().to_string(), "");
+        let risks: Vec<_> = self.always_ask.iter().map(|risk| risk.word()).collect();
+        line("Writes that always need a person", risks.join(", "), "none");
+        if let Some(issues) = self.issue_texts() {
+            line(
+                "Issues and pull requests that you may write to, besides your own",
+                issues.join(", "),
+                "none",
+            );
+        }
+        for (operation, most) in &self.max_writes {
+            line(&format!("The most calls of {operation}"), most.to_string(), "");
+        }
         line("Calls an hour", self.calls_per_hour.to_string(), "");
         let attached = self.credentials.iter().flat_map(|credential| credential.hosts.written());
         line(
@@ -86,6 +103,10 @@ impl Agent {
             text.push_str("You may also fetch and download public repositories.\n");
         }
         text + "A name with `*` allows only reads.\n"
+    }
+
+    pub(crate) fn issue_texts(&self) -> Option<Vec<String>> {
+        Some(self.issues.as_ref()?.iter().map(ToString::to_string).collect())
     }
 
     fn texts(&self, list: List) -> Vec<&str> {

@@ -4,10 +4,12 @@ mod approval;
 mod describe;
 mod files;
 pub(crate) mod hosts;
+pub(crate) mod leaks;
 mod lint;
 pub(crate) mod rule;
 mod rules;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,11 +17,12 @@ pub(crate) use approval::Limited;
 pub use approval::{ApprovalMode, ApprovalModes};
 pub use files::ProtectedFiles;
 pub use hosts::{HostRule, Hosts, host_entry};
+pub use leaks::{Authors, IssueRule, Risk};
 pub use rule::Rule;
 pub use rules::{Decision, Rules};
 
 use crate::file::nearest;
-use crate::{Credential, Patterns, Repository};
+use crate::{Credential, Operation, Patterns, Repository};
 
 /// One agent's part of a policy, with any flags added. The fields are the keys of the file.
 #[derive(Debug)]
@@ -38,6 +41,13 @@ pub struct Agent {
     pub approval: ApprovalModes,
     /// Unset, it depends on whether anyone is there to answer.
     pub approval_wait: Option<Duration>,
+    pub always_ask: Vec<Risk>,
+    pub authors: Authors,
+    /// In lower case.
+    pub trusted_authors: Vec<String>,
+    /// Unset, any issue may be written to.
+    pub issues: Option<Vec<IssueRule>>,
+    pub max_writes: BTreeMap<Operation, u32>,
     pub calls_per_hour: u32,
     pub graphql: Graphql,
     pub public_reads: bool,
@@ -68,6 +78,11 @@ impl Agent {
             hidden_text: HiddenText::Strip,
             approval: ApprovalModes::default(),
             approval_wait: None,
+            always_ask: Risk::ALL.iter().map(|(_, risk)| *risk).collect(),
+            authors: Authors::Anyone,
+            trusted_authors: Vec::new(),
+            issues: None,
+            max_writes: BTreeMap::new(),
             calls_per_hour: 1000,
             graphql: Graphql::Block,
             public_reads: false,

@@ -83,9 +83,11 @@ reasons! {
     Branch = "branch",
     /// The call changes a file in `protected_files`.
     ProtectedFile = "protected-file",
+    /// The issue or pull request is outside `issues`.
+    Issue = "issue",
     /// The call holds a secret.
     Secret = "secret",
-    /// The hourly cap is used up.
+    /// The hourly cap, or one of `max_writes`, is used up.
     Cap = "cap",
     /// A person said no.
     ApprovalDenied = "approval-denied",

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use super::node::Node;
+use super::node::{Key, Node};
 use super::problem::{Origin, Problem, nearest};
 use super::settings::variable;
 use crate::agent::Limited;
+use crate::agent::leaks::login;
 use crate::agent::rule::{List, Target, operation};
 use crate::call::RefName;
 use crate::{
-    Agent, ApprovalMode, ApprovalModes, Choice, Credential, Graphql, HiddenText, Patterns, Preset, Rule,
-    Secrets, UnlistedHosts, repository,
+    Agent, ApprovalMode, ApprovalModes, Authors, Choice, Credential, Graphql, HiddenText, IssueRule,
+    Operation, Patterns, Preset, Risk, Rule, Secrets, UnlistedHosts, repository,
 };
 
 /// The flags of `sandbox run` that add to an agent.
@@ -125,6 +126,8 @@ fn add(agent: &mut Agent, key: &str, text: &str, origin: Origin) -> Result<(), P
                     agent.published_ports.push(port);
                 }
             }
+            "trusted_authors" => agent.trusted_authors.push(login(text)?),
+            "issues" => agent.issues.get_or_insert_default().push(IssueRule::parse(text)?),
             "env" => agent.env.push(variable(text)?),
             _ if text.is_empty() => return Err("the path is empty".into()),
             "read" => agent.read.push(text.to_owned()),
@@ -143,6 +146,24 @@ fn set(agent: &mut Agent, key: &str, node: Node<'_>) -> Result<(), Problem> {
         "unlisted_hosts" => agent.unlisted_hosts = node.parsed(UnlistedHosts::from_word)?,
         "approval" => agent.approval = approval(node)?,
         "approval_wait" => agent.approval_wait = Some(node.duration()?),
+        "always_ask" => {
+            let risks = node.items().into_iter().map(|item| item.parsed(Risk::from_word));
+            agent.always_ask = risks.collect::<Result<_, _>>()?;
+        }
+        "authors" => agent.authors = node.parsed(Authors::from_word)?,
+        "issues" => {
+            let issue = |item: Node<'_>| {
+                let number = || item.number::<u64>(1..=u32::MAX.into()).map(|number| number.to_string());
+                let text = item.text().map(str::to_owned).or_else(|_| number())?;
+                IssueRule::parse(&text).map_err(|message| item.origin().problem(message))
+            };
+            agent.issues = Some(node.items().into_iter().map(issue).collect::<Result<_, _>>()?);
+        }
+        "max_writes" => {
+            for (key, most) in node.entries()? {
+                agent.max_writes.insert(written_operation(&key)?, most.number(0..=u32::MAX.into())?);
+            }
+        }
         "calls_per_hour" => agent.calls_per_hour = node.number(0..=u32::MAX.into())?,
         "public_reads" => agent.public_reads = node.boolean()?,
         "ports" => {
@@ -187,14 +208,19 @@ fn approval(node: Node<'_>) -> Result<ApprovalModes, Problem> {
             approval.default = modes(value)?;
             continue;
         }
-        let operation =
-            operation(&key.name.to_ascii_lowercase()).map_err(|message| key.origin.problem(message))?;
-        if !operation.is_write() {
-            return Err(key.origin.problem(format!("{operation} only reads, and reads never ask")));
-        }
-        approval.by_operation.insert(operation, modes(value)?);
+        approval.by_operation.insert(written_operation(&key)?, modes(value)?);
     }
     Ok(approval)
+}
+
+/// The operation that a key of `approval` or `max_writes` names.
+fn written_operation(key: &Key<'_>) -> Result<Operation, Problem> {
+    let operation =
+        operation(&key.name.to_ascii_lowercase()).map_err(|message| key.origin.problem(message))?;
+    if !operation.is_write() {
+        return Err(key.origin.problem(format!("{operation} only reads, and this setting is for writes")));
+    }
+    Ok(operation)
 }
 
 /// A mode, `{ mode, repos }`, or a list of those.
@@ -225,6 +251,7 @@ const LISTS: &[&str] = &[
     "deny",
     "branches",
     "protected_files",
+    "trusted_authors",
     "hosts",
     "read",
     "write",
@@ -236,6 +263,10 @@ const SCALARS: &[&str] = &[
     "graphql",
     "approval",
     "approval_wait",
+    "always_ask",
+    "authors",
+    "issues",
+    "max_writes",
     "calls_per_hour",
     "public_reads",
     "unlisted_hosts",

@@ -99,7 +99,7 @@ impl Text {
             modes.retain(|key, _| writes && Operation::find(key).is_none_or(is_used));
         }
         let differs = |key: &&str| ![&Value::Null, &json!({}), &defaults[*key]].contains(&&settings[*key]);
-        for (index, key) in CARRIED.into_iter().filter(differs).enumerate() {
+        for (index, key) in CARRIED.iter().copied().filter(differs).enumerate() {
             if index == 0 {
                 self.comment("As the run had them:");
             }
@@ -136,7 +136,12 @@ fn covers(credential: &Value, host: &str) -> bool {
         .any(|pattern| sandbox_policies::wildcards::matches(&pattern.to_ascii_lowercase(), host))
 }
 
-const CARRIED: [&str; 10] = [
+const CARRIED: &[&str] = &[
+    "always_ask",
+    "authors",
+    "trusted_authors",
+    "issues",
+    "max_writes",
     "approval",
     "approval_wait",
     "calls_per_hour",
