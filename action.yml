@@ -6,13 +6,17 @@ inputs:
   run:
     description: The command to run in the sandbox, as a bash script. Give this or `apply`.
   apply:
-    description: A bundle of deferred writes to send, without asking. Give this or `run`.
+    description: A bundle of deferred writes to send, in the first attempt of a run only. Give this or `run`.
+  reviewed-in:
+    description: "For `apply`, the job's environment. Nothing is sent unless a person approved it for this run. The token needs `actions: read`."
   policy:
     description: The policy file. Take it from a commit that the agent's author cannot change.
   agent:
     description: Which agent of the policy.
   flags:
     description: Further flags, such as `--repo acme/app --preset issue-triage`. Quotes group words; nothing is expanded.
+  issue:
+    description: The only issue or pull request that may be written to, besides the agent's own. A number, or `event` for the one that started the job.
   task:
     description: What the agent was asked to do, for the receipts and the decision model.
   defer:
@@ -67,9 +71,11 @@ runs:
         SANDBOX_SIGNING_KEY: ${{ inputs.signing-key }}
         INPUT_RUN: ${{ inputs.run }}
         INPUT_APPLY: ${{ inputs.apply }}
+        INPUT_REVIEWED_IN: ${{ inputs.reviewed-in }}
         INPUT_POLICY: ${{ inputs.policy }}
         INPUT_AGENT: ${{ inputs.agent }}
         INPUT_FLAGS: ${{ inputs.flags }}
+        INPUT_ISSUE: ${{ inputs.issue }}
         INPUT_TASK: ${{ inputs.task }}
         INPUT_DEFER: ${{ inputs.defer }}
         INPUT_FAIL_ON_REFUSAL: ${{ inputs.fail-on-refusal }}

@@ -40,7 +40,7 @@ main() {
 }
 
 add_policy() {
-  local flags
+  local flags number
   arguments+=(--receipts "$receipts")
   if [[ -n $INPUT_POLICY ]]; then
     # A copy, so that a policy in the workspace is out of the agent's reach.
@@ -48,6 +48,13 @@ add_policy() {
     arguments+=(--policy "$folder/policy.toml")
   fi
   [[ -z $INPUT_AGENT ]] || arguments+=("--agent=$INPUT_AGENT")
+  if [[ ${INPUT_ISSUE,,} == event ]]; then
+    number=$(jq -e '(.issue // .pull_request).number | numbers' "$GITHUB_EVENT_PATH") ||
+      fail "the input 'issue' is 'event', but no issue or pull request started this job; give a number"
+    arguments+=("--issue=$GITHUB_REPOSITORY#$number")
+  elif [[ -n $INPUT_ISSUE ]]; then
+    arguments+=("--issue=$INPUT_ISSUE")
+  fi
   xargs --no-run-if-empty printf '%s\0' <<<"$INPUT_FLAGS" >"$folder/flags" || fail "the input 'flags' has an open quote"
   mapfile -d '' flags <"$folder/flags"
   arguments+=("${flags[@]}")
@@ -69,11 +76,26 @@ add_run() {
 }
 
 add_apply() {
+  # The journal of what was sent went with the earlier attempt's runner.
+  [[ ${GITHUB_RUN_ATTEMPT:-1} == 1 ]] ||
+    fail "an earlier attempt of this run may have sent these writes, so a re-run sends none; start a new run"
+  [[ -z $INPUT_REVIEWED_IN ]] || require_review
   if [[ -n $INPUT_PUBLIC_KEY ]]; then
     printf '%s\n' "$INPUT_PUBLIC_KEY" >"$folder/deferring.pub"
     arguments+=(--key "$folder/deferring.pub")
   fi
   arguments+=(--yes -- "$INPUT_APPLY")
+}
+
+# GitHub creates a missing environment with no reviewer, and then starts the job without asking anyone.
+require_review() {
+  local reviews address="${GITHUB_API_URL:-https://api.github.com}/repos/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID/approvals"
+  reviews=$(curl --disable --silent --show-error --fail --max-time 60 --header @- "$address" <<<"Authorization: Bearer $GITHUB_TOKEN") ||
+    fail "cannot read who approved this run, so nothing was sent; give the job the permission 'actions: read'"
+  jq -e --arg name "${INPUT_REVIEWED_IN,,}" '
+    any(.[]; .state == "approved" and .user.type == "User" and any(.environments[]; (.name | ascii_downcase) == $name))
+  ' <<<"$reviews" >/dev/null ||
+    fail "nobody approved this run, so nothing was sent; add required reviewers to the environment in 'reviewed-in'"
 }
 
 publish() {

@@ -1,5 +1,6 @@
 # The agent's job has a read-only token. Its writes are kept in a bundle, and a second job sends them
 # once a reviewer of the environment `agent-writes` has read the first job's summary and agreed.
+# Give that environment required reviewers: without an approval, and on a re-run, nothing is sent.
 name: Review
 on: pull_request
 
@@ -25,6 +26,7 @@ jobs:
         with:
           policy: .github/sandbox.toml
           agent: review
+          issue: event
           defer: true
           task: "Review pull request ${{ github.event.pull_request.number }}."
           run: python3 agents/review.py "$PULL"
@@ -46,6 +48,7 @@ jobs:
     runs-on: ubuntu-24.04
     environment: agent-writes
     permissions:
+      actions: read
       contents: read
       pull-requests: write
     steps:
@@ -65,6 +68,8 @@ jobs:
         with:
           policy: .github/sandbox.toml
           agent: review
+          issue: event
+          reviewed-in: agent-writes
           apply: ${{ runner.temp }}/agent/deferred.bundle
           public-key: ${{ needs.agent.outputs.public-key }}
 

@@ -4,6 +4,7 @@
 # Run it in a checkout, with GITHUB_TOKEN, MODEL_API_KEY and SANDBOX_SIGNING_KEY set from the system's
 # secrets. Paste it into the job's definition or keep it outside the checkout, which the agent can write.
 # OUTPUT_FOLDER, also outside the checkout, gets the receipts, a report and the public key.
+# With ISSUE set to a number, the agent may write to that issue alone.
 set -euo pipefail
 
 main() {
@@ -17,7 +18,7 @@ main() {
   git show "$base:.github/sandbox.toml" >"$output/policy.toml"
 
   "$sandbox" run --policy "$output/policy.toml" --agent triage --receipts "$output/receipts.jsonl" \
-    --fail-on-refusal=approval-pending -- "$@" </dev/null || status=$?
+    ${ISSUE:+"--issue=$ISSUE"} --fail-on-refusal=approval-pending -- "$@" </dev/null || status=$?
 
   # Nothing from the checkout runs after this point.
   "$sandbox" keys public --output "$output/host.pub"

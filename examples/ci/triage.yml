@@ -1,4 +1,4 @@
-# A triage bot: it may label and comment on issues, whatever an issue talks it into.
+# A triage bot: it may label the new issue and comment on it once, whatever that issue talks it into.
 name: Triage
 on:
   issues:
@@ -23,6 +23,7 @@ jobs:
         with:
           policy: .github/sandbox.toml
           agent: triage
+          issue: event
           task: "Label issue ${{ github.event.issue.number }}, and ask for what its report lacks."
           run: python3 agents/triage.py "$ISSUE"
           signing-key: ${{ secrets.SANDBOX_SIGNING_KEY }}

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fs;
 
 use regex::Regex;
-use sandbox_tests::{Outcome, Program, TOKEN, World, locations};
+use sandbox_tests::{Outcome, Program, Script, TOKEN, World, locations};
+use serde_json::json;
 
 const COMMENT: &str =
     r#"curl -sS https://api.github.com/repos/acme/app/issues/1/comments --json '{"body":"Hi @team"}'"#;
@@ -52,6 +53,10 @@ fn outputs(world: &World) -> HashMap<String, String> {
 
 /// Runs both steps, passing on the inputs and their defaults as `action.yml` says.
 fn action(world: &World, inputs: &[(&str, &str)]) -> Outcome {
+    last_step(world, inputs).output()
+}
+
+fn last_step(world: &World, inputs: &[(&str, &str)]) -> Program {
     step(world, "install.sh").env("INPUT_BINARY", "sandbox").output().succeeds();
     let binary = outputs(world).remove("binary").unwrap();
     let (metadata, mut run) = (project_file("action.yml"), step(world, "run.sh").env("SANDBOX", binary));
@@ -67,7 +72,7 @@ fn action(world: &World, inputs: &[(&str, &str)]) -> Outcome {
             inputs.iter().find(|(name, _)| *name == &passed[2]).map_or(&*default, |it| it.1),
         );
     }
-    run.output()
+    run
 }
 
 #[test]
@@ -159,6 +164,30 @@ fn a_second_job_applies_what_the_first_deferred() {
     second.upstream_saw_no_write();
     action(&second, &[("apply", "bundle"), TRIAGE, ("public-key", &outputs["public-key"])]).succeeds();
     assert_eq!(second.upstream_writes().len(), 1);
+}
+
+#[test]
+fn the_example_applies_only_after_a_review_and_never_on_a_re_run() {
+    let world = World::new();
+    action(&world, &[("run", COMMENT), TRIAGE, ("defer", "true")]).succeeds();
+    let bundle = outputs(&world).remove("bundle").unwrap();
+    let example = project_file("examples/ci/deferred.yml");
+    assert!(example.contains("environment: agent-writes") && example.contains("reviewed-in: agent-writes"));
+    let inputs = [("apply", &*bundle), TRIAGE, ("reviewed-in", "agent-writes")];
+    let reviews = || Script::on("GET /repos/acme/app/actions/runs/9001/approvals");
+    let review = |state: &str, environment: &str| json!([{ "state": state, "user": { "type": "User" }, "environments": [{ "name": environment }] }]);
+
+    world.script(reviews().status(403));
+    action(&world, &inputs).fails().prints("actions: read");
+    for given in [json!([]), review("rejected", "agent-writes"), review("approved", "staging")] {
+        world.script(reviews().json(given));
+        action(&world, &inputs).fails().prints("nobody approved");
+    }
+    world.script(reviews().json(review("approved", "Agent-Writes")));
+    last_step(&world, &inputs).env("GITHUB_RUN_ATTEMPT", "2").output().fails().prints("re-run");
+    world.upstream_saw_no_write();
+    last_step(&world, &inputs).env("GITHUB_RUN_ATTEMPT", "1").output().succeeds();
+    assert_eq!(world.upstream_writes().len(), 1);
 }
 
 #[test]
