@@ -11,19 +11,21 @@ use sandbox_host::HostCommands;
 use sandbox_policies::judge::{self, Ask};
 use sandbox_policies::{ApprovalMode, Operation, Repository, Settings};
 use sandbox_receipts::RunId;
-use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, Submission};
+use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, Stamp, Submission};
 use sandbox_state::{Approvals, Error};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 use crate::model::Rater;
 use crate::notify;
+use crate::pulls::Pulls;
 
 /// The requests of one run or gateway, and what has been approved for the rest of it.
 pub struct Inbox {
     pub(crate) queue: Approvals,
     pub(crate) rater: Rater,
     pub(crate) run: String,
+    pub(crate) pulls: Pulls,
     notify: Vec<String>,
     commands: HostCommands,
     notices: TaskTracker,
@@ -44,6 +46,8 @@ struct Open {
     binding: String,
     expires: Timestamp,
     asks: Vec<judge::Question>,
+    /// Its stamp when it was last read.
+    stamp: Option<Stamp>,
 }
 
 /// An agent, an operation and its repository.
@@ -70,6 +74,7 @@ impl Inbox {
             rater: Rater::new(settings.model.clone(), task, commands.clone()),
             commands,
             run: run.to_string(),
+            pulls: Pulls::default(),
             notify: settings.notify.clone(),
             notices: TaskTracker::new(),
             open: Mutex::default(),
@@ -105,6 +110,27 @@ impl Inbox {
         Ok(None)
     }
 
+    /// As [`Self::unanswered`], but it reads the request only if that has changed.
+    pub async fn is_open(&self, id: &str) -> Result<bool, Error> {
+        let Some(open) = self.open.lock().iter().find(|open| open.id == id).cloned() else {
+            return Ok(false);
+        };
+        let stamp = Some(self.queue.stamp(&open.agent, &open.binding).await?);
+        if stamp == open.stamp && Timestamp::now() < open.expires {
+            return Ok(true);
+        }
+        let is_open = self.unanswered(id).await?.is_some();
+        if let Some(open) = self.open.lock().iter_mut().find(|open| open.id == id) {
+            open.stamp = stamp;
+        }
+        Ok(is_open)
+    }
+
+    /// Whether a client still waits for this request's answer.
+    pub async fn is_held(&self, request: &ApprovalRequest) -> Result<bool, Error> {
+        Ok(self.queue.held().await?.contains(request))
+    }
+
     /// Answers a request as it was shown, and says whether this answer was the first.
     pub async fn answer(&self, shown: &ApprovalRequest, decision: Choice, by: &str) -> Result<bool, Error> {
         let is_first = self.queue.answer(shown, decision, by).await?;
@@ -116,7 +142,7 @@ impl Inbox {
     /// Brings the open requests up to date, and lets the notify commands finish, within reason.
     pub async fn finish(&self) {
         for id in self.open_ids() {
-            if self.unanswered(&id).await.is_err() {
+            if self.is_open(&id).await.is_err() {
                 break;
             }
         }
@@ -135,6 +161,7 @@ impl Inbox {
         &self,
         question: Proposal,
         ask: &Ask,
+        is_held: bool,
     ) -> Result<Option<ApprovalRequest>, Error> {
         let request = match self.queue.submit(question).await? {
             Submission::QueueFull => return Ok(None),
@@ -145,6 +172,7 @@ impl Inbox {
                         self.notify.clone(),
                         self.commands.clone(),
                         request.clone(),
+                        is_held,
                     ));
                 }
                 request
@@ -165,6 +193,7 @@ impl Inbox {
                 binding: request.question.binding.clone(),
                 expires: request.expires(),
                 asks: ask.questions.clone(),
+                stamp: None,
             });
             self.changes.send_replace(());
         }
@@ -176,7 +205,7 @@ impl Inbox {
             |open: &&Open| open.agent == agent && open.asks.iter().any(|it| ask.questions.contains(it));
         let alike: Vec<_> = self.open.lock().iter().filter(is_alike).map(|open| open.id.clone()).collect();
         for id in alike {
-            self.unanswered(&id).await?;
+            self.is_open(&id).await?;
         }
         Ok(())
     }
@@ -239,5 +268,5 @@ fn scope(agent: &str, asked: &judge::Question) -> Scope {
 }
 
 /// A gateway's run may last for months, and no approval outlives a day.
-const GRANT_LIFETIME: Duration = Duration::from_hours(24);
+pub(crate) const GRANT_LIFETIME: Duration = Duration::from_hours(24);
 const NOTICE_GRACE: Duration = Duration::from_secs(5);

@@ -8,6 +8,7 @@ mod inbox;
 mod listing;
 mod model;
 mod notify;
+mod pulls;
 mod review;
 
 pub use inbox::Inbox;

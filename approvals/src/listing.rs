@@ -4,7 +4,7 @@ use sandbox_state::approvals::ApprovalRequest;
 use serde_json::{Value, json};
 
 /// The object that `--json` prints, and that the notify command reads.
-pub fn listed(request: &ApprovalRequest) -> Value {
+pub fn listed(request: &ApprovalRequest, is_held: bool) -> Value {
     let question = &request.question;
     json!({
         "id": request.id,
@@ -17,6 +17,7 @@ pub fn listed(request: &ApprovalRequest) -> Value {
         "method": question.method,
         "url": question.url,
         "verdict": question.verdict,
+        "client_left": !is_held,
         "asked": request.asked,
         "expires": request.expires(),
     })

@@ -11,8 +11,8 @@ use crate::listing::listed;
 use sandbox_host::HostCommands;
 
 /// Runs the command to its end. A failure is only a warning: the request is stored either way.
-pub async fn tell(words: Vec<String>, commands: HostCommands, request: ApprovalRequest) {
-    let result = tokio::time::timeout(PATIENCE, run(&words, &commands, &request)).await;
+pub async fn tell(words: Vec<String>, commands: HostCommands, request: ApprovalRequest, is_held: bool) {
+    let result = tokio::time::timeout(PATIENCE, run(&words, &commands, &request, is_held)).await;
     if let Err(cause) = result.unwrap_or_else(|_| Err(format!("it did not end within {PATIENCE:?}").into())) {
         tracing::warn!("the notify command failed for request {}: {cause}", request.id);
     }
@@ -23,6 +23,7 @@ async fn run(
     words: &[String],
     commands: &HostCommands,
     request: &ApprovalRequest,
+    is_held: bool,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let question = &request.question;
     let mut child = tokio::process::Command::from(commands.command(words)?)
@@ -38,7 +39,7 @@ async fn run(
         .spawn()?;
     if let Some(mut input) = child.stdin.take() {
         // A command that has no use for its input closes it.
-        let _ = input.write_all(format!("{}\n", listed(request)).as_bytes()).await;
+        let _ = input.write_all(format!("{}\n", listed(request, is_held)).as_bytes()).await;
     }
     let status = child.wait().await?;
     if status.success() { Ok(()) } else { Err(status.to_string().into()) }

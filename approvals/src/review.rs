@@ -3,8 +3,10 @@
 //! [`Review::consult`] never waits. Whenever it says to, the caller [waits](Review::wait) and then
 //! judges the call from the start, so an approval is only ever matched against fresh facts.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sandbox_common::text::shorten;
 use sandbox_github::simulate::Forecast;
 use sandbox_policies::call::{Reason, Refusal};
@@ -27,6 +29,8 @@ pub struct Review<'a> {
     rating: Option<(String, Rating)>,
     /// The binding of the request that was waited for.
     awaited: Option<String>,
+    /// Who approved it along with a push. That approval is used up, but the write may be judged again.
+    with_push: OnceLock<String>,
 }
 
 /// What the review has come to.
@@ -39,6 +43,8 @@ pub enum Ruling {
 /// Whose word is missing.
 pub enum Awaited {
     Model(Box<Proposal>),
+    /// A person's, and the request has yet to be stored.
+    Queue(Box<Proposal>, Ask),
     Person(Box<ApprovalRequest>),
     /// An identical write is asking already.
     Twin,
@@ -46,10 +52,10 @@ pub enum Awaited {
 
 impl<'a> Review<'a> {
     pub fn new(inbox: &'a Inbox, agent: &'a str) -> Self {
-        Self { inbox, agent, began: Instant::now(), rating: None, awaited: None }
+        Self { inbox, agent, began: Instant::now(), rating: None, awaited: None, with_push: OnceLock::new() }
     }
 
-    /// Looks for the word that the write needs, and stores the question if a person must give it.
+    /// Looks for the word that the write needs.
     /// `failure` is that of a look-up for the question.
     pub async fn consult(
         &self,
@@ -70,6 +76,9 @@ impl<'a> Review<'a> {
             (_, Standing::Granted(note), _) => return Ok(Ruling::Cleared(Approval::Person(note), None)),
             // Sending it again must not buy another opinion from the model.
             (Some(request), ..) => request,
+            (None, ..) if let Some(note) = self.approved_with_push(&question) => {
+                return Ok(Ruling::Cleared(Approval::Person(note), None));
+            }
             (None, ..) if self.awaited.as_ref() == Some(&question.binding) => return Err(taken()),
             (None, Standing::Needs(ApprovalMode::Auto), None) => {
                 return Ok(Ruling::Wait(Awaited::Model(Box::new(question))));
@@ -77,7 +86,7 @@ impl<'a> Review<'a> {
             (None, Standing::Needs(ApprovalMode::Auto), Some(Rating::Clear(words))) => {
                 return Ok(Ruling::Cleared(Approval::Model(words.clone()), None));
             }
-            (None, ..) => inbox.submit(question, ask).await?.ok_or_else(queue_full)?,
+            (None, ..) => return Ok(Ruling::Wait(Awaited::Queue(Box::new(question), ask.clone()))),
         };
         let Some(answer) = &request.answer else {
             inbox.follow(&request, ask);
@@ -100,30 +109,63 @@ impl<'a> Review<'a> {
         client: &Client,
         stop: &CancellationToken,
     ) -> Result<(), Refusal> {
-        let request = match awaited {
+        let binding = match &awaited {
             Awaited::Twin => return Ok(()),
-            Awaited::Person(request) => request,
-            Awaited::Model(question) => {
-                let rating = self.inbox.rater.rate(&question, stop).await;
-                self.rating = Some((question.binding, rating));
+            Awaited::Model(proposal) => {
+                let rating = self.inbox.rater.rate(proposal, stop).await;
+                self.rating = Some((proposal.binding.clone(), rating));
                 return Ok(());
             }
+            Awaited::Queue(proposal, _) => &proposal.binding,
+            Awaited::Person(request) => &request.question.binding,
         };
-        self.awaited = Some(request.question.binding.clone());
+        self.awaited = Some(binding.clone());
         let patience = match policy.current.approval_wait {
             Some(patience) => patience,
             None if self.inbox.can_be_answered().await? => DEFAULT_PATIENCE,
             None => Duration::ZERO,
         };
+        // Before the request is stored, so that nobody sees it without its client.
+        let hold = match patience.saturating_sub(self.began.elapsed()) {
+            Duration::ZERO => None,
+            rest => Some(self.inbox.queue.hold(binding, Timestamp::now() + rest).await?),
+        };
+        let waited = async {
+            let request = match awaited {
+                Awaited::Queue(proposal, ask) => {
+                    self.inbox.submit(*proposal, &ask, hold.is_some()).await?.ok_or_else(queue_full)?
+                }
+                Awaited::Person(request) => *request,
+                Awaited::Twin | Awaited::Model(_) => return Ok(()),
+            };
+            self.wait_for_answer(&request, self.began + patience, policy, client, stop).await
+        };
+        let waited = waited.await;
+        if let Some(hold) = hold
+            && let Err(cause) = self.inbox.queue.release(hold).await
+        {
+            tracing::warn!("the queue may not show that a client has stopped waiting: {cause}");
+        }
+        waited
+    }
+
+    async fn wait_for_answer(
+        &self,
+        request: &ApprovalRequest,
+        until: Instant,
+        policy: &InForce,
+        client: &Client,
+        stop: &CancellationToken,
+    ) -> Result<(), Refusal> {
         let mut changes = self.inbox.changes();
         loop {
-            let still_open = self.inbox.unanswered(&request.id).await?;
+            let is_open = self.inbox.is_open(&request.id).await?;
             tokio::select! {
                 biased;
-                () = client.leaving() => return Err(pending(&request, policy)),
-                () = stop.cancelled() => return Err(pending(&request, policy)),
-                () = async {}, if still_open.is_none() => return Ok(()),
-                () = sleep_until(self.began + patience) => return Err(pending(&request, policy)),
+                () = client.leaving() => return Err(left(request)),
+                () = stop.cancelled() => return Err(pending(request, policy)),
+                () = async {}, if !is_open => return Ok(()),
+                () = sleep_until(until) => return Err(pending(request, policy)),
                 _ = changes.changed() => {}
                 () = sleep(POLL_INTERVAL) => {}
             }
@@ -132,7 +174,11 @@ impl<'a> Review<'a> {
 
     /// Uses up a stored approval, durably. Of identical writes, only one can.
     pub async fn spend(&self, approved: &ApprovalRequest) -> Result<(), Refusal> {
-        if self.inbox.queue.spend(approved).await? { Ok(()) } else { Err(taken()) }
+        if !self.inbox.queue.spend(approved).await? {
+            return Err(taken());
+        }
+        self.inbox.pulls.admit(approved);
+        Ok(())
     }
 
     /// What would happen in a real run in which every question is answered with yes.
@@ -161,6 +207,14 @@ impl<'a> Review<'a> {
             }
         }
         strictest.map_or(Standing::Granted(note), Standing::Needs)
+    }
+
+    fn approved_with_push(&self, proposal: &Proposal) -> Option<String> {
+        if !proposal.reasons.is_empty() {
+            return None;
+        }
+        let taken = || self.inbox.pulls.take(proposal).map(|note| self.with_push.get_or_init(|| note));
+        self.with_push.get().or_else(taken).cloned()
     }
 
     fn rating_of(&self, question: &Proposal) -> Option<&Rating> {
@@ -197,6 +251,11 @@ fn pending(request: &ApprovalRequest, policy: &InForce) -> Refusal {
         request.question.covers.iter().filter_map(|covered| Operation::find(covered.split(' ').next()?));
     let has_own_mode = asked.any(|operation| policy.current.approval.names(operation));
     if has_own_mode { refusal } else { refusal.with_flag("--approval", "skip") }
+}
+
+fn left(request: &ApprovalRequest) -> Refusal {
+    let message = format!("Its client left while it waited as request {}, so it was not sent.", request.id);
+    Refusal::new(Reason::ApprovalPending, message)
 }
 
 fn denied(reason: Option<&str>) -> Refusal {

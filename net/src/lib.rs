@@ -10,6 +10,7 @@ mod error;
 pub mod greeting;
 pub mod headers;
 pub mod intake;
+mod reserved;
 pub mod server;
 pub mod splice;
 pub mod tls;
@@ -17,4 +18,5 @@ pub mod upstream;
 
 pub use authority::{Authority, AuthorityError};
 pub use body::Body;
+pub use reserved::ReservedPort;
 pub use server::Client;

@@ -5,10 +5,11 @@
 
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::approvals::{ApprovalRequest, Choice, Flaw, Notary, Proposal, QUEUE_LIMIT, Submission};
+use crate::approvals::{ApprovalRequest, Choice, Flaw, Notary, Outlines, Proposal, QUEUE_LIMIT, Submission};
 use crate::{Admission, Approvals, Credentials, Standing, Store, Table, key_for};
 
 macro_rules! suite {
@@ -23,7 +24,9 @@ macro_rules! suite {
             a_request_is_answered_once,
             tampering_with_an_approval_voids_it,
             each_agent_has_a_bounded_queue,
-            a_watcher_is_seen_until_it_leaves
+            a_watcher_is_seen_until_it_leaves,
+            outlines_follow_the_queue,
+            a_request_is_held_until_its_last_client_leaves
         );
     };
     ($fixture:ty: $($case:ident),+) => {$(
@@ -184,6 +187,39 @@ pub async fn a_watcher_is_seen_until_it_leaves(connect: impl Connect) {
     assert!(run.is_watched().await.unwrap());
     person.leave(presence).await.unwrap();
     assert!(!run.is_watched().await.unwrap());
+}
+
+pub async fn outlines_follow_the_queue(connect: impl Connect) {
+    let (run, page, mut outlines) =
+        (approvals(connect(), "key"), approvals(connect(), "key"), Outlines::default());
+    let mut changes = connect().watch(&[Table::Approvals]).unwrap();
+    let long = Proposal { details: vec!["x".repeat(100_000)], ..question("triage", 1) };
+    let first = ask(&run, long.clone()).await;
+    changes.next().await.unwrap();
+    let [outline] = &outlines.unanswered(&page).await.unwrap()[..] else { panic!("not one") };
+    assert_eq!((&outline.id, outline.question.details.len()), (&first.id, 0));
+    assert_eq!(page.unanswered(outline).await.unwrap().as_ref(), Some(&first));
+
+    // The same write asks again, under the same key and in a record of the same size.
+    assert!(run.spend(&first).await.unwrap());
+    let second = ask(&run, long).await;
+    assert_eq!(outlines.unanswered(&page).await.unwrap()[0].id, second.id);
+    assert_eq!(page.unanswered(outline).await.unwrap(), None);
+    assert!(run.answer(&second, Choice::Approve, "ada").await.unwrap());
+    assert_eq!(outlines.unanswered(&page).await.unwrap(), []);
+}
+
+pub async fn a_request_is_held_until_its_last_client_leaves(connect: impl Connect) {
+    let (run, person) = (approvals(connect(), "key"), approvals(connect(), "key"));
+    let (request, other) = (ask(&run, question("triage", 1)).await, ask(&run, question("triage", 2)).await);
+    run.hold(&other.question.binding, Timestamp::UNIX_EPOCH).await.unwrap();
+    let one = run.hold(&request.question.binding, Timestamp::MAX).await.unwrap();
+    let another = run.hold(&request.question.binding, Timestamp::MAX).await.unwrap();
+    run.release(one).await.unwrap();
+    let held = person.held().await.unwrap();
+    assert!(held.contains(&request) && !held.contains(&other));
+    run.release(another).await.unwrap();
+    assert!(!person.held().await.unwrap().contains(&request));
 }
 
 pub fn approvals(store: Arc<dyn Store>, key: &'static str) -> Approvals {

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 use jiff::Timestamp;
 use sandbox_policies::call::{Reason, Refusal};
 
@@ -26,6 +27,12 @@ pub trait Store: Send + Sync {
 
     /// The record under `key`.
     fn get<'a>(&'a self, table: Table, key: &'a str) -> Reply<'a, Option<Vec<u8>>>;
+
+    /// The last few dozen bytes of the record under `key`, which cost far less than all of it.
+    fn tail<'a>(&'a self, table: Table, key: &'a str) -> Reply<'a, Option<Vec<u8>>>;
+
+    /// Ticks whenever one of these tables may have changed. Call it inside a runtime.
+    fn watch(&self, tables: &[Table]) -> Result<BoxStream<'static, ()>, Error>;
 
     /// The keys of a table, in any order.
     fn keys(&self, table: Table) -> Reply<'_, Vec<String>>;
@@ -52,6 +59,9 @@ impl dyn Store {
         Ok(())
     }
 }
+
+/// How many bytes [`Store::tail`] gives.
+pub const TAIL: u64 = 64;
 
 /// The future result of an operation on a [`Store`].
 pub type Reply<'a, T> = BoxFuture<'a, Result<T, Error>>;
@@ -84,6 +94,8 @@ pub enum Table {
     Spent,
     /// A marker for each person who is watching for requests.
     Watchers,
+    /// A marker for each client that waits for an answer.
+    Held,
     /// Gateway credentials, by their hashes.
     Credentials,
     /// Who is merging or retargeting in a repository just now.
@@ -99,6 +111,7 @@ impl Table {
             Self::Approvals => "approvals",
             Self::Spent => "spent",
             Self::Watchers => "watchers",
+            Self::Held => "held",
             Self::Credentials => "credentials",
             Self::Leases => "leases",
             Self::Applied => "applied",

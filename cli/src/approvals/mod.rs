@@ -16,7 +16,7 @@ use sandbox_approvals::listed;
 use sandbox_common::text::{count, visible};
 use sandbox_receipts::Keys;
 use sandbox_state::Approvals;
-use sandbox_state::approvals::{ApprovalRequest, Choice};
+use sandbox_state::approvals::{ApprovalRequest, Choice, Outlines};
 pub use terminal::attach_terminal;
 
 use crate::output::{self, Listing, say};
@@ -48,11 +48,21 @@ enum Command {
         /// Also approve its operation in its repository, for the rest of the run that asked
         #[arg(long)]
         for_run: bool,
+        /// For the push of a branch: also approve one pull request from it, unseen
+        #[arg(long, conflicts_with = "for_run")]
+        with_pull_request: bool,
     },
-    /// Refuse a write
+    /// Refuse a write, or all that wait
     Deny {
         /// The request's id
-        id: String,
+        #[arg(required_unless_present = "all")]
+        id: Option<String>,
+        /// Deny every request that waits
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
+        /// With --all, only the requests of this agent
+        #[arg(long, value_name = "NAME", conflicts_with = "id")]
+        agent: Option<String>,
         /// What the agent is told
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
@@ -66,9 +76,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         match args.command {
             Command::List(listing) => list(&queue, &listing).await,
             Command::Watch { json } => watch::run(&queue, json).await,
-            Command::Approve { id, for_run: false } => answer(&queue, &id, Choice::Approve).await,
-            Command::Approve { id, for_run: true } => answer(&queue, &id, Choice::ApproveForRun).await,
-            Command::Deny { id, reason } => answer(&queue, &id, Choice::Deny { reason }).await,
+            Command::Approve { id, for_run: true, .. } => answer(&queue, &id, Choice::ApproveForRun).await,
+            Command::Approve { id, with_pull_request: true, .. } => {
+                answer(&queue, &id, Choice::ApproveWithPull).await
+            }
+            Command::Approve { id, .. } => answer(&queue, &id, Choice::Approve).await,
+            Command::Deny { id: Some(id), reason, .. } => answer(&queue, &id, Choice::Deny { reason }).await,
+            Command::Deny { agent, reason, .. } => deny_all(&queue, agent, reason).await,
         }
     })?;
     Ok(ExitCode::SUCCESS)
@@ -76,12 +90,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn list(queue: &Approvals, listing: &Listing) -> anyhow::Result<()> {
     let requests = unanswered(queue).await?;
+    let held = queue.held().await?;
     let mut out = listing.destination.open()?;
     for request in &requests {
         if listing.json {
-            output::json_line(&mut out, &listed(request))?;
+            output::json_line(&mut out, &listed(request, held.contains(request)))?;
         } else {
-            writeln!(out, "{}\n", show::request(request, show::width()).join("\n"))?;
+            writeln!(out, "{}\n", show::request(request, held.contains(request), show::width()).join("\n"))?;
         }
     }
     out.flush()?;
@@ -104,9 +119,21 @@ async fn answer(queue: &Approvals, id: &str, decision: Choice) -> anyhow::Result
     let gone =
         || format!("no request {id} waits: it may be answered or expired; see `sandbox approvals list`");
     let request = found.pop().with_context(gone)?;
+    ensure!(
+        decision != Choice::ApproveWithPull || request.question.pushed_branch().is_some(),
+        "request {id} is not the push of one branch, so it has no pull request"
+    );
     let verb = show::verb(&decision);
     ensure!(queue.answer(&request, decision, &person()).await?, gone());
     say(format_args!("{verb}: {}", visible(&request.question.title)));
+    Ok(())
+}
+
+async fn deny_all(queue: &Approvals, agent: Option<String>, reason: Option<String>) -> anyhow::Result<()> {
+    let mut requests = Outlines::default().unanswered(queue).await?;
+    requests.retain(|request| agent.as_ref().is_none_or(|agent| *agent == request.question.agent));
+    let denied = queue.deny_all(&requests, reason.as_deref(), &person()).await?;
+    say(format_args!("denied {}", count(denied, "request")));
     Ok(())
 }
 

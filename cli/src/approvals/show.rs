@@ -8,8 +8,11 @@ use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal};
 use unicode_width::UnicodeWidthChar;
 
 /// A heading, then the [`effect`].
-pub fn request(request: &ApprovalRequest, width: usize) -> Vec<String> {
+pub fn request(request: &ApprovalRequest, is_held: bool, width: usize) -> Vec<String> {
     let mut lines = wrap(&heading(request), width);
+    if !is_held {
+        lines.extend(wrap(CLIENT_LEFT, width));
+    }
     lines.extend(effect(&request.question, width));
     lines
 }
@@ -44,10 +47,16 @@ pub fn scope(question: &Proposal) -> String {
     format!("{} for the rest of the run", question.covers.join(", "))
 }
 
+/// What "with its pull request" covers, if this pushes one branch.
+pub fn pull(question: &Proposal) -> Option<String> {
+    question.pushed_branch().map(|branch| format!("it and, unseen, one pull request from {branch}"))
+}
+
 pub fn verb(decision: &Choice) -> &'static str {
     match decision {
         Choice::Approve => "approved",
         Choice::ApproveForRun => "approved for the rest of the run",
+        Choice::ApproveWithPull => "approved with its pull request",
         Choice::Deny { .. } => "denied",
     }
 }
@@ -73,6 +82,9 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     lines.push(line);
     lines
 }
+
+pub const CLIENT_LEFT: &str =
+    "Its client has left. An approval takes effect when the agent sends this again.";
 
 #[cfg(test)]
 mod tests {

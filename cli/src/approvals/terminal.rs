@@ -90,10 +90,11 @@ async fn ask(
     request: &ApprovalRequest,
     others: usize,
 ) -> anyhow::Result<Option<Input>> {
-    let mut screen = Screen { request, others, top: 0, reason: None, size: (0, 0) };
+    let mut screen = Screen { request, others, is_held: true, top: 0, reason: None, size: (0, 0) };
     loop {
-        if screen.size != prompt.size() {
-            screen.size = prompt.size();
+        let now = (prompt.size(), inbox.is_held(request).await?);
+        if (screen.size, screen.is_held) != now {
+            (screen.size, screen.is_held) = now;
             screen.draw(prompt)?;
         }
         match prompt.read_key(GLANCE)? {
@@ -101,7 +102,7 @@ async fn ask(
                 Some(choice) => return Ok(Some(choice)),
                 None => screen.draw(prompt)?,
             },
-            None if inbox.unanswered(&request.id).await?.is_none() => return Ok(None),
+            None if !inbox.is_open(&request.id).await? => return Ok(None),
             None => {}
         }
     }
@@ -116,6 +117,7 @@ enum Input {
 struct Screen<'a> {
     request: &'a ApprovalRequest,
     others: usize,
+    is_held: bool,
     /// The first line of the effect that is shown.
     top: usize,
     /// What has been typed, once the person has chosen to deny.
@@ -133,6 +135,9 @@ impl Screen<'_> {
             (Key::PageDown, _) | (Key::Character(' '), None) => self.top += page,
             (Key::Character('y' | 'Y'), None) => return Some(Input::Answer(Choice::Approve)),
             (Key::Character('a' | 'A'), None) => return Some(Input::Answer(Choice::ApproveForRun)),
+            (Key::Character('p' | 'P'), None) if self.request.question.pushed_branch().is_some() => {
+                return Some(Input::Answer(Choice::ApproveWithPull));
+            }
             (Key::Character('n' | 'N'), None) => self.reason = Some(String::new()),
             (Key::Character('l' | 'L'), None) => return Some(Input::Later),
             (Key::Interrupt, None) => return Some(Input::Interrupt),
@@ -153,13 +158,19 @@ impl Screen<'_> {
         let question = &self.request.question;
         let others =
             if self.others == 0 { String::new() } else { format!(", {} more after it", self.others) };
-        let heading = show::wrap(&format!("sandbox: {}{others}", show::heading(self.request)), width);
+        let mut heading = show::wrap(&format!("sandbox: {}{others}", show::heading(self.request)), width);
+        if !self.is_held {
+            heading.extend(show::wrap(show::CLIENT_LEFT, width));
+        }
         let choices = match &self.reason {
             Some(reason) => vec![format!("Reason for the agent (Enter denies, Ctrl-C goes back): {reason}")],
-            None => vec![
+            None => [
                 "[y] approve   [n] deny   [l] later".to_owned(),
                 format!("[a] approve {}", show::scope(question)),
-            ],
+            ]
+            .into_iter()
+            .chain(show::pull(question).map(|pull| format!("[p] approve {pull}")))
+            .collect(),
         };
         let choices: Vec<_> = choices.iter().flat_map(|line| show::wrap(line, width)).collect();
 

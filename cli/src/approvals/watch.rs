@@ -8,7 +8,7 @@ use nix::sys::termios::{FlushArg, tcflush};
 use sandbox_approvals::listed;
 use sandbox_common::text::visible;
 use sandbox_state::Approvals;
-use sandbox_state::approvals::{ApprovalRequest, Choice, PRESENCE, Presence};
+use sandbox_state::approvals::{ApprovalRequest, Choice, Outlines, PRESENCE, Presence};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -22,7 +22,13 @@ pub async fn run(queue: &Approvals, json: bool) -> anyhow::Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let mut presence = queue.arrive().await?;
     say("watching for writes that need approval; Ctrl-C ends");
-    let mut watcher = Watcher { queue, json, lines: (!json).then(read_lines), seen: HashSet::new() };
+    let mut watcher = Watcher {
+        queue,
+        json,
+        lines: (!json).then(read_lines),
+        outlines: Outlines::default(),
+        seen: HashSet::new(),
+    };
     let result = tokio::select! {
         result = watcher.follow() => result,
         () = stay(queue, &mut presence) => Ok(()),
@@ -49,6 +55,7 @@ struct Watcher<'a> {
     json: bool,
     /// What the person types, until the input ends.
     lines: Option<mpsc::Receiver<String>>,
+    outlines: Outlines,
     seen: HashSet<String>,
 }
 
@@ -69,16 +76,18 @@ impl Watcher<'_> {
     }
 
     async fn show_new(&mut self) -> anyhow::Result<()> {
-        let requests = self.queue.list().await?.requests;
+        let requests = self.outlines.unanswered(self.queue).await?;
         self.seen.retain(|id| requests.iter().any(|request| request.id == *id));
-        for request in requests {
-            if self.seen.contains(&request.id) || !is_open(self.queue, &request).await? {
+        for outline in requests {
+            if self.seen.contains(&outline.id) {
                 continue;
             }
+            let Some(request) = self.queue.unanswered(&outline).await? else { continue };
+            let is_held = self.queue.held().await?.contains(&request);
             if self.json {
-                output::json_line(&mut io::stdout(), &listed(&request))?;
+                output::json_line(&mut io::stdout(), &listed(&request, is_held))?;
             } else {
-                writeln!(io::stdout(), "\n{}", show::request(&request, show::width()).join("\n"))?;
+                writeln!(io::stdout(), "\n{}", show::request(&request, is_held, show::width()).join("\n"))?;
                 self.ask(&request).await?;
             }
             self.seen.insert(request.id);
@@ -93,12 +102,13 @@ impl Watcher<'_> {
             tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
             while lines.try_recv().is_ok() {}
         }
-        let scope = show::scope(&request.question);
+        let pull = show::pull(&request.question).map(|pull| format!(", p approves {pull}"));
+        let scope = show::scope(&request.question) + pull.as_deref().unwrap_or_default();
         write!(io::stdout(), "y approves, a approves {}, n REASON denies, l leaves it: ", visible(&scope))?;
         io::stdout().flush()?;
         let decision = loop {
             let Ok(line) = tokio::time::timeout(INTERVAL, lines.recv()).await else {
-                if is_open(self.queue, request).await? {
+                if self.outlines.unanswered(self.queue).await?.iter().any(|open| open.id == request.id) {
                     continue;
                 }
                 writeln!(io::stdout(), "\nanswered elsewhere")?;
@@ -114,6 +124,7 @@ impl Watcher<'_> {
             match (word.to_lowercase().as_str(), Some(rest.trim()).filter(|rest| !rest.is_empty())) {
                 ("y" | "yes", None) => break Choice::Approve,
                 ("a", None) => break Choice::ApproveForRun,
+                ("p", None) if pull.is_some() => break Choice::ApproveWithPull,
                 ("n" | "no", reason) => break Choice::Deny { reason: reason.map(str::to_owned) },
                 ("l", None) => return Ok(()),
                 _ => say("type y, a, n or l"),
@@ -123,11 +134,6 @@ impl Watcher<'_> {
         let is_first = self.queue.answer(request, decision, &person()).await?;
         Ok(writeln!(io::stdout(), "{}", if is_first { verb } else { "answered elsewhere" })?)
     }
-}
-
-async fn is_open(queue: &Approvals, request: &ApprovalRequest) -> Result<bool, sandbox_state::Error> {
-    let now = queue.find(&request.question.agent, &request.question.binding).await?;
-    Ok(now.is_some_and(|now| now.id == request.id && now.answer.is_none()))
 }
 
 /// A thread of its own, since a read of stdin cannot be cancelled.

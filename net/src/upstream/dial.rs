@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use tower_service::Service;
 
 use super::address::{Reach, delivered_to, objection};
+use crate::ReservedPort;
 use crate::error::with_causes;
 
 /// A host and port whose addresses passed the check. Dialling it resolves nothing again.
@@ -53,7 +54,12 @@ impl Route {
             Err(_) if proxy.is_some() && reach == Reach::Named => Vec::new(),
             Err(error) => return Err(DialError::Unreachable { name, cause: error.to_string() }),
         };
-        match addresses.iter().find_map(|address| objection(address.ip(), reach)) {
+        let reserved =
+            |address| ReservedPort::is_at(address).then_some("a console, which no agent may reach");
+        match addresses
+            .iter()
+            .find_map(|address| objection(address.ip(), reach).or_else(|| reserved(*address)))
+        {
             Some(kind) => Err(DialError::Forbidden { name, kind }),
             None => Ok(Self { name, port, reach, addresses, proxy }),
         }

@@ -14,13 +14,13 @@ pub async fn set(store: &dyn Store, table: Table, key: &str) -> Result<bool, Err
     store.swap(table, key, None, Some(CONTENTS)).await
 }
 
-/// Removes the markers that have lapsed, and says how many are left.
-pub async fn sweep(store: &(dyn Store + 'static), table: Table) -> Result<usize, Error> {
+/// Removes the markers that have lapsed, and gives the keys of the others.
+pub async fn sweep(store: &(dyn Store + 'static), table: Table) -> Result<Vec<String>, Error> {
     let now = Timestamp::now().as_second();
-    let mut left = 0;
+    let mut left = Vec::new();
     for key in store.keys(table).await? {
         match key.split_once('-').and_then(|(second, _)| second.parse::<i64>().ok()) {
-            Some(lapses) if lapses >= now => left += 1,
+            Some(lapses) if lapses >= now => left.push(key),
             _ => store.remove(table, &key).await?,
         }
     }

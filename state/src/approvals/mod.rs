@@ -1,6 +1,8 @@
 //! The queue of writes that wait for a person: signed, durable, bounded and spent once.
 
+mod held;
 mod marker;
+mod outlines;
 mod record;
 
 use std::sync::Arc;
@@ -9,6 +11,8 @@ use jiff::{SignedDuration, Timestamp};
 use sandbox_common::random;
 
 use crate::{Error, Store, Table, key_for};
+pub use held::{Held, Hold};
+pub use outlines::{Outlines, Stamp};
 use record::LIFETIME;
 pub use record::{Answer, ApprovalRequest, Choice, Flaw, Notary, Proposal};
 
@@ -122,7 +126,7 @@ impl Approvals {
 
     /// Whether anybody is watching the queue.
     pub async fn is_watched(&self) -> Result<bool, Error> {
-        Ok(marker::sweep(&*self.store, Table::Watchers).await? > 0)
+        Ok(!marker::sweep(&*self.store, Table::Watchers).await?.is_empty())
     }
 
     /// Whether the agent may add a request, once those that count for nothing are gone.

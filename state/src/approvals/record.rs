@@ -29,6 +29,24 @@ pub struct Proposal {
     pub once: bool,
     /// A digest, in hexadecimal, of all that an approval is bound to.
     pub binding: String,
+    /// Why it asks whatever the mode, in sentences.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<String>,
+    /// What the run has read that bears on the answer, in sentences.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub has_read: Vec<String>,
+    /// The names of the person whose run it is. A gateway knows none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub started_by: Vec<String>,
+}
+
+impl Proposal {
+    /// The branch, if this pushes exactly one.
+    pub fn pushed_branch(&self) -> Option<&str> {
+        let [only] = &self.input["refs"].as_array()?[..] else { return None };
+        let is_push = self.operation == "git/push" && only["new"].is_string();
+        only["ref"].as_str()?.strip_prefix("refs/heads/").filter(|_| is_push)
+    }
 }
 
 /// A stored [`Proposal`].
@@ -57,6 +75,8 @@ pub enum Choice {
     Approve,
     /// Also approves the same operation in the same repository, for the run that asked.
     ApproveForRun,
+    /// Also approves one pull request from the [branch](Proposal::pushed_branch), in the run that pushes it.
+    ApproveWithPull,
     Deny {
         reason: Option<String>,
     },

@@ -3,15 +3,18 @@
 mod clock;
 mod counter;
 mod records;
+mod watch;
 mod window;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use futures_util::stream::BoxStream;
 use parking_lot::RwLock;
 use sandbox_common::private;
 
+use crate::store::TAIL;
 use crate::{Admission, Error, Reply, Standing, Store, Table, key_for};
 use counter::Counter;
 
@@ -68,6 +71,14 @@ impl Store for Embedded {
 
     fn get<'a>(&'a self, table: Table, key: &'a str) -> Reply<'a, Option<Vec<u8>>> {
         Box::pin(async move { records::read(&self.folder.join(table.name()).join(key)) })
+    }
+
+    fn tail<'a>(&'a self, table: Table, key: &'a str) -> Reply<'a, Option<Vec<u8>>> {
+        Box::pin(async move { records::read_last(&self.folder.join(table.name()).join(key), TAIL) })
+    }
+
+    fn watch(&self, tables: &[Table]) -> Result<BoxStream<'static, ()>, Error> {
+        watch::changes(tables.iter().map(|table| self.folder.join(table.name()))).map_err(at(&self.folder))
     }
 
     fn keys(&self, table: Table) -> Reply<'_, Vec<String>> {

@@ -1,7 +1,7 @@
 //! Records as files, one folder a table.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use sandbox_common::private::{self, Durability};
@@ -14,6 +14,19 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         contents => contents.map(Some).map_err(at(path)),
+    }
+}
+
+/// The last `most` bytes.
+pub fn read_last(path: &Path, most: u64) -> Result<Option<Vec<u8>>, Error> {
+    let mut tail = Vec::new();
+    let read = File::open(path).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
+        file.read_to_end(&mut tail)
+    });
+    match read {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(|_| Some(tail)).map_err(at(path)),
     }
 }
 

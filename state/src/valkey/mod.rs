@@ -6,11 +6,15 @@ mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
+use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use jiff::{SignedDuration, Timestamp};
 use redis::aio::MultiplexedConnection;
 use redis::{Client, FromRedisValue, IntoConnectionInfo, RedisResult, Script, cmd};
 
+use crate::store::TAIL;
 use crate::{Admission, Error, Reply, Standing, Store, Table};
 use link::Link;
 
@@ -94,6 +98,17 @@ impl Store for Valkey {
         Box::pin(async move { self.read(cmd("HGET").arg(hash_of(table)).arg(key)).await })
     }
 
+    fn tail<'a>(&'a self, table: Table, key: &'a str) -> Reply<'a, Option<Vec<u8>>> {
+        Box::pin(self.quick.run(move |mut connection| async move {
+            END_OF.key(hash_of(table)).arg(key).arg(TAIL).invoke_async(&mut connection).await
+        }))
+    }
+
+    /// Hosts of earlier releases announce no change, so all there is to do is look again.
+    fn watch(&self, _: &[Table]) -> Result<BoxStream<'static, ()>, Error> {
+        Ok(stream::repeat(Duration::from_millis(150)).then(tokio::time::sleep).boxed())
+    }
+
     fn keys(&self, table: Table) -> Reply<'_, Vec<String>> {
         Box::pin(async move { self.read(cmd("HKEYS").arg(hash_of(table))).await })
     }
@@ -135,4 +150,5 @@ const TOTALS: &str = "sandbox:1:totals";
 const SECONDS: &str = "sandbox:1:seconds:";
 
 static ADMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("admit.lua")));
+static END_OF: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("tail.lua")));
 static SWAP: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("swap.lua")));

@@ -2,6 +2,7 @@
 
 mod apply;
 mod auto;
+mod choices;
 mod modes;
 mod queue;
 mod records;

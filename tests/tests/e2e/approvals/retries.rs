@@ -18,7 +18,7 @@ fn pygithub_asks_once_and_posts_once_when_the_answer_takes_40_seconds() {
     let run = world.inside("").args(["python3", "-c", &script]).spawn();
     let request = only_request(&world);
     sleep(Duration::from_secs(40));
-    assert_eq!(waiting(&world), [request]);
+    assert_eq!(only_request(&world)["id"], request["id"]);
     answer(&world, "approve");
     run.finish().succeeds().prints("Hello");
     assert_eq!(sent_comments(&world), ["Hello"]);

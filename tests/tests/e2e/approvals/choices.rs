@@ -1,0 +1,114 @@
+//! Answers that cover more than one write, and requests whose clients have left.
+
+use super::*;
+
+fn open_pull(agent: &mut Agent, title: &str, head: &str) -> Reply {
+    agent.call("POST", "/repos/acme/app/pulls", json!({ "title": title, "head": head, "base": "main" }))
+}
+
+#[test]
+fn one_answer_covers_a_push_and_one_pull_request_from_its_branch() {
+    let world = world_with("");
+    let mut agent = world.agent("");
+    agent.shell(&format!("{COMMIT}; git push origin HEAD")).fails();
+    answer(&world, "approve --with-pull-request");
+    open_pull(&mut agent, "Before the push", "agent/fix").is_refused("approval-pending");
+    world.upstream_saw_no_write();
+
+    agent.shell("cd app; git push origin HEAD").succeeds();
+    open_pull(&mut agent, "Another branch", "agent/other").is_refused("approval-pending");
+    open_pull(&mut world.agent(""), "Another run", "agent/fix").is_refused("approval-pending");
+    comment(&mut agent, "Another operation").is_refused("approval-pending");
+    assert_eq!(world.upstream_writes().len(), 1);
+    open_pull(&mut agent, "Fix the crash", "acme:agent/fix").has_status(201);
+    open_pull(&mut agent, "A second one", "agent/fix").is_refused("approval-pending");
+    assert_eq!(world.upstream_writes().len(), 2);
+    agent.finish();
+    assert!(approvers(&world)[1].starts_with("person: tester, with the push of its branch (request "));
+
+    let id = waiting(&world)[0]["id"].as_str().unwrap().to_owned();
+    world.sandbox("approvals approve --with-pull-request").arg(id).output().fails().complains("not the push");
+}
+
+#[test]
+fn gh_pushes_and_opens_its_pull_request_on_one_answer_to_a_watcher() {
+    let world = world_with("graphql = 'scoped'");
+    let mut watcher = world.sandbox("approvals watch").spawn();
+    watcher.wait_for("watching");
+    let script = format!("{COMMIT}; git push -u origin HEAD; gh pr create --title Fix --body Done");
+    let run = world.inside("").args(["sh", "-ec", &script]).spawn();
+    watcher.wait_for("p approves it and, unseen, one pull request from agent/fix");
+    watcher.send("p");
+    run.finish().succeeds().prints("/acme/app/pull/");
+}
+
+#[test]
+fn a_plain_approval_of_a_push_covers_no_pull_request() {
+    let world = world_with("");
+    let mut agent = world.agent("");
+    agent.shell(&format!("{COMMIT}; git push origin HEAD")).fails();
+    answer(&world, "approve");
+    agent.shell("cd app; git push origin HEAD").succeeds();
+    open_pull(&mut agent, "Fix the crash", "agent/fix").is_refused("approval-pending");
+    assert_eq!(world.upstream_writes().len(), 1);
+}
+
+#[test]
+fn a_whole_queue_is_denied_at_once() {
+    let world = world_with("[agents.other]\nrepos = ['acme/*']\npresets = ['maintainer']");
+    let (mut bot, mut other) = (world.agent("--agent bot"), world.agent("--agent other"));
+    for text in ["One", "Two"] {
+        comment(&mut bot, text).is_refused("approval-pending");
+        comment(&mut other, text).is_refused("approval-pending");
+    }
+    world.sandbox("approvals deny").output().exits(2);
+    world.sandbox("approvals deny --all --agent bot --reason Enough").output().complains("denied 2 requests");
+    assert!(waiting(&world).iter().map(|request| &request["agent"]).eq(["other", "other"]));
+    comment(&mut bot, "Two").is_refused("approval-denied").says("Enough");
+    world.sandbox("approvals deny --all").output().succeeds();
+    comment(&mut other, "One").is_refused("approval-denied");
+    assert!(waiting(&world).is_empty());
+    world.upstream_saw_no_write();
+}
+
+#[test]
+fn a_request_says_when_its_client_has_left_and_so_does_the_receipt() {
+    let world = world_with("approval_wait = '5m'");
+    let mut agent = world.agent("");
+    let post = format!(
+        r#"curl -s https://api.github.com{COMMENTS} -d '{{"body":"Hi"}}' >/dev/null 2>&1 & echo $! >pid"#
+    );
+    agent.shell(&post);
+    let request = only_request(&world);
+    assert_eq!(request["client_left"], false);
+    world.sandbox("approvals list").output().never_shows("has left");
+
+    agent.shell("kill $(cat pid)").succeeds();
+    eventually("the client leave", || only_request(&world)["client_left"] == true);
+    world.sandbox("approvals list").output().prints("Its client has left");
+    let message = format!("Its client left while it waited as request {}", request["id"].as_str().unwrap());
+    eventually("its receipt", || {
+        world.receipts().iter().any(|it| it["message"].to_string().contains(&message))
+    });
+
+    agent.shell(&post);
+    eventually("a client come back", || only_request(&world)["client_left"] == false);
+    world.upstream_saw_no_write();
+}
+
+#[test]
+fn queueing_a_request_does_not_read_all_the_others() {
+    let world = world_with("");
+    let mut agent = world.agent("");
+    let bytes_read = |agent: &Agent| {
+        let counters = std::fs::read_to_string(format!("/proc/{}/io", agent.process.pid())).unwrap();
+        counters.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
+    };
+    let (before, size) = (bytes_read(&agent), 60_000);
+    for number in 0..50 {
+        comment(&mut agent, &format!("{number} {}", "x".repeat(size))).is_refused("approval-pending");
+    }
+    // A record holds the text twice. Reading all of them each time would come to 50 times the texts.
+    let read = (bytes_read(&agent) - before) / (50 * size);
+    assert!((1..10).contains(&read), "{read} times the texts");
+}
