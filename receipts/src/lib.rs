@@ -33,7 +33,7 @@ pub use note::PublicKey;
 pub use opening::{Act, Header, Opening, ReceiptId, RunId, Summary};
 pub use read::{
     Arrivals, Call, Calls, Fault, Follower, Irregularity, Listing, LogFile, Proof, Proven, Sequences, Status,
-    Verification, find_logs, fingerprint, is_log,
+    Verification, find_logs, fingerprint, is_gzip, is_log,
 };
 pub use sandbox_common::text;
 pub use trust::{Trust, TrustedKey};

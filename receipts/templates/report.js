@@ -17,17 +17,17 @@ function element(tag, className, ...children) {
 }
 
 function row(call) {
-  const [agent, request, operation, repository, grounds, detail] = call.texts;
+  const [agent, request, operation, repository, grounds, detail, by] = call.texts;
   const seq = element("td", "number", call.seq);
   seq.title = `${call.run}:${call.seq}`;
   return element("tr", "",
     element("td", "tight", new Date(call.time).toISOString().replace("T", " ").replace("Z", "")),
     seq,
-    element("td", "", agent),
+    element("td", "", agent, element("div", "note", by)),
     element("td", "tight", element("span", call.decision, call.decision), element("div", "note", call.signed ? "" : "unsigned")),
     element("td", "", call.status ?? ""),
-    element("td", "", element("span", "code", request), element("div", "note", [operation, repository].filter(Boolean).join(" in "))),
-    element("td", "", grounds, element("div", "note", detail)));
+    element("td", "long", element("span", "code", request), element("div", "note", [operation, repository].filter(Boolean).join(" in "))),
+    element("td", "long", grounds, element("div", "note", detail)));
 }
 
 function show(from) {

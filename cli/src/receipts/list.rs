@@ -36,13 +36,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 "number": header.map(|it| it.number), "agent": header.map(|it| &it.opening.agent),
                 "command": header.map(|it| &it.opening.command), "started": found.started, "ended": found.ended,
                 "exit_status": found.exit_status, "calls": found.calls, "writes": writes, "refused": refused,
+                "context": header.map(|it| &it.context), "commit": header.map(|it| &it.opening.commit),
+                "ci": header.map(|it| &it.ci), "identities": found.identities, "act": header.map(|it| &it.opening.act),
+                "deferred_by": header.map(|it| &it.opening.deferred_by), "ceilings": header.map(|it| &it.opening.ceilings),
+                "workspace": found.workspace,
             });
             return Ok(output::json_line(&mut out, &run)?);
         }
         let exit = found.exit_status.map(|status| status.to_string()).unwrap_or_default();
         let [calls, writes, refused] = [found.calls, writes, refused].map(grouped);
+        let user = found.header.as_ref().and_then(|it| it.context.as_ref()).map_or("", |it| &it.user);
         let cells =
-            [found.run(), agent, &calls, &writes, &refused, &exit, &found.status.to_string(), &shorten(&command, 50)];
+            [found.run(), user, agent, &calls, &writes, &refused, &exit, &found.status.to_string(), &shorten(&command, 50)];
         rows.push(cells.map(|cell| visible(cell).into_owned()));
         Ok(())
     })?;
@@ -51,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if !args.listing.json {
         output::table(
             &mut out,
-            ["RUN", "AGENT", "CALLS", "WRITES", "REFUSED", "EXIT", "LOG", "COMMAND"],
+            ["RUN", "USER", "AGENT", "CALLS", "WRITES", "REFUSED", "EXIT", "LOG", "COMMAND"],
             &rows,
         )?;
     }

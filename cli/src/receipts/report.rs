@@ -35,6 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let reader = args.logs.reader()?;
     ensure!(!reader.files.is_empty(), "no run has left receipts yet: name a file or a folder");
     let mut report = Report::new()?;
+    report.account_for(reader.sequences(|_, _| Ok(()))?);
     let status = reader.each_log(|log, calls| {
         report.add_log(log);
         for call in calls {

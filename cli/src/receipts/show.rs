@@ -1,18 +1,17 @@
 //! `sandbox receipts show`.
 
-use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
-use std::thread;
-use std::time::Duration;
 
 use indicatif::ProgressDrawTarget;
-use sandbox_common::text::{shorten, visible};
-use sandbox_receipts::{Call, Follower, Kind, Status, Verification};
+use sandbox_common::text::{count, shorten, visible};
+use sandbox_receipts::{Call, Kind, Verification};
 use serde::Serialize;
 
 use super::filter::Filter;
-use super::logs::{Logs, exit_code, open_output, warn};
+use super::follow::{Sink, Until, follow};
+use super::logs::{Logs, exit_code, open_output};
 use crate::output::{self, Listing};
 
 #[derive(clap::Args)]
@@ -30,9 +29,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let out = open_output(&args.listing.destination)?;
-    let mut printer = Printer { out, json: args.listing.json, filter: &args.filter, run: None };
+    let mut printer = Printer::new(out, args.listing.json, &args.filter);
     if args.follow {
-        return follow(&args.logs, &mut printer).map(exit_code);
+        return follow(&args.logs, Until::End, &mut printer).map(exit_code);
     }
     let reader = args.logs.reader()?;
     if args.listing.destination.output.is_none() && io::stdout().is_terminal() {
@@ -46,47 +45,31 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(exit_code(status))
 }
 
-fn follow(logs: &Logs, printer: &mut Printer<'_, impl Write>) -> anyhow::Result<Status> {
-    let is_open_ended = !logs.last && (logs.paths.is_empty() || logs.paths.iter().any(|path| path.is_dir()));
-    let (mut files, mut followers, mut worst) = (logs.files()?, BTreeMap::new(), Status::Complete);
-    loop {
-        // The first run of a host makes its key.
-        let trust = logs.trust()?;
-        for file in &files {
-            if !followers.contains_key(file) {
-                followers.insert(file.clone(), Some(Follower::open(file)?));
-            }
-            let Some(Some(follower)) = followers.get_mut(file) else { continue };
-            if let Some(found) =
-                follower.advance(&trust, |log, call| anyhow::Ok(printer.print(log, &call)?))?
-            {
-                printer.out.flush()?;
-                warn(file, &found);
-                worst = worst.max(found.status);
-                followers.insert(file.clone(), None);
-            }
-        }
-        printer.out.flush()?;
-        if !is_open_ended && followers.values().all(Option::is_none) {
-            return Ok(worst);
-        }
-        thread::sleep(Duration::from_millis(100));
-        if is_open_ended {
-            files = logs.files()?;
-        }
-    }
-}
-
-struct Printer<'a, W> {
-    out: W,
+/// Prints calls, under a heading for each run.
+pub struct Printer<'a, W> {
+    pub out: W,
     json: bool,
     filter: &'a Filter,
     /// The run and the day that the latest heading named.
     run: Option<(String, i64)>,
 }
 
-impl<W: Write> Printer<'_, W> {
-    fn print(&mut self, log: &Verification, call: &Call) -> io::Result<()> {
+impl<W: Write> Sink for Printer<'_, W> {
+    fn call(&mut self, _: &Path, log: &Verification, call: &Call) -> anyhow::Result<()> {
+        Ok(self.print(log, call)?)
+    }
+
+    fn pause(&mut self, _: &Path, _: &Verification, _: bool) -> anyhow::Result<()> {
+        Ok(self.out.flush()?)
+    }
+}
+
+impl<'a, W: Write> Printer<'a, W> {
+    pub fn new(out: W, json: bool, filter: &'a Filter) -> Self {
+        Self { out, json, filter, run: None }
+    }
+
+    pub fn print(&mut self, log: &Verification, call: &Call) -> io::Result<()> {
         #[derive(Serialize)]
         struct InRun<'a> {
             #[serde(flatten)]
@@ -109,6 +92,10 @@ impl<W: Write> Printer<'_, W> {
                 shorten(&log.subject().1, 70)
             );
             writeln!(self.out, "{gap}{}", visible(&title))?;
+            let origin = log.origin();
+            if !origin.is_empty() {
+                writeln!(self.out, "By {}", visible(&origin))?;
+            }
             self.row(["SEQ", "UTC", "AGENT", "DECISION", "STATUS", "CALL", "RULE OR REASON"])?;
         }
         let status = call.status.map(|status| status.to_string()).unwrap_or_default();
@@ -144,6 +131,12 @@ pub fn remarks(call: &Call) -> String {
         Some(grounds).filter(|grounds| !grounds.is_empty()),
         call.approval.as_ref().map(|approval| format!("approval: {approval}")),
         call.outcome.as_ref().map(ToString::to_string),
+        call.traffic.map(|traffic| traffic.to_string()),
+        (!call.commits.is_empty()).then(|| count(call.commits.len() as u64, "commit")),
+        (!call.always_ask.is_empty()).then(|| call.always_ask.join(", ")),
+        call.program.as_ref().map(|program| format!("by {program}")),
+        call.credential.as_ref().map(|id| format!("credential {id}")),
+        call.address.map(|address| format!("from {address}")),
         (!call.signed).then(|| "UNSIGNED".to_owned()),
     ];
     remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use sandbox_common::text::visible;
-use sandbox_receipts::{Proof, Proven, Sequences, Status, Trust, Verification};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sandbox_common::text::{count, visible};
+use sandbox_receipts::pruned::Pruned;
+use sandbox_receipts::{Proof, Proven, Status, Trust, Verification};
 use serde_json::{Value, json};
 
 use super::logs::{Logs, name, open_output};
@@ -17,6 +19,9 @@ use crate::output::{self, Listing};
 pub struct Args {
     #[command(flatten)]
     logs: Logs,
+    /// Fail unless a checkpoint of these logs has this root, as `verify` or `ship` gave it; may be repeated
+    #[arg(long, value_name = "ROOT", value_parser = root)]
+    root: Vec<String>,
     #[command(flatten)]
     listing: Listing,
 }
@@ -29,10 +34,12 @@ struct Finding {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let reader = args.logs.reader()?;
-    ensure!(!reader.files.is_empty(), "no run has left receipts yet: name a file or a folder");
+    let mut reader = args.logs.reader()?;
+    let is_empty = reader.files.is_empty() && reader.notes.is_empty() && reader.latest.is_none();
+    ensure!(!is_empty, "no run has left receipts yet: name a file or a folder");
+    reader.trust.pinned_roots.clone_from(&args.root);
     let mut out = open_output(&args.listing.destination)?;
-    let (mut worst, mut sequences) = (Status::Complete, Sequences::default());
+    let (mut worst, mut unseen) = (Status::Complete, args.root.clone());
     let mut tell = |finding: Finding| {
         worst = worst.max(finding.status);
         let written = reader.bar.suspend(|| {
@@ -44,19 +51,38 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             .map_err(anyhow::Error::from)
             .or_else(|it| if output::is_closed_pipe(&it) { Ok(()) } else { Err(it) })
     };
+    let mut sequences = reader.sequences(|file, note| tell(of_note(file, note)))?;
     for file in &reader.files {
         if let Some(proof) = Proof::find(file)? {
-            tell(of_proof(file, &proof, &reader.trust))?;
+            let finding = of_proof(file, &proof, &reader.trust);
+            unseen.retain(|root| finding.json["root"] != *root);
+            tell(finding)?;
             continue;
         }
         let log = reader.open(file)?;
         sequences.add(log.verification());
+        unseen.retain(|root| !log.verification().pinned_roots.contains(root));
         tell(of_log(file, log.verification()))?;
     }
     for found in sequences.irregularities() {
         tell(Finding { status: found.status(), text: found.to_string(), json: json!(found) })?;
     }
+    for root in unseen {
+        let text = format!(
+            "altered: no log here has the root {root}, so its log was replaced, cut short or left out"
+        );
+        tell(Finding {
+            status: Status::Altered,
+            text,
+            json: json!({ "status": Status::Altered, "root": root }),
+        })?;
+    }
     Ok(exit_code(worst))
+}
+
+fn root(typed: &str) -> Result<String, &'static str> {
+    let is_root = BASE64_STANDARD.decode(typed.trim()).is_ok_and(|bytes| bytes.len() == 32);
+    is_root.then(|| typed.trim().to_owned()).ok_or("a root is 44 characters of base64, as `verify` prints it")
 }
 
 pub fn exit_code(status: Status) -> ExitCode {
@@ -81,6 +107,18 @@ fn of_log(file: &Path, found: &Verification) -> Finding {
             "unsigned": found.unsigned_lines(), "size": signed.map(|it| it.size), "root": signed.map(|it| &it.root),
         }),
     }
+}
+
+fn of_note(file: &Path, note: Result<&Pruned, &(Status, String)>) -> Finding {
+    let (status, text) = match note {
+        Ok(Pruned { time, by, archive, runs }) => {
+            let fate = archive.as_ref().map_or("dropped".to_owned(), |archive| format!("moved to {archive}"));
+            (Status::Complete, format!("{} {fate} by {by} at {time:.0}", count(runs.len() as u64, "log")))
+        }
+        Err(verdict) => verdict.clone(),
+    };
+    let json = json!({ "file": file.to_string_lossy(), "status": status, "pruned": note.ok() });
+    Finding { status, text: format!("{}: {}", name(file), visible(&text)), json }
 }
 
 fn of_proof(file: &Path, proof: &[u8], trust: &Trust) -> Finding {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -107,6 +108,11 @@ pub fn is_log(path: &Path) -> bool {
     start_of(path, 32).is_ok_and(|start| Record::of(&start) == Some((1, Record::Open)))
 }
 
+/// Whether a log is stored compressed.
+pub fn is_gzip(path: &Path) -> Result<bool> {
+    Ok(open_as_stored(path)?.1)
+}
+
 /// The first bytes of a log, which hold its time and its run, so that only its copies share them.
 pub fn fingerprint(path: &Path) -> Option<Vec<u8>> {
     start_of(path, FINGERPRINT).ok().filter(|it| it.len() as u64 == FINGERPRINT && Record::of(it).is_some())
@@ -140,7 +146,6 @@ pub(super) fn open(path: &Path) -> Result<File> {
 
 /// The file, and whether it is gzip. Logs are read twice, first to verify them, which a pipe does not allow.
 fn open_as_stored(path: &Path) -> Result<(File, bool)> {
-    use std::os::unix::fs::FileExt;
     if !fs::metadata(path).map_err(Error::file("read", path))?.is_file() {
         return Err(Error::invalid(path, "not a regular file; save the receipts to one first"));
     }

@@ -1,5 +1,6 @@
 //! One page about some runs, in HTML or Markdown. Memory stays bounded however many calls there are.
 
+mod concerns;
 mod page;
 mod table;
 mod timeline;
@@ -7,18 +8,20 @@ mod timeline;
 use std::collections::BTreeMap;
 use std::io;
 
+use self::concerns::Concerns;
 pub use self::page::STYLE;
 use self::table::Table;
 use self::timeline::Timeline;
-use sandbox_common::text::{shorten, visible};
+use sandbox_common::text::{count, shorten, visible};
 use serde::Serialize;
 
-use crate::{Call, Decision, LogFile, Sequences, Status};
+use crate::{Call, Changes, Decision, LogFile, Sequences, Status};
 
 /// Takes logs, each followed by its calls.
 pub struct Report {
     runs: Vec<Run>,
     sequences: Sequences,
+    concerns: Concerns,
     totals: Totals,
     changes: Listed,
     withheld: Listed,
@@ -35,6 +38,10 @@ struct Run {
     command: String,
     task: Option<String>,
     job: Option<String>,
+    /// Who ran it, and where.
+    origin: String,
+    /// How many files of the workspace it changed, and the first few.
+    files: Option<String>,
     status: Status,
     verdict: String,
     root: Option<String>,
@@ -57,6 +64,10 @@ struct Listed {
 #[derive(Serialize)]
 struct Change {
     time: String,
+    agent: String,
+    /// `RUN:SEQ`.
+    receipt: String,
+    program: String,
     operation: String,
     repository: String,
     result: String,
@@ -73,14 +84,24 @@ struct Refusals {
 impl Report {
     /// The page's summary, without its timeline and its table.
     pub fn summary(&self) -> serde_json::Value {
-        let Self { runs, totals, changes, withheld, refusals, .. } = self;
-        serde_json::json!({ "runs": runs, "totals": totals, "changes": changes, "withheld": withheld, "refusals": refusals })
+        let Self { runs, concerns, totals, changes, withheld, refusals, .. } = self;
+        serde_json::json!({ "concerns": concerns.all(), "runs": runs, "totals": totals, "changes": changes, "withheld": withheld, "refusals": refusals })
     }
 
     /// An empty report. The rows of its table wait in a temporary file.
     pub fn new() -> io::Result<Self> {
-        let (runs, sequences, totals, changes, withheld, refusals, timeline) = Default::default();
-        Ok(Self { runs, sequences, totals, changes, withheld, refusals, timeline, table: Table::new()? })
+        let (runs, sequences, concerns, totals, changes, withheld, refusals, timeline) = Default::default();
+        Ok(Self {
+            runs,
+            sequences,
+            concerns,
+            totals,
+            changes,
+            withheld,
+            refusals,
+            timeline,
+            table: Table::new()?,
+        })
     }
 
     /// Starts the next run.
@@ -101,19 +122,29 @@ impl Report {
             command: plain(&command),
             task: header.and_then(|header| header.opening.task.as_deref()).map(plain),
             job,
+            origin: plain(&found.origin()),
+            files: found.workspace.as_ref().filter(|it| !it.files.is_empty()).map(list_files),
             status: found.status,
             verdict: found.to_string(),
             root: found.signed.as_ref().filter(|_| found.fault.is_none()).map(|signed| signed.root.clone()),
         });
         self.sequences.add(found);
+        self.concerns.add_log(found);
         for (reason, count) in &found.counted {
             self.totals.calls = self.totals.calls.saturating_add(*count);
             self.count_refusals(reason, *count);
         }
     }
 
+    /// Takes in what is known of the runs that are not here. It comes before the first log.
+    pub fn account_for(&mut self, absent: Sequences) {
+        self.sequences = absent;
+    }
+
     /// Adds a call of the latest run.
     pub fn add_call(&mut self, call: &Call) -> io::Result<()> {
+        let run = &self.runs.last().map(|run| run.id.clone()).unwrap_or_default();
+        self.concerns.add_call(run, call);
         self.totals.calls = self.totals.calls.saturating_add(1);
         self.totals.admitted += u64::from(call.decision != Decision::Refuse);
         match (call.decision, &call.outcome) {
@@ -123,9 +154,9 @@ impl Report {
                     refusals.example = plain(&call.request());
                 }
             }
-            (Decision::Allow, Some(outcome)) if outcome.may_have_changed() => self.changes.add(call),
+            (Decision::Allow, Some(outcome)) if outcome.may_have_changed() => self.changes.add(run, call),
             (Decision::Allow, _) => {}
-            (Decision::DryRun | Decision::Deferred, _) => self.withheld.add(call),
+            (Decision::DryRun | Decision::Deferred, _) => self.withheld.add(run, call),
         }
         self.timeline.add(call);
         self.table.add(self.runs.len().saturating_sub(1), call)
@@ -142,7 +173,7 @@ impl Report {
 }
 
 impl Listed {
-    fn add(&mut self, call: &Call) {
+    fn add(&mut self, run: &str, call: &Call) {
         self.count += 1;
         if self.first.len() == LISTED_WRITES {
             return;
@@ -158,6 +189,9 @@ impl Listed {
         });
         self.first.push(Change {
             time: call.time.strftime("%F %T").to_string(),
+            agent: plain(&call.agent),
+            receipt: format!("{run}:{}", call.seq),
+            program: plain(call.program.as_deref().unwrap_or_default()),
             operation: plain(&call.operation.clone().unwrap_or_else(|| call.request())),
             repository: plain(call.repository.as_deref().unwrap_or_default()),
             result: plain(&format!("{result}{}", if call.signed { "" } else { " (unsigned)" })),
@@ -165,6 +199,11 @@ impl Listed {
             approval: plain(call.approval.as_deref().unwrap_or_default()),
         });
     }
+}
+
+fn list_files(Changes { files, unlisted }: &Changes) -> String {
+    let first: Vec<_> = files.iter().take(LONGEST_TEXT).map(|file| file.path.as_str()).collect();
+    plain(&format!("{}: {}", count((files.len() as u64).saturating_add(*unlisted), "file"), first.join(", ")))
 }
 
 /// Outside text as one line of bounded length, with nothing hidden.

@@ -77,6 +77,11 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// If not, that is the first thing to say.
+    fn is_verified(&self) -> bool {
+        self.status == Status::Complete
+    }
+
     fn runs(&self) -> String {
         count(self.report.runs.len() as u64, "run")
     }

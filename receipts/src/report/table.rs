@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use sandbox_common::text::{shorten, visible};
 
 use super::LONGEST_TEXT;
-use crate::{Call, Decision};
+use crate::{Call, Decision, Kind};
 
 pub struct Table {
     rows: BufWriter<File>,
@@ -28,10 +28,12 @@ impl Table {
             return Ok(());
         }
         let (request, outcome) = (call.request(), call.outcome.as_ref().map(ToString::to_string));
+        let outcome = outcome.or(call.traffic.map(|traffic| traffic.to_string()));
         let detail = outcome.as_deref().or(call.message.as_deref());
+        let by = if call.kind == Kind::Lookup { LOOKUP } else { call.program.as_deref().unwrap_or_default() };
         let [operation, repository, detail] =
             [call.operation.as_deref(), call.repository.as_deref(), detail].map(Option::unwrap_or_default);
-        let texts = [&call.agent, &request, operation, repository, call.grounds(), detail];
+        let texts = [&call.agent, &request, operation, repository, call.grounds(), detail, by];
         let texts = texts.map(|text| shorten(text, LONGEST_TEXT));
         let texts = texts.each_ref().map(|text| visible(text));
         let (time, flags) = (call.time.as_millisecond(), [call.write, call.signed].map(u8::from));
@@ -62,5 +64,6 @@ impl Table {
     }
 }
 
+const LOOKUP: &str = "the sandbox's own look-up";
 /// A browser stays quick with twice this many.
 const MOST_ROWS: u64 = 100_000;

@@ -11,7 +11,7 @@ use crate::keys::open_locked;
 use crate::{Error, Result, VERSION};
 
 /// The latest run of one state folder.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Numbering {
     version: u32,
     /// Random, so that machines which share a signing key keep separate sequences.

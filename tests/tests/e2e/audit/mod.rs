@@ -1,0 +1,4 @@
+//! The sandbox as a security team uses it.
+
+mod retention;
+mod shipping;

@@ -1,0 +1,77 @@
+//! `sandbox receipts ship`, through restarts and outages.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use sandbox_tests::{Process, Program, World, eventually};
+use serde_json::Value;
+
+use crate::receipts::triage;
+
+fn collector(world: &World, largest_body: usize) -> Process {
+    world.write("events", "");
+    let program = world.outside("python3").args(["-c", include_str!("collector.py")]);
+    let mut collector = program.arg(largest_body.to_string()).spawn();
+    assert_eq!(collector.line(), "ready");
+    collector
+}
+
+fn ship(world: &World, path_and_flags: &str) -> Program {
+    let command =
+        format!("receipts ship --header-from Authorization=SIEM --to http://127.0.0.1:4318{path_and_flags}");
+    world.sandbox(&command).env("SIEM", "Bearer open-sesame")
+}
+
+fn events(world: &World) -> Vec<Value> {
+    world.read("events").lines().filter_map(|line| line.parse().ok()).collect()
+}
+
+#[test]
+fn a_run_arrives_once_with_its_context_start_end_and_root() {
+    for path in ["/v1/logs", "/events"] {
+        let world = World::new();
+        // Too small for a whole run, which must then go in parts.
+        let _collector = collector(&world, 4000);
+        triage(&world);
+        for sent in ["5 events", "0 events"] {
+            ship(&world, &format!("{path} --once")).output().succeeds().complains(sent).never_shows("sesame");
+        }
+        let events = events(&world);
+        let kinds: Vec<_> = events.iter().map(|event| event["type_uid"].as_u64().unwrap()).collect();
+        assert_eq!(kinds, [600_203, 400_203, 400_206, 400_203, 600_204]);
+        for event in &events {
+            assert_eq!(event["actor"]["user"]["name"], "tester");
+            assert_eq!(event["unmapped"]["run"]["folder"], world.workspace().to_str().unwrap());
+        }
+        let root = &events[4]["unmapped"]["run"]["root"];
+        assert_eq!(*root, world.sandbox("receipts verify --json").output().json()["root"]);
+        assert_eq!(events, world.sandbox("receipts export --runs").output().json_lines());
+    }
+}
+
+#[test]
+fn nothing_is_lost_to_an_outage_a_kill_or_a_prune() {
+    let world = World::new();
+    let _collector = collector(&world, 1 << 20);
+    let shipper = ship(&world, "/v1/logs").spawn();
+    let mut agent = world.agent("--allow 'GET /user'");
+    agent.get("/user?n=1").has_status(200);
+    eventually("the first call arrive", || events(&world).len() == 2);
+    ship(&world, "/v1/logs --once").output().exits(2).complains("another");
+
+    let down = world.write("down", "");
+    agent.get("/user?n=2").has_status(200);
+    shipper.wait_for("trying again");
+    drop(shipper);
+    agent.get("/user?n=3").has_status(200);
+    agent.finish().succeeds();
+    ship(&world, "/v1/logs --once").output().exits(2).complains("503");
+    world.sandbox("receipts prune --older-than 0s --drop").output().complains("yet to be shipped");
+
+    let shipper = ship(&world, "/v1/logs").spawn();
+    shipper.wait_for("trying again");
+    fs::remove_file(down).unwrap();
+    eventually("the end arrive", || events(&world).iter().any(|event| event["activity_name"] == "Stop"));
+    let ids: BTreeSet<_> = events(&world).iter().map(|event| event["metadata"]["uid"].to_string()).collect();
+    assert_eq!((ids.len(), events(&world).len()), (5, 5));
+}
