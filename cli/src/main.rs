@@ -7,7 +7,6 @@ mod doctor;
 mod init;
 mod keys;
 mod output;
-mod paths;
 mod policy;
 mod receipts;
 mod run;
@@ -20,6 +19,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use sandbox_host::paths;
 
 /// Run an untrusted agent whose only route to GitHub is a policy-enforcing proxy.
 #[derive(Parser)]

@@ -1,6 +1,8 @@
 //! Making outside text safe to show.
 
 use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Write};
 
 use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory};
 use icu_properties::{CodePointMapData, CodePointSetData};
@@ -20,6 +22,11 @@ pub fn visible(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(shown)
+}
+
+/// A line on stderr that may hold names which the agent chose.
+pub fn remark(text: impl Display) {
+    let _ = writeln!(io::stderr(), "sandbox: {}", visible(&text.to_string()));
 }
 
 /// Cuts `text` to at most `limit` characters, the last of which is then `…`.

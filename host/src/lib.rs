@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod command;
+pub mod paths;
 mod secret;
 
 pub use command::{CommandError, HostCommands, secret_path};

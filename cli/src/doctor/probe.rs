@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use sandbox_runner::{Enforcer, Sandbox, Spec};
 
-use crate::run::layout::Layout;
+use sandbox_workspace::layout::Layout;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Probe {

@@ -7,7 +7,7 @@ use sandbox_github::Hosts;
 use sandbox_policies::{Agent, Policy, Repository};
 
 use crate::paths;
-use crate::run::git::remote_urls;
+use sandbox_workspace::git::remote_urls;
 
 /// The one agent that fits best, if there is one.
 pub fn for_this_clone(policy: &Policy, program: Option<&Path>) -> anyhow::Result<Option<String>> {

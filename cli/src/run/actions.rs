@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use super::layout::Layout;
+use sandbox_workspace::environment::COMMAND_FILES;
+use sandbox_workspace::layout::Layout;
+
 use super::random_hex;
 
 /// Hides the job's files, but for the event that started it.
@@ -48,7 +50,4 @@ fn is_in_a_job() -> bool {
     env::var_os("GITHUB_ACTIONS").is_some()
 }
 
-/// The variables that name the files through which a step steers the job.
-pub const COMMAND_FILES: &[&str] =
-    &["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
 const READING_TIME: Duration = Duration::from_millis(500);

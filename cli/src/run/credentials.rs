@@ -7,8 +7,8 @@ use sandbox_policies::{Agent, SecretSource, Settings};
 use sandbox_proxy::token::read_secret;
 use sandbox_proxy::{AttachedKey, new_credential};
 
-use super::environment::Environment;
 use super::remark;
+use sandbox_workspace::environment::Environment;
 
 /// Made for one run, and worth nothing outside it.
 pub struct Credentials {

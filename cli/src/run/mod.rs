@@ -2,35 +2,25 @@
 
 mod actions;
 mod credentials;
-mod environment;
-pub mod git;
-mod keystore;
-pub mod layout;
 mod records;
 mod serving;
 mod summary;
-mod trust;
 mod world;
 
 use std::ffi::OsString;
-use std::fmt::Display;
-use std::fs::DirBuilder;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use sandbox_common::random::hex as random_hex;
+use sandbox_common::text::remark;
 use sandbox_policies::call::Reason;
-use sandbox_receipts::text::visible;
 use sandbox_runner::{Enforcer, Sandbox};
 
 use self::actions::CommandsStopped;
 use self::credentials::Credentials;
-use self::environment::Secrets;
 use self::records::Records;
 use self::serving::Serving;
 use self::summary::Summary;
@@ -38,6 +28,7 @@ use self::world::World;
 use crate::approvals::OversightArgs;
 use crate::output;
 use crate::policy::PolicyArgs;
+use sandbox_workspace::environment::Secrets;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,9 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     agent.warnings().iter().for_each(remark);
 
     let files = world::lay_out(&args, &live, &agent)?;
-    let commands = sandbox_host::HostCommands::new(
-        files.0.writable().iter().cloned().chain([files.0.homes().to_owned()]),
-    );
+    let commands = files.0.commands();
     let records = Records::open(&args, &live.starting().settings, commands)?;
     let (credentials, secrets) = (Credentials::generate(&agent)?, Secrets::of(live.starting()));
     let World { spec, withheld, mut guards } =
@@ -136,14 +125,4 @@ pub fn set_own_limits() -> nix::Result<()> {
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)
-}
-
-/// A line on stderr that may hold names which the agent chose.
-fn remark(text: impl Display) {
-    output::say(visible(&text.to_string()));
-}
-
-/// Makes a folder, and those above it, that only the user can enter.
-fn create_private_folder(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }

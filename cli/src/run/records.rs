@@ -11,8 +11,8 @@ use sandbox_runner::Enforcer;
 use sandbox_state::Store;
 
 use super::Args;
-use super::environment::Secrets;
 use crate::{paths, store};
+use sandbox_workspace::environment::Secrets;
 
 pub struct Records {
     /// The file of the log.

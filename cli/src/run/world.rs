@@ -10,12 +10,14 @@ use sandbox_proxy::token::{distrust, secret_path};
 use sandbox_runner::Spec;
 
 use super::credentials::Credentials;
-use super::environment::{Environment, Secrets};
-use super::git::{self, Git};
-use super::layout::{Home, Layout, real_path};
-use super::{Args, actions, create_private_folder, remark, trust};
+use super::{Args, actions, remark};
 use crate::paths;
 use crate::policy::accept::{self, Exposure};
+use sandbox_common::private;
+use sandbox_workspace::environment::{Environment, Secrets};
+use sandbox_workspace::git::{self, Git};
+use sandbox_workspace::layout::{Home, Layout, real_path};
+use sandbox_workspace::trust;
 
 /// What the command will find. Keep the guards until nothing inside is alive.
 pub struct World {
@@ -99,7 +101,7 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
     ] {
         // If it were missing, the agent could make it.
         if layout.is_exposed(&real_path(&folder)) {
-            create_private_folder(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+            private::create_folder(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         }
         layout.forbid(&folder, what)?;
     }

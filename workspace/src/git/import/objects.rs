@@ -7,10 +7,10 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use crate::run::git::disk;
-use crate::run::git::host::Host;
-use crate::run::git::refs::is_id;
-use crate::run::git::view::View;
+use crate::git::disk;
+use crate::git::host::Host;
+use crate::git::refs::is_id;
+use crate::git::view::View;
 
 pub fn import(view: &View, host: &Host) -> anyhow::Result<()> {
     let objects = view.path().join("objects");

@@ -10,19 +10,23 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use sandbox_proxy::token::host_command;
+use sandbox_host::HostCommands;
 
 use super::refs::Refs;
 
 /// A git folder on the host, whose configuration the agent did not write.
-pub struct Host(pub PathBuf);
+pub struct Host(pub PathBuf, pub HostCommands);
 
 impl Host {
     /// A git command that runs no hook and fetches nothing.
     pub fn git(&self, arguments: &[&str]) -> Invocation {
         let name = arguments.first().copied().unwrap_or_default().to_owned();
         // The agent may have left a `git` of its own in a folder on PATH.
-        let command = host_command(&["git".into()]).map(|command| self.configure(command, arguments));
+        let command = self
+            .1
+            .command(&["git".into()])
+            .map_err(|cause| cause.to_string())
+            .map(|command| self.configure(command, arguments));
         Invocation { command, name }
     }
 

@@ -9,7 +9,7 @@ use anyhow::Context;
 use super::config::Config;
 use super::discover::Repository;
 use super::{disk, settings};
-use crate::run::layout::Layout;
+use crate::layout::Layout;
 
 /// The configuration files that apply to every repository.
 pub struct UserConfig {

@@ -12,6 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use sandbox_host::HostCommands;
 use sandbox_runner::{Access, Mount, MountKind, PRIVATE_FOLDERS};
 
 pub use self::home::Home;
@@ -45,7 +46,7 @@ impl Layout {
     /// The system's folders, read-only.
     pub fn system() -> anyhow::Result<Self> {
         let mut layout = Self {
-            home: real_path(&crate::paths::home()?),
+            home: real_path(&sandbox_host::paths::home()?),
             homes: real_path(&home::folder()?),
             workspace: None,
             writable: Vec::new(),
@@ -78,6 +79,11 @@ impl Layout {
     /// The workspace and the paths of `write`.
     pub fn writable(&self) -> &[PathBuf] {
         &self.writable
+    }
+
+    /// Runs nothing on the host that the agent could have written.
+    pub fn commands(&self) -> HostCommands {
+        HostCommands::new(self.writable.iter().chain([&self.homes]).cloned())
     }
 
     /// The paths of `read`.

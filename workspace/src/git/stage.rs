@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::discover::Vacancy;
 use super::disk::{self, raw_path};
 use super::sweep::Sweep;
-use crate::run::layout::Layout;
-use crate::run::random_hex;
+use crate::layout::Layout;
+use sandbox_common::random;
 
 /// A private folder that is mounted over an empty one. The host gets its contents at the end.
 #[derive(Serialize, Deserialize)]
@@ -27,7 +27,7 @@ impl Stage {
         let (host, folder) = match vacancy {
             Vacancy::GitFolder(host) => (host, disk::private_folder(host, run)),
             Vacancy::Submodule { tree, parent } => {
-                (tree, disk::private_folder(parent, &format!("{run}-{}", random_hex::<4>())))
+                (tree, disk::private_folder(parent, &format!("{run}-{}", random::hex::<4>())))
             }
         };
         let create =

@@ -8,16 +8,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::references::{Keeper, whole_histories};
-use crate::run::git::discover::is_shared_index;
-use crate::run::git::disk;
-use crate::run::git::host::Host;
-use crate::run::git::refs::{is_id, symbolic};
-use crate::run::git::sweep::SUFFIX;
-use crate::run::git::view::{CheckoutView, View};
-use crate::run::remark;
+use crate::git::discover::is_shared_index;
+use crate::git::disk;
+use crate::git::host::Host;
+use crate::git::refs::{is_id, symbolic};
+use crate::git::sweep::SUFFIX;
+use crate::git::view::{CheckoutView, View};
+use sandbox_common::text::remark;
 
 pub fn import(view: &View, position: usize, start: &CheckoutView, keeper: &mut Keeper) -> anyhow::Result<()> {
-    let (folder, host) = (view.path().join(&start.subfolder), Host(view.host.join(&start.subfolder)));
+    let (folder, host) =
+        (view.path().join(&start.subfolder), Host(view.host.join(&start.subfolder), keeper.host.1.clone()));
     import_head(&disk::read_text(&folder.join("HEAD"))?, start, &host, keeper)?;
     let starting = view.starting_index(position);
     // git writes each version of an index as a new file.

@@ -10,8 +10,8 @@ use anyhow::Context;
 use super::config::Config;
 use super::journal::Record;
 use super::{disk, index, settings};
-use crate::run::layout::Layout;
-use crate::run::remark;
+use crate::layout::Layout;
+use sandbox_common::text::remark;
 
 /// What is to be covered.
 #[derive(Default)]

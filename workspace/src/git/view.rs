@@ -17,7 +17,7 @@ use super::disk::{self, Copying, raw_path};
 use super::host::Host;
 use super::refs::{LogEntry, Refs, STASH, STASH_LOG};
 use super::settings;
-use crate::run::layout::Layout;
+use crate::layout::Layout;
 
 /// A view, and what it held at the start: the import carries over the difference.
 #[derive(Serialize, Deserialize)]
@@ -108,12 +108,14 @@ impl View {
         let (host, view) = (self.host.clone(), self.path());
         // Refs in a reftable need git to read them. The view always keeps its own in files.
         let has_reftable = repository.config.value("extensions.refstorage") == Some("reftable");
+        let commands = layout.commands();
         let head = |folder: &Path| match has_reftable {
-            true => Host(folder.to_owned()).head(),
+            true => Host(folder.to_owned(), commands.clone()).head(),
             false => Ok(disk::read_text(&folder.join("HEAD"))?),
         };
 
-        self.refs = if has_reftable { Host(host.clone()).refs()? } else { Refs::read(&host)? };
+        self.refs =
+            if has_reftable { Host(host.clone(), commands.clone()).refs()? } else { Refs::read(&host)? };
         for name in ["shallow", "info/exclude", "info/attributes", STASH_LOG] {
             disk::copy(&host.join(name), &view.join(name))?;
         }

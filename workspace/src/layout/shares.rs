@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use sandbox_host::secret_path;
 use sandbox_policies::Agent;
-use sandbox_proxy::token::secret_path;
 use sandbox_runner::{Access, Mount};
 
 use super::{Layout, Route, Zone};
-use crate::run::remark;
+use sandbox_common::text::remark;
 
 impl Layout {
     /// Shares `directory` and the agent's paths. Returns where the command starts.

@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::disk::{self, raw_path};
 use super::stage::Stage;
 use super::view::View;
-use crate::run::layout::Layout;
-use crate::run::{create_private_folder, random_hex, remark};
+use crate::layout::Layout;
+use sandbox_common::text::remark;
+use sandbox_common::{private, random};
 
 /// A run's [`Record`] in a file. The run holds a lock on it for as long as it lives.
 pub struct Journal {
@@ -66,7 +67,7 @@ impl Journal {
     pub fn write(&mut self, record: &Record) -> anyhow::Result<()> {
         let path = self.folder.join(&record.run).with_extension("json");
         let write = || -> anyhow::Result<File> {
-            create_private_folder(&self.folder)?;
+            private::create_folder(&self.folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
             file.as_file().lock()?;
             file.write_all(&serde_json::to_vec(record)?)?;
@@ -107,7 +108,7 @@ impl Record {
         let now = clock_gettime(ClockId::CLOCK_REALTIME_COARSE);
         Self {
             version: VERSION,
-            run: random_hex::<4>(),
+            run: random::hex::<4>(),
             started: now.map_or((0, 0), |now| (now.tv_sec(), now.tv_nsec())),
             roots: layout.writable().iter().map(OsString::from).collect(),
             homes: layout.homes().to_owned(),
@@ -119,6 +120,11 @@ impl Record {
     /// The host's folders that the agent can write.
     pub fn roots(&self) -> impl Iterator<Item = &Path> {
         self.roots.iter().map(Path::new)
+    }
+
+    /// Runs nothing that this run's agent wrote.
+    pub fn commands(&self) -> sandbox_host::HostCommands {
+        sandbox_host::HostCommands::new(self.roots().chain([&*self.homes]).map(Path::to_owned))
     }
 
     /// Whether `path` is in one of [`Self::roots`].

@@ -8,8 +8,8 @@ use sandbox_runner::{Access, Identity, Mount, MountKind};
 use sha2::{Digest, Sha256};
 
 use super::{Layout, Route, Zone};
-use crate::paths;
-use crate::run::create_private_folder;
+use sandbox_common::private;
+use sandbox_host::paths;
 
 /// Which home a run gets.
 pub enum Home<'a> {
@@ -34,7 +34,7 @@ impl Layout {
         };
         let kind = match name.map(|name| self.homes.join(name)) {
             Some(folder) => {
-                create_private_folder(&folder).with_context(|| {
+                private::create_folder(&folder).with_context(|| {
                     format!("cannot make the agent's home {} (--fresh-home needs none)", folder.display())
                 })?;
                 MountKind::Bind(folder, Access::Own)

@@ -18,7 +18,7 @@ use super::refs::Refs;
 use super::settings;
 use super::sweep::Sweep;
 use super::view::{View, imported_settings};
-use crate::run::remark;
+use sandbox_common::text::remark;
 
 /// Imports a view. It can be repeated, if a crash cut it short.
 pub fn import(view: &View, record: &Record, sweep: &mut Sweep) -> anyhow::Result<()> {
@@ -27,7 +27,7 @@ pub fn import(view: &View, record: &Record, sweep: &mut Sweep) -> anyhow::Result
             return Ok(());
         }
         sweep.private(&view.path(), true)?;
-        let (host, refs) = (Host(view.host.clone()), Refs::read(&view.path())?);
+        let (host, refs) = (Host(view.host.clone(), record.commands()), Refs::read(&view.path())?);
         objects::import(view, &host)?;
         let mut keeper = Keeper::new(&host, &record.run);
         references::import(view, &refs, &host, &mut keeper)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 
-use sandbox_github::secrets::Scanner;
+use sandbox_common::secrets::Scanner;
 use sandbox_policies::{Policy, SecretSource};
 use sandbox_receipts::SIGNING_KEY_VARIABLE;
 use secrecy::ExposeSecret;
@@ -62,8 +62,9 @@ impl Secrets {
             match source {
                 SecretSource::Env(name) => names.push(name.clone()),
                 // A pipe can be read only once, and that is the proxy's to do.
-                SecretSource::File(file) if sandbox_proxy::token::secret_path(file).is_file() => {
-                    let secret = sandbox_proxy::token::read_secret(source);
+                SecretSource::File(file) if sandbox_host::secret_path(file).is_file() => {
+                    let secret =
+                        sandbox_host::read_secret(source, &sandbox_host::HostCommands::without_agent());
                     secret.iter().for_each(|secret| scanner.add_credential(secret.expose_secret()));
                 }
                 SecretSource::File(_) | SecretSource::Command(_) => {}
@@ -120,9 +121,12 @@ fn is_about_the_host(name: &str) -> bool {
         || name.starts_with("XDG_") && (name.ends_with("_HOME") || name == "XDG_RUNTIME_DIR")
         || ["SUDO_", "SSH_", "DBUS_", "TMUX", "VSCODE_"].iter().any(|prefix| name.starts_with(prefix))
         || HOST_ONLY.contains(&name.as_str())
-        || super::actions::COMMAND_FILES.contains(&name.as_str())
+        || COMMAND_FILES.contains(&name.as_str())
 }
 
+/// The variables that name the files through which a step steers a job of GitHub Actions.
+pub const COMMAND_FILES: &[&str] =
+    &["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
 const ALWAYS_SECRET: &[&str] =
     &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", SIGNING_KEY_VARIABLE];
 const SECRET_WORDS: &[&str] = &[

@@ -6,12 +6,12 @@ use std::path::Path;
 use anyhow::ensure;
 
 use super::references::Keeper;
-use crate::run::git::disk;
-use crate::run::git::journal::Record;
-use crate::run::git::refs::is_id;
-use crate::run::git::sweep::Sweep;
-use crate::run::git::view::View;
-use crate::run::layout::real_path;
+use crate::git::disk;
+use crate::git::journal::Record;
+use crate::git::refs::is_id;
+use crate::git::sweep::Sweep;
+use crate::git::view::View;
+use crate::layout::real_path;
 
 pub fn import_worktrees(
     view: &View,

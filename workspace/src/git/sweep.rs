@@ -13,8 +13,8 @@ use anyhow::Context;
 use super::config::{Config, Setting};
 use super::journal::Record;
 use super::{disk, settings, view};
-use crate::run::layout::real_path;
-use crate::run::remark;
+use crate::layout::real_path;
+use sandbox_common::text::remark;
 
 /// One pass over what a run could write, once nothing inside is alive.
 pub struct Sweep<'a> {
@@ -245,7 +245,7 @@ impl<'a> Sweep<'a> {
         let mut aside = file.as_os_str().to_owned();
         aside.push(SUFFIX);
         if disk::exists(aside.as_ref()) {
-            aside.push(format!("-{}{SUFFIX}", crate::run::random_hex::<4>()));
+            aside.push(format!("-{}{SUFFIX}", sandbox_common::random::hex::<4>()));
         }
         fs::rename(file, &aside)?;
         self.set_aside.push(aside.into());

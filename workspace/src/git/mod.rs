@@ -32,7 +32,7 @@ pub use self::user::SYSTEM_CONFIG;
 use self::user::UserConfig;
 use self::view::View;
 use super::layout::Layout;
-use super::remark;
+use sandbox_common::text::remark;
 
 /// The private git state of one run. Dropping it imports the agent's work, so it must outlive
 /// every process inside.
@@ -94,8 +94,6 @@ impl Drop for Git {
 /// Brings the agent's work to the host. One failure does not hold up the rest, and what could not
 /// be imported stays on disk.
 fn finish(record: &Record) {
-    // After a crash, these are not the folders of the current run.
-    sandbox_proxy::token::distrust(record.roots().map(Path::to_owned));
     let mut sweep = Sweep::new(record);
     for stage in &record.stages {
         report(stage.finish(&mut sweep), &stage.folder);

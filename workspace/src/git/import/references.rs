@@ -4,15 +4,15 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::run::git::disk;
-use crate::run::git::host::Host;
-use crate::run::git::refs::{LogEntry, Refs, STASH, STASH_LOG, symbolic};
-use crate::run::git::view::View;
-use crate::run::remark;
+use crate::git::disk;
+use crate::git::host::Host;
+use crate::git::refs::{LogEntry, Refs, STASH, STASH_LOG, symbolic};
+use crate::git::view::View;
+use sandbox_common::text::remark;
 
 /// Saves commits that would otherwise be lost, under `refs/sandbox/RUN/`.
 pub struct Keeper<'a> {
-    host: &'a Host,
+    pub host: &'a Host,
     run: &'a str,
     /// What a ref named before the agent moved or removed it.
     left_behind: Vec<(String, String)>,
@@ -67,7 +67,7 @@ pub fn import(view: &View, now: &Refs, host: &Host, keeper: &mut Keeper) -> anyh
     if changed.is_empty() {
         return Ok(());
     }
-    let (on_host, in_use) = (host.refs()?, checked_out_elsewhere(view)?);
+    let (on_host, in_use) = (host.refs()?, checked_out_elsewhere(view, host)?);
     let whole = whole_histories(host, changed.iter().filter_map(|name| now.id(name)).collect());
     let mut updates = Vec::new();
     for name in changed {
@@ -151,13 +151,14 @@ fn is_ordinary(name: &str) -> bool {
 }
 
 /// The branches of the worktrees that the agent did not see. Moving one would leave its files behind.
-fn checked_out_elsewhere(view: &View) -> anyhow::Result<Vec<String>> {
+fn checked_out_elsewhere(view: &View, host: &Host) -> anyhow::Result<Vec<String>> {
     let linked =
         disk::names(&view.host.join("worktrees"))?.into_iter().map(|name| Path::new("worktrees").join(name));
     let is_bare = super::Config::read(&view.host.join("config"))?.value("core.bare") == Some("true");
     let mut others: Vec<_> = linked.chain((!is_bare).then(Default::default)).collect();
     others.retain(|subfolder| !view.checkouts.iter().any(|checkout| checkout.subfolder == *subfolder));
-    let heads = others.iter().filter_map(|subfolder| Host(view.host.join(subfolder)).head().ok());
+    let heads =
+        others.iter().filter_map(|subfolder| Host(view.host.join(subfolder), host.1.clone()).head().ok());
     Ok(heads.filter_map(|head| symbolic(&head).map(str::to_owned)).collect())
 }
 

@@ -1,0 +1,9 @@
+//! What the agent sees of the host, and what becomes of its changes: files, variables, trust, toolchains and git.
+
+#![forbid(unsafe_code)]
+
+pub mod environment;
+pub mod git;
+mod keystore;
+pub mod layout;
+pub mod trust;
