@@ -7,3 +7,4 @@ pub mod random;
 pub mod secrets;
 pub mod startup;
 pub mod text;
+pub mod tips;
