@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use sandbox_common::text::shorten;
-use sandbox_github::effect::NOT_SHOWN;
+use sandbox_github::describe::NOT_SHOWN;
 use sandbox_policies::Model;
 use sandbox_state::approvals::Proposal;
 use secrecy::{ExposeSecret, SecretString};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sandbox_common::text::shorten;
-use sandbox_github::simulate::Forecast;
+use sandbox_github::dry_run::Forecast;
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::judge::{Approval, Ask};
 use sandbox_policies::{ApprovalMode, InForce, Operation};

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use sandbox_github::rest::hidden::{restore, strip};
+use sandbox_github::base::hidden::{restore, strip};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (original, edited) = text.split_once('\0').unwrap_or((text, ""));

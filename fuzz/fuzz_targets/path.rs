@@ -3,7 +3,7 @@
 #![no_main]
 
 use sandbox_fuzz::{assert_canonical, read};
-use sandbox_github::rest::Path;
+use sandbox_github::base::Path;
 use sandbox_policies::call::Body;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

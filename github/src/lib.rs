@@ -4,27 +4,38 @@
 //! [`intake`](Session::intake), [`read`](Session::read), [`prepare`](Session::prepare),
 //! [`resolve`](Session::resolve) for each fact that the judge needs, and [`reply`](Session::reply).
 //! What must be asked of GitHub goes through the proxy's [`Lookup`].
+//!
+//! The modules are listed in layers. Each uses only those of earlier layers.
 
 #![forbid(unsafe_code)]
 
-mod api;
-mod cursor;
-mod downloads;
-pub mod effect;
-mod framing;
-pub mod git;
-pub mod graphql;
-mod head;
-pub mod history;
-mod hosts;
-mod reply;
-pub mod rest;
-mod session;
-pub mod simulate;
+// What every protocol needs.
+pub mod base;
 
-pub use api::{Api, Lookup};
-pub use framing::{Framing, REFUSAL_HEADER, refuse};
-pub use hosts::{HostKind, Hosts, Service};
+mod operation;
+mod pack;
+
+mod history;
+
+// The protocols. None uses another.
+mod downloads;
+pub mod git;
+mod graphql;
+mod rest;
+
+mod stage;
+
+pub mod describe;
+
+mod session;
+
+pub mod dry_run;
+mod reply;
+
+pub use base::api::{Api, Lookup};
+pub use base::framing::{Framing, REFUSAL_HEADER, Unread, refuse};
+pub use base::hosts::{HostKind, Hosts, Service};
 pub use reply::{Filter, is_bulk, outcome};
 pub use sandbox_common::secrets;
-pub use session::{Intake, Session, Unread};
+pub use session::{Intake, Session};
+pub use stage::{Parsed, Prepared};

@@ -9,7 +9,7 @@ use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, SET_COOKIE};
 use http::response::Parts;
 use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use hyper::body::Incoming;
-use sandbox_github::Filter;
+use sandbox_github::{Filter, Prepared};
 use sandbox_policies::InForce;
 use sandbox_policies::call::{Facts, Protocol, Reason, Refusal, Request};
 use sandbox_policies::judge::Permit;
@@ -28,6 +28,7 @@ use sandbox_net::upstream::{Lane, UpstreamError};
 /// A call that may be sent.
 pub(crate) struct Cleared {
     pub policy: Arc<InForce>,
+    pub prepared: Prepared,
     pub permit: Permit,
     pub facts: Facts,
 }
@@ -115,7 +116,8 @@ impl Caller {
                 let status = reply.status().as_u16();
                 match self.receive_whole(&cleared, reply).await {
                     Ok(reply) => {
-                        let outcome = sandbox_github::outcome(permit, &cleared.facts, &reply);
+                        let outcome =
+                            sandbox_github::outcome(&cleared.prepared, permit, &cleared.facts, &reply);
                         (reply, outcome)
                     }
                     Err(Withheld::Failed(why) | Withheld::Refused(Refusal { message: why, .. })) => unknown(
@@ -221,7 +223,7 @@ impl Caller {
         drop_hop_by_hop(&mut head.headers);
         head.headers.remove(SET_COOKIE);
         head.version = http::Version::default();
-        self.session.reply(&cleared.permit, head)
+        self.session.reply(&cleared.prepared, &cleared.permit, head)
     }
 
     async fn buffer(

@@ -13,10 +13,9 @@ use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Response};
 use hyper::body::Incoming;
-use sandbox_github::simulate::rehearse;
-use sandbox_github::{Framing, Intake as How};
+use sandbox_github::{Intake as How, Parsed, Prepared, Unread};
 use sandbox_policies::InForce;
-use sandbox_policies::call::{self, Call, Facts, Reason, Refusal, Request};
+use sandbox_policies::call::{self, Facts, Reason, Refusal, Request};
 use sandbox_policies::judge::{Verdict, judge};
 
 use crate::caller::{Authorization, Caller};
@@ -131,7 +130,7 @@ impl<'a> Exchange<'a> {
             return Box::pin(self.write(policy, call)).await;
         }
         if self.dry_run().is_some() {
-            rehearse(&mut call);
+            call.for_dry_run();
         }
         let (call, facts) = self.prepare(&policy, call).await?;
         // Only `write` knows of approvals and dry runs, so nothing else may be taken for a read.
@@ -143,7 +142,7 @@ impl<'a> Exchange<'a> {
 
     async fn read(&self, cleared: Arc<Cleared>) -> Result<Response<Body>, Refusal> {
         let (caller, permit) = (self.caller, &cleared.permit);
-        if let Some(reply) = self.dry_run().and_then(|dry_run| dry_run.simulation.read(permit.call())) {
+        if let Some(reply) = self.dry_run().and_then(|dry_run| dry_run.simulation.read(&cleared.prepared)) {
             caller.admit(None).await?;
             caller.record(&self.receipt, Some(permit.admitted_by()), Some(200), Some(SIMULATED_READ))?;
             return Ok(reply.map(Body::from));
@@ -154,11 +153,14 @@ impl<'a> Exchange<'a> {
         caller.forward_read(cleared, &self.receipt, self.token.as_deref().ok()).await
     }
 
-    async fn write(&mut self, mut policy: Arc<InForce>, mut call: Call) -> Result<Response<Body>, Refusal> {
-        let (caller, request) = (self.caller, call.request.clone());
+    async fn write(&mut self, mut policy: Arc<InForce>, mut call: Parsed) -> Result<Response<Body>, Refusal> {
+        let (caller, request) = (self.caller, call.request().clone());
         let mut write = Write::open(caller, self.client.clone(), &call, self.receipt.body_sha256);
         let cleared = loop {
-            self.receipt.describe(caller.session.scanner(), &call, &Facts::default());
+            (self.receipt.operation, self.receipt.is_write) = (call.operation(), true);
+            if let Some(call) = call.call() {
+                self.receipt.describe(caller.session.scanner(), call, &Facts::default());
+            }
             caller.admit(None).await?;
             if let Some(shared_reply) = write.join(&self.receipt).await? {
                 return Ok(shared_reply.map(Body::from));
@@ -200,7 +202,7 @@ impl<'a> Exchange<'a> {
         Ok(reply.map(Body::from))
     }
 
-    async fn parse(&mut self, policy: &Arc<InForce>, request: Request) -> Result<Call, Refusal> {
+    async fn parse(&mut self, policy: &Arc<InForce>, request: Request) -> Result<Parsed, Refusal> {
         let (caller, policy, length) = (self.caller.clone(), policy.clone(), request.body.length());
         // Reading makes a few copies of a body that is in memory.
         let _copies = self.caller.memory.charge(request.body.in_memory().map_or(0, |_| 3 * length))?;
@@ -212,36 +214,35 @@ impl<'a> Exchange<'a> {
         });
         let (digest, read) = read.await?;
         self.receipt.body_sha256 = digest;
-        match read {
-            Ok(call) => {
-                self.receipt.framing = Framing::of(&call);
-                Ok(call)
-            }
-            Err(unread) => {
-                (self.receipt.framing, self.receipt.operation, self.receipt.repository) =
-                    (unread.framing, unread.operation, unread.repository);
-                self.receipt.is_write = unread.operation.is_some_and(|operation| operation.is_write());
-                Err(unread.refusal)
-            }
-        }
+        let parsed = read.map_err(|unread| self.note(*unread))?;
+        self.receipt.framing = parsed.framing();
+        Ok(parsed)
     }
 
-    async fn prepare(&mut self, policy: &InForce, mut call: Call) -> Result<(Arc<Call>, Facts), Refusal> {
+    async fn prepare(&mut self, policy: &InForce, parsed: Parsed) -> Result<(Prepared, Facts), Refusal> {
         let (session, mut facts) = (&self.caller.session, Facts::default());
-        let prepared = session.prepare(policy, &mut call, &mut facts, self.caller.api()).await;
-        self.receipt.describe(session.scanner(), &call, &facts);
-        prepared.map(|()| (Arc::new(call), facts))
+        let prepared = session.prepare(policy, parsed, &mut facts, self.caller.api()).await;
+        let prepared = prepared.map_err(|unread| self.note(*unread))?;
+        self.receipt.describe(session.scanner(), prepared.call(), &facts);
+        Ok((prepared, facts))
+    }
+
+    fn note(&mut self, Unread { refusal, framing, operation, repository }: Unread) -> Refusal {
+        (self.receipt.framing, self.receipt.operation, self.receipt.repository) =
+            (framing, operation, repository);
+        self.receipt.is_write = operation.is_some_and(|operation| operation.is_write());
+        refusal
     }
 
     /// Judges until nothing is missing. If the policy changes meanwhile, it starts again.
     async fn judge(
         &mut self,
         mut policy: Arc<InForce>,
-        call: Arc<Call>,
+        prepared: Prepared,
         mut facts: Facts,
         mut write: Option<&mut Write<'_>>,
     ) -> Result<Judged, Refusal> {
-        let (caller, mut approval) = (self.caller, None);
+        let (caller, call, mut approval) = (self.caller, prepared.call().clone(), None);
         loop {
             // An approval holds for the facts that it was found with, so it serves one judging.
             match judge(&policy, &call, &facts, approval.take().as_ref()) {
@@ -254,7 +255,8 @@ impl<'a> Exchange<'a> {
                         {
                             Some(simulated) => simulated,
                             None => {
-                                Box::pin(caller.session.resolve(&policy, &call, &need, caller.api())).await?
+                                Box::pin(caller.session.resolve(&policy, &prepared, &need, caller.api()))
+                                    .await?
                             }
                         };
                         facts.insert(need, fact);
@@ -262,7 +264,7 @@ impl<'a> Exchange<'a> {
                     self.receipt.describe(caller.session.scanner(), &call, &facts);
                 }
                 Verdict::Ask(ask) => {
-                    match Box::pin(write.as_mut().ok_or_else(not_a_read)?.consult(&call, &facts, &ask))
+                    match Box::pin(write.as_mut().ok_or_else(not_a_read)?.consult(&prepared, &facts, &ask))
                         .await?
                     {
                         Ruling::Cleared(given, _) => approval = Some(given),
@@ -279,7 +281,7 @@ impl<'a> Exchange<'a> {
                 }
                 Verdict::Permit(permit) => {
                     self.receipt.add_implied(caller.session.scanner(), &permit, &facts);
-                    return Ok(Judged::Cleared(Cleared { policy, permit, facts }));
+                    return Ok(Judged::Cleared(Cleared { policy, prepared, permit, facts }));
                 }
             }
             let now = caller.policy().await?;

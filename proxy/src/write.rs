@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 use http::Response;
-use sandbox_github::effect::{Description, fingerprint};
-use sandbox_github::simulate::Forecast;
+use sandbox_github::describe::Description;
+use sandbox_github::dry_run::Forecast;
+use sandbox_github::{Parsed, Prepared};
 use sandbox_policies::call::{Call, Facts, Reason, Refusal};
 use sandbox_policies::judge::{Approval, Ask};
 use sandbox_policies::{InForce, Repository};
@@ -37,10 +38,10 @@ pub(crate) struct Write<'a> {
 }
 
 impl<'a> Write<'a> {
-    pub fn open(caller: &'a Caller, client: Client, call: &Call, body_sha256: Option<[u8; 32]>) -> Self {
+    pub fn open(caller: &'a Caller, client: Client, parsed: &Parsed, body_sha256: Option<[u8; 32]>) -> Self {
         let oversight = &*caller.shared.config.oversight;
         let key = Sha256::new()
-            .chain_update(fingerprint(call, body_sha256))
+            .chain_update(parsed.fingerprint(body_sha256))
             .chain_update(&caller.name)
             .finalize()
             .into();
@@ -85,10 +86,15 @@ impl<'a> Write<'a> {
     }
 
     /// Finds the approval that the judge asks for, or says what to wait for.
-    pub async fn consult(&mut self, call: &Call, facts: &Facts, ask: &Ask) -> Result<Ruling, Refusal> {
+    pub async fn consult(
+        &mut self,
+        prepared: &Prepared,
+        facts: &Facts,
+        ask: &Ask,
+    ) -> Result<Ruling, Refusal> {
         self.ask = Some(ask.clone());
         let review = match (&self.oversight.approver, &self.review) {
-            _ if self.oversight.dry_run.is_some() => return Ok(Ruling::Cleared(Approval::Shadow, None)),
+            _ if self.oversight.dry_run.is_some() => return Ok(Ruling::Cleared(Approval::DryRun, None)),
             (Approver::Reviewer(person), _) => {
                 return Ok(Ruling::Cleared(Approval::Person(person.clone()), None));
             }
@@ -102,9 +108,9 @@ impl<'a> Write<'a> {
             self.flight = None;
             return Ok(Ruling::Wait(Awaited::Twin));
         }
-        let mut shown = self.caller.session.describe(call, facts, self.caller.api()).await;
+        let mut shown = self.caller.session.describe(prepared, facts, self.caller.api()).await;
         let failure = shown.failure.take();
-        let ruling = review.consult(ask, self.question(call, facts, shown), failure).await;
+        let ruling = review.consult(ask, self.question(prepared.call(), facts, shown), failure).await;
         match &ruling {
             Ok(Ruling::Cleared(_, stored)) => self.stored.clone_from(stored),
             Err(denial) if denial.reason == Reason::ApprovalDenied => {
@@ -144,7 +150,7 @@ impl<'a> Write<'a> {
             let message = "After its first 1,000 writes, a dry run takes one a second. Slow down.";
             return Err(Refusal::new(Reason::Busy, message));
         }
-        let shown = caller.session.describe(permit.call(), &cleared.facts, caller.api()).await;
+        let shown = caller.session.describe(&cleared.prepared, &cleared.facts, caller.api()).await;
         let question = self.question(permit.call(), &cleared.facts, shown);
         let forecast = match (&self.review, permit.approval().and(self.ask.as_ref())) {
             (Some(review), Some(ask)) => {
@@ -153,7 +159,7 @@ impl<'a> Write<'a> {
             _ => Forecast { required: false, reason: "the policy skips approval for this write".into() },
         };
         caller.require_room()?;
-        let reply = dry_run.take(&caller.session, permit, &question, &forecast).await?;
+        let reply = dry_run.take(&caller.session, &cleared.prepared, permit, &question, &forecast).await?;
         let approval =
             format!("{}: {}", if forecast.required { "would ask" } else { "would not ask" }, forecast.reason);
         let entry = Entry {
@@ -180,7 +186,7 @@ impl<'a> Write<'a> {
         match approval {
             Some(Approval::Person(note)) => format!("person: {note}"),
             Some(Approval::Model(words)) => format!("model: {}", self.caller.session.scanner().redact(words)),
-            Some(Approval::Shadow) | None => "policy".into(),
+            Some(Approval::DryRun) | None => "policy".into(),
         }
     }
 

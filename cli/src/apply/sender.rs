@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::Response;
 use sandbox_common::text::{shorten, visible};
 use sandbox_github::Hosts;
-use sandbox_github::simulate::Substitutions;
+use sandbox_github::dry_run::Substitutions;
 use sandbox_net::Client;
 use sandbox_proxy::Proxy;
 use sandbox_proxy::dry_run::{Bundle, Deferred};

@@ -124,17 +124,17 @@ fn of_host(policy: &InForce, host: &str, port: u16) -> Explanation {
 }
 
 fn of_request(session: &Session, policy: &InForce, request: Request) -> anyhow::Result<Explanation> {
-    let mut call = match session.read(policy, request) {
-        Ok(call) => call,
+    let parsed = match session.read(policy, request) {
+        Ok(parsed) => parsed,
         Err(unread) => {
             let (operation, repository) =
                 (unread.operation.map(|it| it.to_string()), unread.repository.map(|it| it.to_string()));
             return Ok(Explanation { operation, repository, ..refused(unread.refusal) });
         }
     };
-    let mut facts = Facts::default();
+    let (mut facts, so_far) = (Facts::default(), parsed.call().cloned());
     // Offline, a name is taken to be the repository's present one.
-    if let Err(Stop::Need(needs)) = screen(policy, &call, &facts) {
+    if let Some(Err(Stop::Need(needs))) = so_far.as_ref().map(|call| screen(policy, call, &facts)) {
         for need in needs {
             if let Need::Repository(RepositoryId::Alias(name)) = &need {
                 facts.insert(need.clone(), Fact::Repository(name.clone()));
@@ -143,13 +143,19 @@ fn of_request(session: &Session, policy: &InForce, request: Request) -> anyhow::
     }
     let api = Api { hosts: session.hosts(), lookup: &Offline };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    let prepared = runtime.block_on(session.prepare(policy, &mut call, &mut facts, api));
-    let call = Arc::new(call);
+    let (call, prepared) = match (runtime.block_on(session.prepare(policy, parsed, &mut facts, api)), so_far)
+    {
+        (Ok(prepared), _) => (prepared.call().clone(), Ok(())),
+        (Err(unread), Some(call)) => (Arc::new(call), Err(unread.refusal)),
+        (Err(unread), None) if unread.refusal.reason == Reason::FactUnavailable => {
+            return Ok(depends("the objects that the document names by id".into()));
+        }
+        (Err(unread), None) => return Ok(refused(unread.refusal)),
+    };
 
     let mut explanation = match (prepared, judge(policy, &call, &facts, None)) {
         (Err(refusal), _) if refusal.reason != Reason::FactUnavailable => refused(refusal),
-        (Ok(()), Verdict::Refuse(refusal)) => refused(refusal),
-        (Err(_), Verdict::Refuse(refusal)) if !call.actions.is_empty() => refused(refusal),
+        (_, Verdict::Refuse(refusal)) => refused(refusal),
         (Err(_), _) => depends("the objects that the request refers to".into()),
         (_, Verdict::Need(needs)) => depends(needs.iter().map(question).collect::<Vec<_>>().join(", and ")),
         (_, Verdict::Ask(ask)) => {
@@ -158,7 +164,7 @@ fn of_request(session: &Session, policy: &InForce, request: Request) -> anyhow::
         (_, Verdict::Permit(_)) => Explanation { verdict: "allow", ..Explanation::default() },
     };
     if explanation.reason.is_none() {
-        match judge(policy, &call, &facts, Some(&Approval::Shadow)) {
+        match judge(policy, &call, &facts, Some(&Approval::DryRun)) {
             Verdict::Permit(permit) if permit.rule().is_none() => {
                 explanation.rule = Some(permit.admitted_by().into())
             }

@@ -4,19 +4,16 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HeaderName};
 use http::{HeaderMap, HeaderValue, Method, Response};
 use sandbox_policies::Operation;
-use sandbox_policies::call::{Call, Reason, Refusal};
+use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::judge::Permit;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{FETCH, FORCE_PUSH, PUSH};
-use crate::downloads::Transfer;
-use crate::reply::unreadable;
-use crate::{Service, Session};
-
-/// The body of an LFS call. It is among the call's notes.
-#[derive(Clone)]
-pub(super) struct Input(pub(super) Value);
+use super::push::{FETCH, FORCE_PUSH, PUSH};
+use crate::base::context::Context;
+use crate::base::encoding::unreadable;
+use crate::base::hosts::Service;
+use crate::base::signed::Transfer;
 
 /// The operation that an LFS call needs, and whether it writes.
 ///
@@ -47,7 +44,7 @@ pub(super) fn classify(method: &Method, route: &[&str], input: &Value) -> Result
 }
 
 /// Admits the URLs in a batch's reply, and keeps the credentials that come with them.
-pub(super) fn filter(session: &Session, permit: &Permit, body: &[u8]) -> Result<Bytes, Refusal> {
+pub(super) fn filter(context: &Context, permit: &Permit, body: &[u8]) -> Result<Bytes, Refusal> {
     let mut reply: Value = serde_json::from_slice(body).map_err(|_| unreadable())?;
     let objects = reply.get_mut("objects").and_then(Value::as_array_mut).into_iter().flatten();
     for object in objects.filter_map(Value::as_object_mut) {
@@ -64,8 +61,8 @@ pub(super) fn filter(session: &Session, permit: &Permit, body: &[u8]) -> Result<
             };
             let url = action["href"].as_str().unwrap_or_default().to_owned();
             let is_plain = matches!(transfer, Transfer::Download) && headers.is_empty();
-            let own = (!is_plain).then(|| own_address(session, permit, &url));
-            session.signed.admit(permit, &url, own.as_deref(), transfer, headers);
+            let own = (!is_plain).then(|| own_address(context, permit, &url));
+            context.signed.admit(permit, &url, own.as_deref(), transfer, headers);
             is_direct &= is_plain;
             action["href"] = own.unwrap_or(url).into();
         }
@@ -77,10 +74,10 @@ pub(super) fn filter(session: &Session, permit: &Permit, body: &[u8]) -> Result<
 
 /// A transfer that must pass through us gets an address beside the batch call's. The client may have
 /// a way of its own to the storage host: behind a gateway, or through `hosts`.
-fn own_address(session: &Session, permit: &Permit, url: &str) -> String {
+fn own_address(context: &Context, permit: &Permit, url: &str) -> String {
     let repository = permit.repository().map(ToString::to_string).unwrap_or_default();
-    session
-        .hosts()
+    context
+        .hosts
         .url(Service::Web, &format!("/{repository}.git{TRANSFERS}{}", hex::encode(Sha256::digest(url))))
 }
 
@@ -95,8 +92,7 @@ fn take_headers(action: &mut Value) -> Option<HeaderMap> {
 }
 
 /// A reply that leaves git-lfs nothing to do: GitHub has each object, or the lock is as asked.
-pub(super) fn simulate(call: &Call) -> Response<Bytes> {
-    let input = call.notes.get::<Input>().map_or(&Value::Null, |input| &input.0);
+pub(super) fn success(input: &Value) -> Response<Bytes> {
     let body = match input.get("objects") {
         Some(objects) => json!({ "objects": objects }),
         None => json!({ "lock": { "id": "0", "path": input["path"], "locked_at": jiff::Timestamp::now() } }),

@@ -2,44 +2,39 @@
 
 use std::collections::HashSet;
 use std::io::{self, Read};
-use std::sync::Arc;
 
-use sandbox_policies::call::{Action, Body, Call, Effect, Finding, Place, Reason, RefName, Refusal, Tip};
+use sandbox_common::secrets::Scanner;
+use sandbox_policies::call::{Action, Body, Effect, Finding, Place, Reason, RefMove, RefName, Refusal, Tip};
+use sandbox_policies::{Operation, Repository};
+use sandbox_receipts::{Outcome, RefUpdate};
 
-use super::leaks;
-use super::object::Id;
-use super::pack::Pack;
-use super::{DELETE_BRANCH, PUSH, PUSH_TAG, Report, packet};
-use crate::cursor::Cursor;
-use crate::history::Answers;
-use crate::{Framing, Session};
+use crate::base::cursor::Cursor;
+use crate::base::framing::Framing;
+use crate::base::packet;
+use crate::base::report::Report;
+use crate::history::Pushed;
+use crate::pack::object::Id;
+use crate::pack::{self, Unpacker};
 
 /// What a push asks for one ref.
 #[derive(Clone, Debug)]
-pub struct Command {
+pub(crate) struct Command {
     /// The ref.
-    pub name: RefName,
+    pub(crate) name: RefName,
     /// Where it must be now, or `None` if it is created.
-    pub old: Option<String>,
+    pub(crate) old: Option<String>,
     /// Where it goes, or `None` if it is deleted.
-    pub new: Option<String>,
+    pub(crate) new: Option<String>,
 }
 
-/// A push that has been read. It is among its call's notes.
+/// A push that has been read.
 pub(crate) struct Push {
     pub(crate) commands: Vec<Command>,
-    pub(crate) pack: Option<Pack>,
-    /// The trees of the pack that have a secret somewhere below them.
-    pub(crate) tainted: HashSet<Id>,
-    pub(crate) answers: Answers,
+    pub(crate) pushed: Pushed,
     pub(super) report: Report,
 }
 
 impl Push {
-    pub(crate) fn of(call: &Call) -> Option<&Self> {
-        call.notes.get::<Arc<Self>>().map(Arc::as_ref)
-    }
-
     /// Reads as far as the pack, and gives where that starts. `None` is git's empty probe.
     /// `framing` is set as soon as the refs are known.
     pub(super) fn read(body: &Body, framing: &mut Framing) -> Result<Option<(Self, u64)>, Refusal> {
@@ -68,28 +63,59 @@ impl Push {
         if has("push-options") {
             read_section(&mut input)?;
         }
-        let push =
-            Self { commands, pack: None, tainted: HashSet::new(), answers: Answers::default(), report };
+        let push = Self { commands, pushed: Pushed::default(), report };
         Ok(Some((push, input.get_ref().position)))
     }
 
     /// Reads the pack at `start`, and gives the secrets that no history can excuse.
     pub(super) fn unpack(
         &mut self,
-        session: &Session,
+        scanner: &Scanner,
+        unpacker: &Unpacker,
         body: &Body,
         start: u64,
     ) -> Result<Vec<Finding>, Refusal> {
         let head = Cursor::new(body, 0).take(start);
-        let mut findings =
-            session.scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
+        let mut findings = scanner.scan_reader(head, "a ref's name or a push option").map_err(unreadable)?;
         if start < body.length() {
-            let pack = Pack::read(body, start, &session.scanner, &session.workshop)?;
+            let pack = pack::unpack(body, start, scanner, unpacker)?;
             let tips = self.commands.iter().filter_map(|command| Id::parse(command.new.as_ref()?));
-            self.tainted = leaks::trace(&pack, tips, &session.scanner, &mut findings)?;
-            self.pack = Some(pack);
+            self.pushed.tainted = pack::trace(&pack, tips, scanner, &mut findings)?;
+            self.pushed.pack = Some(pack);
         }
         Ok(findings)
+    }
+
+    /// Each ref that is created or moved.
+    pub(crate) fn moves(&self, repository: &Repository) -> Vec<RefMove> {
+        let of = |command: &Command| {
+            let (name, from, to) = (command.name.clone(), command.tip(), command.new.clone()?);
+            Some(RefMove { repository: repository.clone(), name, from, to })
+        };
+        self.commands.iter().filter_map(of).collect()
+    }
+
+    /// Which refs moved, by GitHub's report.
+    pub(crate) fn outcome(&self, body: &[u8]) -> Outcome {
+        let mut outcome = Outcome::default();
+        for line in self.report.lines(body) {
+            match line.split_once(' ') {
+                Some(("ok", name)) => {
+                    let command = self.commands.iter().find(|command| command.name.as_str() == name);
+                    let update = |it: &Command| RefUpdate {
+                        name: name.into(),
+                        old: it.old.clone(),
+                        new: it.new.clone(),
+                    };
+                    outcome.refs.extend(command.map(update));
+                }
+                Some(("ng" | "unpack", why)) if why != "ok" => {
+                    outcome.error.get_or_insert_with(|| why.into());
+                }
+                _ => {}
+            }
+        }
+        outcome
     }
 }
 
@@ -107,6 +133,10 @@ impl Command {
         Ok(Self { name: RefName::parse(name)?, old: unless_zero(old), new: unless_zero(new) })
     }
 
+    fn tip(&self) -> Tip {
+        self.old.clone().map_or(Tip::Absent, Tip::At)
+    }
+
     /// The judge adds `git/force-push` where commits would be lost.
     pub(super) fn action(&self, place: Place) -> Action {
         let operation = match (self.name.as_branch(), &self.new) {
@@ -114,7 +144,7 @@ impl Command {
             (Some(_), None) => DELETE_BRANCH,
             (Some(_), Some(_)) => PUSH,
         };
-        let (name, from) = (self.name.clone(), self.old.clone().map_or(Tip::Absent, Tip::At));
+        let (name, from) = (self.name.clone(), self.tip());
         Action::new(operation, place).with(match self.new.clone() {
             Some(to) => Effect::Point { name, from, to },
             None => Effect::Delete(name),
@@ -151,6 +181,12 @@ fn is_shallow(line: &str) -> bool {
 fn unreadable(error: io::Error) -> Refusal {
     Refusal::malformed(format!("The push's commands cannot be read: {error}."))
 }
+
+pub(super) const FETCH: Operation = Operation::named("git/fetch");
+pub(super) const PUSH: Operation = Operation::named("git/push");
+pub(super) const PUSH_TAG: Operation = Operation::named("git/push-tag");
+pub(super) const FORCE_PUSH: Operation = Operation::named("git/force-push");
+pub(super) const DELETE_BRANCH: Operation = Operation::named("git/delete-branch");
 
 pub(crate) const LONGEST_HEAD: u64 = 1 << 20;
 const MOST_REFS: usize = 1000;

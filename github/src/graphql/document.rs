@@ -8,7 +8,7 @@ use apollo_compiler::ast::Type;
 use serde_json::{Map, Value, json};
 
 use super::allowed::{self, Rule};
-use crate::rest::hidden;
+use crate::base::hidden;
 
 /// An operation with its variables, defaults, fragments and conditions resolved.
 #[derive(Clone)]

@@ -2,18 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use parking_lot::Mutex;
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::{InForce, Repository};
 use serde_json::{Value, json};
 
-use super::parse::too_large;
-use crate::api::unavailable;
-use crate::{Api, Session};
-
-/// The objects that a dry run has made up, by their ids, as [`QUERY`] would show them.
-#[derive(Default)]
-pub(crate) struct Simulated(pub(super) Mutex<HashMap<String, Value>>);
+use super::error::too_large;
+use crate::base::api::{Api, unavailable};
+use crate::base::context::Context;
 
 /// The objects that one document names. Each is in one of the agent's repositories, or is a person, a team
 /// or an issue type.
@@ -22,7 +17,7 @@ pub(super) struct Nodes(HashMap<String, Value>);
 
 impl Nodes {
     pub(super) async fn look_up(
-        session: &Session,
+        context: &Context,
         policy: &InForce,
         ids: BTreeSet<&str>,
         with_teams: bool,
@@ -33,10 +28,10 @@ impl Nodes {
         }
         let (mut nodes, mut unknown) = (HashMap::new(), Vec::new());
         for id in ids {
-            match session.simulated_nodes.0.lock().get(id) {
+            match context.dry_run_nodes.lock().get(id) {
                 Some(node) => drop(nodes.insert(id.to_owned(), node.clone())),
                 // The look-up would carry it to GitHub.
-                None if id.len() > LONGEST_ID || !session.scanner.hits(id.as_bytes()).is_empty() => {
+                None if id.len() > LONGEST_ID || !context.scanner.hits(id.as_bytes()).is_empty() => {
                     return Err(outside());
                 }
                 None => unknown.push(id),

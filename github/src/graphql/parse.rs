@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::allowed::{self, is_wrapper, schema};
 use super::document::{Argument, Document, Field};
-use super::unlisted;
+use super::error::{too_large, unlisted};
 use super::values::Values;
 
 /// The usual rules of validation are left to GitHub: gh's own documents break one.
@@ -230,10 +230,6 @@ impl<'a> Expander<'a> {
         }
         Ok(is_included)
     }
-}
-
-pub(super) fn too_large(what: std::fmt::Arguments<'_>) -> Refusal {
-    Refusal::new(Reason::TooLarge, format!("The GraphQL document {what}. Send it in smaller parts."))
 }
 
 const LONGEST_TEXT: usize = 1 << 20;

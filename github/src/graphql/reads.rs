@@ -6,10 +6,11 @@ use sandbox_policies::call::{Action, Effect, Place, Refusal};
 use sandbox_policies::{InForce, Operation, Repository};
 use serde_json::Value;
 
+use super::allowed;
 use super::document::Field;
+use super::error::unlisted;
 use super::nodes::{self, Nodes};
-use super::{allowed, unlisted};
-use crate::rest;
+use crate::operation::{effects, search};
 
 /// Gathers one action for each operation in each place.
 pub(super) struct Reads<'a> {
@@ -27,7 +28,7 @@ impl<'a> Reads<'a> {
     pub(super) fn root(&mut self, field: &mut Field, nodes: &Nodes) -> Result<(), Refusal> {
         let text = |name| field.argument(name).as_str().unwrap_or_default();
         let places = match field.name.as_str() {
-            "repository" => vec![Place::Repository(rest::repository(text("owner"), text("name"))?)],
+            "repository" => vec![Place::Repository(effects::repository(text("owner"), text("name"))?)],
             "search" => self.search(field)?,
             "node" | "nodes" => {
                 let ids =
@@ -59,7 +60,7 @@ impl<'a> Reads<'a> {
         {
             let name =
                 if parts.len() > 2 { parts[1] } else { repository_of(place).map_or("", Repository::name) };
-            self.need(&field.rule.operations, &Place::Repository(rest::repository(parts[0], name)?));
+            self.need(&field.rule.operations, &Place::Repository(effects::repository(parts[0], name)?));
         }
         // Past an edge, only the reply tells which repository a field is in. It is judged then.
         let is_edge = field.rule.leaves && !matches!(field.name.as_str(), "repository" | "search");
@@ -84,7 +85,7 @@ impl<'a> Reads<'a> {
             _ => return Err(unlisted(format_args!("A search of type {kind}"))),
         };
         let given = field.argument("query").as_str().unwrap_or_default();
-        let (confined, mut places) = rest::search::constrain(self.policy, given, kind == "ISSUE_ADVANCED")?;
+        let (confined, mut places) = search::constrain(self.policy, given, kind == "ISSUE_ADVANCED")?;
         if let Some(query) = field.argument_mut("query") {
             *query = confined.into();
         }

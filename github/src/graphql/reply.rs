@@ -1,14 +1,64 @@
-//! What a GraphQL reply may tell the agent.
+//! What a GraphQL reply may tell the agent, and what it tells the receipt.
 
 use std::collections::HashMap;
 
-use sandbox_policies::call::{Reason, Refusal};
+use bytes::Bytes;
+use http::Response;
+use http::response::Parts;
+use sandbox_common::secrets::Scanner;
+use sandbox_common::text::shorten;
+use sandbox_policies::call::{Facts, Reason, Refusal};
+use sandbox_policies::judge::Permit;
 use sandbox_policies::{HiddenText, InForce, Repository};
+use sandbox_receipts::Outcome;
 use serde_json::{Map, Value};
 
 use super::document::{Document, Field};
 use super::nodes;
-use crate::rest::hidden;
+use super::plan::Plan;
+use crate::base::encoding::unreadable;
+use crate::base::hidden;
+
+pub(crate) fn filter(
+    scanner: &Scanner,
+    policy: &InForce,
+    plan: &Plan,
+    head: &Parts,
+    body: Bytes,
+) -> Result<Bytes, Refusal> {
+    let mut reply = match serde_json::from_slice::<Value>(&body) {
+        Ok(reply @ Value::Object(_)) => reply,
+        _ if head.status.is_success() => return Err(unreadable()),
+        _ => return Ok(scanner.without_credentials(body)),
+    };
+    if let Some(data) = reply.get_mut("data") {
+        confine(policy, &plan.document, data)?;
+    }
+    Ok(scanner.without_credentials(reply.to_string().into()))
+}
+
+pub(crate) fn outcome(plan: &Plan, permit: &Permit, facts: &Facts, response: &Response<Bytes>) -> Outcome {
+    let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let error = reply["errors"][0]["message"].as_str().map(|message| shorten(message, 500).into_owned());
+    let base = if error.is_some() {
+        Outcome { error, ..Outcome::default() }
+    } else {
+        crate::operation::outcome::outcome(permit, facts, response)
+    };
+    let named = |name| first(&plan.document.roots, &reply["data"], name);
+    let url = named("url").and_then(Value::as_str).map(String::from);
+    Outcome { url, number: named("number").and_then(Value::as_u64), ..base }
+}
+
+/// The value of the outermost field of this name. Keys are the agent's aliases, and prove nothing.
+fn first<'a>(fields: &[Field], object: &'a Value, name: &str) -> Option<&'a Value> {
+    let is_only =
+        |field: &&Field| fields.iter().all(|other| other.key != field.key || other.name == field.name);
+    let mut present =
+        fields.iter().filter(is_only).filter_map(|field| Some((field, object.get(field.key.as_str())?)));
+    let own = present.clone().find(|(field, _)| field.name == name).map(|(_, value)| value);
+    own.or_else(|| present.find_map(|(field, value)| first(&field.children, value, name)))
+}
 
 /// Leaves in `data` only what the document asked for and the agent may read.
 pub(super) fn confine(policy: &InForce, document: &Document, data: &mut Value) -> Result<(), Refusal> {

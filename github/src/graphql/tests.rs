@@ -1,9 +1,11 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use sandbox_policies::Policy;
-use serde_json::json;
+use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::{InForce, Policy};
+use serde_json::{Value, json};
 
-use super::*;
+use super::document::Document;
+use super::{parse, reply};
 
 fn parsed(query: &str, variables: Value) -> Result<Document, Refusal> {
     parse::parse(&json!({ "query": query, "variables": variables }))

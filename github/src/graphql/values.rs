@@ -9,8 +9,7 @@ use sandbox_policies::call::Refusal;
 use serde_json::{Map, Value};
 
 use super::allowed::{self, schema};
-use super::parse::too_large;
-use super::unlisted;
+use super::error::{too_large, unlisted};
 
 /// The variables of one operation.
 pub(super) struct Values {

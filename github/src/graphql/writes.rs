@@ -8,19 +8,17 @@ use sandbox_policies::{HiddenText, InForce, Operation};
 use serde_json::Value;
 
 use super::document::Field;
+use super::error::unlisted;
+use super::mutation::Mutation;
 use super::nodes::Nodes;
-use super::translate::{Mutation, Write};
-use crate::rest::{self, hidden};
-use crate::{Api, Service, Session};
-
-pub(super) fn mutation<'a>(root: &'a Field, nodes: &'a Nodes) -> Option<Mutation<'a>> {
-    Some(Mutation {
-        name: &root.name,
-        usual: *root.rule.operations.first()?,
-        input: root.argument("input"),
-        nodes,
-    })
-}
+use super::translate::Write;
+use crate::base::api::Api;
+use crate::base::context::Context;
+use crate::base::hosts::Service;
+use crate::base::path::encode;
+use crate::base::{hidden, scan};
+use crate::operation::input::Input;
+use crate::operation::{effects, facts};
 
 /// Ties the input to the commit that will be judged, and puts back the hidden text that an edit would lose.
 pub(super) async fn complete(
@@ -29,7 +27,7 @@ pub(super) async fn complete(
     nodes: &Nodes,
     api: Option<Api<'_>>,
 ) -> Result<(), Refusal> {
-    let Some(mutation) = mutation(root, nodes) else { return Ok(()) };
+    let Some(mutation) = Mutation::of(root, nodes) else { return Ok(()) };
     let (input, target) = (mutation.input, mutation.target());
     let strips = policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
     let (key, value) = match (mutation.name, &input["body"], &target["body"]) {
@@ -42,7 +40,7 @@ pub(super) async fn complete(
             let Some(api) = api.filter(|_| policy.admits(mutation.usual, Some(&repository))) else {
                 return Ok(());
             };
-            ("head", rest::facts::commit(&repository, head, api).await?.into())
+            ("head", facts::commit(&repository, head, api).await?.into())
         }
         (
             "updateIssue" | "updatePullRequest" | "updateIssueComment",
@@ -57,13 +55,13 @@ pub(super) async fn complete(
 
 /// The REST call that would make this write. It is judged and shown, and never sent.
 pub(super) fn as_call(
-    session: &Session,
+    context: &Context,
     Write { operation, repository, input }: Write,
-) -> Result<Call, Refusal> {
+) -> Result<(Call, Input), Refusal> {
     let place = Place::Repository(repository.clone());
     let given = |key: &str| Pin::Given(input.body[key].as_str().unwrap_or_default().to_owned());
     let mut actions = match operation.path() {
-        Some(_) => rest::of_write(operation, place, &input)?,
+        Some(_) => effects::of_write(operation, place, &input)?,
         None if operation == AUTO_MERGE => {
             let pull =
                 input.parameter("pull_number").and_then(|number| number.parse().ok()).unwrap_or_default();
@@ -85,7 +83,7 @@ pub(super) fn as_call(
 
     let fill = |part: &str| match part.strip_prefix('{').map(|name| name.trim_matches(['#', '+', '}'])) {
         Some(name) => {
-            input.parameter(name).unwrap_or("0").split('/').map(rest::encode).collect::<Vec<_>>().join("/")
+            input.parameter(name).unwrap_or("0").split('/').map(encode).collect::<Vec<_>>().join("/")
         }
         None => part.to_owned(),
     };
@@ -96,7 +94,7 @@ pub(super) fn as_call(
         .map(fill)
         .collect::<Vec<_>>()
         .join("/");
-    let (host, prefix) = session.hosts().address(Service::Api);
+    let (host, prefix) = context.hosts.address(Service::Api);
     let request = Request {
         method: operation.method().and_then(|method| method.parse().ok()).unwrap_or(Method::POST),
         host: host.to_owned(),
@@ -106,33 +104,30 @@ pub(super) fn as_call(
         headers: HeaderMap::new(),
         body: Body::Empty,
     };
-    let mut call = Call { path: Some(path), ..Call::new(request, Protocol::Rest, actions) };
-    call.notes.insert(input);
-    Ok(call)
+    Ok((Call { path: Some(path), ..Call::new(request, Protocol::Rest, actions) }, input))
 }
 
 /// The secrets in a file that a commit writes, apart from those that the file holds at `parent`.
 pub(super) async fn secrets_in_file(
-    session: &Session,
+    context: &Context,
     call: &Call,
+    input: &Input,
     parent: Option<&str>,
     api: Api<'_>,
 ) -> Result<Vec<Finding>, Refusal> {
-    let (Some(operation), Some(input), Some(path)) =
-        (call.operation(), call.notes.get::<rest::Input>(), &call.path)
-    else {
+    let (Some(operation), Some(path)) = (call.operation(), &call.path) else {
         return Ok(Vec::new());
     };
-    let Some(new) = rest::file_content(operation, &input.body)? else { return Ok(Vec::new()) };
+    let Some(new) = scan::file_content(operation, &input.body)? else { return Ok(Vec::new()) };
     let place = input.parameter("path").unwrap_or_default();
-    let findings = session.scanner.scan(&new, place);
-    let may_ask = !findings.is_empty() && session.scanner.hits(place.as_bytes()).is_empty();
+    let findings = context.scanner.scan(&new, place);
+    let may_ask = !findings.is_empty() && context.scanner.hits(place.as_bytes()).is_empty();
     let Some(parent) = parent.filter(|id| is_object_id(id) && may_ask) else { return Ok(findings) };
     let old = api
         .find(&format!("{path}?ref={parent}"))
         .await?
-        .and_then(|file| rest::decode_base64(&file["content"]));
-    Ok(session.scanner.scan_edit(&new, &old.unwrap_or_default(), place))
+        .and_then(|file| scan::decode_base64(&file["content"]));
+    Ok(context.scanner.scan_edit(&new, &old.unwrap_or_default(), place))
 }
 
 /// Every mutation is judged by how things stand before the first one runs, so none may change what
@@ -143,7 +138,7 @@ pub(super) fn require_independent(actions: &[Action]) -> Result<(), Refusal> {
         matches!(it, Effect::Merge { .. } | Effect::Retarget { .. } | Effect::UpdateBranch { .. })
     });
     if on_pulls.count() > 1 {
-        return Err(super::unlisted("More than one merge, branch update or change of base in a document"));
+        return Err(unlisted("More than one merge, branch update or change of base in a document"));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use sandbox_policies::call::{RefMove, Refusal, Tip};
 
 use super::objects::{Objects, garbled, id_in};
-use crate::git::object::Id;
+use crate::pack::object::Id;
 
 /// The tips of a repository's branches, as they are now.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use sandbox_policies::call::Refusal;
 
 use super::objects::Objects;
-use crate::git::object::Id;
+use crate::pack::object::Id;
 
 /// The commits that a tip reaches and GitHub does not have yet. All their other ancestors it has.
 #[derive(Default)]

@@ -5,23 +5,23 @@ use sandbox_policies::call::{Finding, Refusal};
 
 use super::objects::Objects;
 use super::walk::{Versions, differences, is_original, own_and_parents};
-use crate::git::Push;
-use crate::git::object::Id;
+use crate::pack::object::Id;
 
 /// The secrets in the commit's message, or in the first file that did not hold them before.
-pub(super) async fn added(objects: &mut Objects<'_>, push: &Push, id: Id) -> Result<Vec<Finding>, Refusal> {
-    let (scanner, Some(pack)) = (&objects.session.scanner, objects.pack) else { return Ok(Vec::new()) };
+pub(super) async fn added(objects: &mut Objects<'_>, id: Id) -> Result<Vec<Finding>, Refusal> {
+    let (scanner, Some(pack)) = (objects.sources.scanner, objects.pack) else { return Ok(Vec::new()) };
+    let tainted = &objects.sources.pushed.tainted;
     let advice = "(amend or rebase: a later commit does not take it out)";
     if let [hit, ..] = pack.hits(id) {
         let finding = hit.finding(format!("the message of commit {id:.12} {advice}"));
         return Ok(vec![finding]);
     }
-    if !push.tainted.contains(&objects.commit(id).await?.tree) {
+    if !tainted.contains(&objects.commit(id).await?.tree) {
         return Ok(Vec::new());
     }
     let trees = own_and_parents(objects, id).await?;
     let leads_to_secret = |_: &str, is_folder, versions: &Versions| {
-        let has_secret = |id| if is_folder { push.tainted.contains(&id) } else { !pack.hits(id).is_empty() };
+        let has_secret = |id| if is_folder { tainted.contains(&id) } else { !pack.hits(id).is_empty() };
         is_original(versions) && versions[0].is_some_and(|entry| has_secret(entry.id))
     };
     for (path, versions) in differences(objects, &trees, usize::MAX, leads_to_secret).await? {

@@ -14,26 +14,21 @@ mod walk;
 
 use branches::Branches;
 use graph::Graph;
-use objects::Objects;
-pub(crate) use objects::{Answers, Memory};
-use sandbox_policies::call::{Call, History, RefMove, Refusal, Tip};
+pub(crate) use objects::{Memory, Pushed, Sources};
+use objects::{Objects, parse_id};
+use sandbox_policies::call::{History, RefMove, Refusal, Tip};
 use sandbox_policies::{InForce, Secrets};
-pub use summary::{Summary, summarise};
+pub(crate) use summary::summarise;
 
-use crate::git::Push;
-use crate::git::object::Id;
-use crate::{Api, Session};
+use crate::pack::object::Id;
 
 /// Stops at the first offence, since one is enough to refuse.
 pub(crate) async fn resolve(
-    session: &Session,
+    sources: Sources<'_>,
     policy: &InForce,
-    call: &Call,
     ref_move: &RefMove,
-    api: Api<'_>,
 ) -> Result<History, Refusal> {
-    let push = Push::of(call);
-    let pack = push.and_then(|push| push.pack.as_ref());
+    let pack = sources.pushed.pack.as_ref();
     let guards_files = policy.agents().any(|agent| !agent.protected_files.patterns().is_empty());
     let guards_secrets = pack.is_some_and(|pack| pack.with_hits().next().is_some())
         && policy.agents().any(|agent| agent.secrets == Secrets::Block);
@@ -42,18 +37,18 @@ pub(crate) async fn resolve(
         return Ok(history);
     }
 
-    let objects = &mut Objects::new(session, api, &ref_move.repository, push);
-    let tip = objects.peel(parse(&ref_move.to)?).await?;
+    let objects = &mut Objects::new(sources, &ref_move.repository);
+    let tip = objects.peel(parse_id(&ref_move.to)?).await?;
     let graph = Graph::load(objects, tip).await?;
     if let (Some(_), Tip::At(old)) = (ref_move.name.as_branch(), &ref_move.from) {
-        history.fast_forward = graph.reaches(objects, tip, parse(old)?).await?;
+        history.fast_forward = graph.reaches(objects, tip, parse_id(old)?).await?;
     }
     if guards_files {
         history.protected.extend(first_protected(objects, policy, ref_move, &graph, tip).await?);
     }
-    if let Some(push) = push.filter(|_| guards_secrets && history.protected.is_empty()) {
+    if guards_secrets && history.protected.is_empty() {
         for &id in &graph.fresh {
-            history.secrets = leaks::added(objects, push, id).await?;
+            history.secrets = leaks::added(objects, id).await?;
             if !history.secrets.is_empty() {
                 break;
             }
@@ -83,8 +78,4 @@ async fn first_protected(
         }
     }
     Ok(None)
-}
-
-fn parse(id: &str) -> Result<Id, Refusal> {
-    Id::parse(id).ok_or_else(|| Refusal::malformed("An object's id must be a whole SHA-1."))
 }

@@ -1,21 +1,20 @@
 //! The objects of one repository: from the pack of a push, or else from GitHub.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::task::Poll;
 
 use http::StatusCode;
 use parking_lot::Mutex;
-use sandbox_common::secrets::Hit;
+use sandbox_common::secrets::{Hit, Scanner};
 use sandbox_policies::Repository;
 use sandbox_policies::call::{Reason, Refusal};
 use serde_json::Value;
 
-use crate::api::unavailable;
-use crate::git::Push;
-use crate::git::object::{Commit, Entry, Id, Tree};
-use crate::git::pack::Pack;
-use crate::{Api, Session, rest};
+use crate::base::api::{Api, unavailable};
+use crate::base::scan::decode_base64;
+use crate::pack::Pack;
+use crate::pack::object::{Commit, Entry, Id, Tree};
 
 /// What GitHub has told a session about objects. An id's answer never changes.
 #[derive(Default)]
@@ -29,9 +28,25 @@ struct Known {
     weight: usize,
 }
 
-/// What GitHub has said during one push, so that each of its refs does not ask again.
+/// What one push brings.
 #[derive(Default)]
-pub(crate) struct Answers(Mutex<HashMap<String, Option<Arc<Value>>>>);
+pub(crate) struct Pushed {
+    pub(crate) pack: Option<Pack>,
+    /// The trees of the pack that have a secret somewhere below them.
+    pub(crate) tainted: HashSet<Id>,
+    /// What GitHub has said during the push, so that each of its refs does not ask again.
+    answers: Mutex<HashMap<String, Option<Arc<Value>>>>,
+}
+
+/// Where the objects of a question about history come from.
+#[derive(Clone, Copy)]
+pub(crate) struct Sources<'a> {
+    pub(crate) api: Api<'a>,
+    pub(crate) scanner: &'a Scanner,
+    pub(crate) memory: &'a Memory,
+    /// Empty if the API moves the ref.
+    pub(crate) pushed: &'a Pushed,
+}
 
 /// Where a commit's history leaves that of another.
 #[derive(Clone, Copy)]
@@ -44,24 +59,16 @@ pub(super) struct Fork {
 
 /// Reads objects for one question, within a bound on look-ups and on work.
 pub(super) struct Objects<'a> {
-    pub(super) session: &'a Session,
+    pub(super) sources: Sources<'a>,
     pub(super) pack: Option<&'a Pack>,
-    answers: Option<&'a Answers>,
-    api: Api<'a>,
     repository: &'a Repository,
     pub(super) lookups_left: u32,
     steps: usize,
 }
 
 impl<'a> Objects<'a> {
-    pub(super) fn new(
-        session: &'a Session,
-        api: Api<'a>,
-        repository: &'a Repository,
-        push: Option<&'a Push>,
-    ) -> Self {
-        let (pack, answers) = (push.and_then(|push| push.pack.as_ref()), push.map(|push| &push.answers));
-        Self { session, pack, answers, api, repository, lookups_left: MOST_LOOKUPS, steps: 0 }
+    pub(super) fn new(sources: Sources<'a>, repository: &'a Repository) -> Self {
+        Self { sources, pack: sources.pushed.pack.as_ref(), repository, lookups_left: MOST_LOOKUPS, steps: 0 }
     }
 
     /// The commit, if the pack has it.
@@ -73,7 +80,7 @@ impl<'a> Objects<'a> {
     /// The commit, if GitHub has it.
     pub(super) async fn held(&mut self, id: Id) -> Result<Option<Arc<Commit>>, Refusal> {
         let key = (self.repository.clone(), id);
-        if let Some(known) = self.session.history.0.lock().commits.get(&key) {
+        if let Some(known) = self.sources.memory.0.lock().commits.get(&key) {
             return Ok(Some(known.clone()));
         }
         let Some(json) = self.find_once(&format!("/git/commits/{id}")).await? else { return Ok(None) };
@@ -114,7 +121,7 @@ impl<'a> Objects<'a> {
             return Ok(Arc::new(tree));
         }
         let key = (self.repository.clone(), id);
-        if let Some(known) = self.session.history.0.lock().trees.get(&key) {
+        if let Some(known) = self.sources.memory.0.lock().trees.get(&key) {
             return Ok(known.clone());
         }
         let json = self.find(&format!("/git/trees/{id}")).await?.ok_or_else(|| missing("tree", id))?;
@@ -136,7 +143,7 @@ impl<'a> Objects<'a> {
     /// The secrets in a blob, if GitHub has it.
     pub(super) async fn held_hits(&mut self, id: Id) -> Result<Option<Vec<Hit>>, Refusal> {
         let Some(json) = self.find(&format!("/git/blobs/{id}")).await? else { return Ok(None) };
-        Ok(Some(self.session.scanner.hits(&rest::decode_base64(&json["content"]).ok_or_else(garbled)?)))
+        Ok(Some(self.sources.scanner.hits(&decode_base64(&json["content"]).ok_or_else(garbled)?)))
     }
 
     /// Compares two commits that GitHub has. `None` if they share no history.
@@ -146,7 +153,7 @@ impl<'a> Objects<'a> {
             return Ok(Some(Fork { base: to, ahead: 0 }));
         }
         let key = (self.repository.clone(), from, to);
-        if let Some(known) = self.session.history.0.lock().forks.get(&key) {
+        if let Some(known) = self.sources.memory.0.lock().forks.get(&key) {
             return Ok(Some(*known));
         }
         let Some(json) = self.find(&format!("/compare/{from}...{to}?per_page=1")).await? else {
@@ -165,15 +172,13 @@ impl<'a> Objects<'a> {
         Ok(self.fork(descendant, ancestor).await?.is_some_and(|fork| fork.base == ancestor))
     }
 
-    /// [`find`](Self::find), but only once for each push.
+    /// [`find`](Self::find), but only once for each push or question.
     pub(super) async fn find_once(&mut self, below: &str) -> Result<Option<Arc<Value>>, Refusal> {
-        if let Some(known) = self.answers.and_then(|answers| answers.0.lock().get(below).cloned()) {
+        if let Some(known) = self.sources.pushed.answers.lock().get(below).cloned() {
             return Ok(known);
         }
         let found = self.find(below).await?.map(Arc::new);
-        if let Some(answers) = self.answers {
-            answers.0.lock().insert(below.to_owned(), found.clone());
-        }
+        self.sources.pushed.answers.lock().insert(below.to_owned(), found.clone());
         Ok(found)
     }
 
@@ -181,6 +186,7 @@ impl<'a> Objects<'a> {
     async fn find(&mut self, below: &str) -> Result<Option<Value>, Refusal> {
         self.lookups_left = self.lookups_left.checked_sub(1).ok_or_else(too_much)?;
         let reply = self
+            .sources
             .api
             .get(&format!("/repos/{}{below}", self.repository), "application/vnd.github+json")
             .await?;
@@ -188,7 +194,7 @@ impl<'a> Objects<'a> {
             // A conflict is how GitHub says that the repository is empty.
             StatusCode::NOT_FOUND | StatusCode::CONFLICT => Ok(None),
             StatusCode::UNPROCESSABLE_ENTITY if below.starts_with("/git/") => Ok(None),
-            _ => crate::api::parse(&reply).map(Some),
+            _ => crate::base::api::parse(&reply).map(Some),
         }
     }
 
@@ -213,7 +219,7 @@ impl<'a> Objects<'a> {
     }
 
     fn remember<T>(&self, weight: usize, insert: impl FnOnce(&mut Known) -> T) {
-        let mut known = self.session.history.0.lock();
+        let mut known = self.sources.memory.0.lock();
         if known.weight > REMEMBERED {
             *known = Known::default();
         }
@@ -224,6 +230,10 @@ impl<'a> Objects<'a> {
 
 pub(super) fn id_in(object: &Value) -> Result<Id, Refusal> {
     object["sha"].as_str().and_then(Id::parse).ok_or_else(garbled)
+}
+
+pub(super) fn parse_id(id: &str) -> Result<Id, Refusal> {
+    Id::parse(id).ok_or_else(|| Refusal::malformed("An object's id must be a whole SHA-1."))
 }
 
 pub(super) fn garbled() -> Refusal {

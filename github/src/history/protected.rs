@@ -6,7 +6,7 @@ use sandbox_policies::call::Refusal;
 use super::graph::Graph;
 use super::objects::Objects;
 use super::walk::{Versions, differences, own_and_parents};
-use crate::git::object::{Id, Tree};
+use crate::pack::object::{Id, Tree};
 
 /// A protected path that the commit changes.
 pub(super) async fn changed(

@@ -2,47 +2,42 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use sandbox_policies::call::{Call, Facts, Reason, RefMove, Refusal, Tip};
+use sandbox_policies::call::{Reason, RefMove, Refusal};
 
 use super::branches::Branches;
 use super::graph::Graph;
-use super::objects::Objects;
+use super::objects::{Objects, Sources, parse_id};
 use super::walk::{differences, is_original, own_and_parents};
-use crate::git::Push;
-use crate::git::object::Id;
-use crate::{Api, Session};
+use crate::pack::object::Id;
 
 /// The new commits of a push, and the files that they add, change or delete. Its text is the agent's.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Summary {
+pub(crate) struct Summary {
     /// The id and subject of the newest commits.
-    pub commits: Vec<(String, String)>,
+    pub(crate) commits: Vec<(String, String)>,
     /// How many new commits there are in all.
-    pub commit_count: usize,
+    pub(crate) commit_count: usize,
     /// Paths, sorted.
-    pub files: Vec<String>,
+    pub(crate) files: Vec<String>,
     /// Whether the list of files may be incomplete.
-    pub has_more_files: bool,
+    pub(crate) has_more_files: bool,
 }
 
-/// Summarises a push. For any other call the summary is empty.
-pub async fn summarise(session: &Session, call: &Call, api: Api<'_>) -> Result<Summary, Refusal> {
-    let (mut summary, facts) = (Summary::default(), Facts::default());
-    let Some((push, repository)) = Push::of(call).zip(call.repository(&facts)) else { return Ok(summary) };
-    let objects = &mut Objects::new(session, api, repository, Some(push));
+/// Summarises the moves of a push, which are all in one repository.
+pub(crate) async fn summarise(sources: Sources<'_>, moves: &[RefMove]) -> Result<Summary, Refusal> {
+    let mut summary = Summary::default();
+    let Some(first) = moves.first() else { return Ok(summary) };
+    let objects = &mut Objects::new(sources, &first.repository);
     let (mut commits, mut seen) = (Vec::new(), HashSet::new());
-    for command in &push.commands {
-        let Some(to) = command.new.clone() else { continue };
-        let tip = objects.peel(super::parse(&to)?).await?;
-        let from = command.old.clone().map_or(Tip::Absent, Tip::At);
-        let ref_move = RefMove { repository: repository.clone(), name: command.name.clone(), from, to };
+    for ref_move in moves {
+        let tip = objects.peel(parse_id(&ref_move.to)?).await?;
         let graph = Graph::load(objects, tip).await?;
-        let strays = Branches::default().strays(objects, &ref_move, graph.reach(tip).held).await?;
+        let strays = Branches::default().strays(objects, ref_move, graph.reach(tip).held).await?;
         commits.extend(graph.fresh.into_iter().rev().chain(strays).filter(|id| seen.insert(*id)));
     }
     summary.commit_count = commits.len();
     for &id in commits.iter().take(MOST_COMMITS) {
-        let subject = session.scanner.redact(&objects.commit(id).await?.subject).into_owned();
+        let subject = sources.scanner.redact(&objects.commit(id).await?.subject).into_owned();
         summary.commits.push((id.to_string(), subject));
     }
 
@@ -52,7 +47,7 @@ pub async fn summarise(session: &Session, call: &Call, api: Api<'_>) -> Result<S
         Err(refusal) if refusal.reason != Reason::TooLarge => return Err(refusal),
         listed => listed.is_err() || files.len() > MOST_FILES,
     };
-    summary.files = files.iter().take(MOST_FILES).map(|path| session.scanner.redact(path).into()).collect();
+    summary.files = files.iter().take(MOST_FILES).map(|path| sources.scanner.redact(path).into()).collect();
     Ok(summary)
 }
 

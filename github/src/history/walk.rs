@@ -3,8 +3,7 @@
 use sandbox_policies::call::Refusal;
 
 use super::objects::{Objects, too_much};
-use crate::git::object::{Entry, Id, Tree, join};
-use crate::git::require_sane_path;
+use crate::pack::object::{Entry, Id, Tree, join, require_sane_path};
 
 /// What each version has at one path.
 pub(super) type Versions = [Option<Entry>];

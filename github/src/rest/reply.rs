@@ -1,21 +1,21 @@
-//! What a REST reply may tell the agent, and what it tells the receipt.
+//! What a REST reply may tell the agent.
 
 use std::sync::LazyLock;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, LINK};
 use http::response::Parts;
-use http::{HeaderMap, HeaderValue, Response};
+use http::{HeaderMap, HeaderValue};
 use memchr::memmem;
-use sandbox_policies::call::{Effect, Facts, Place, Refusal, RepositoryId};
+use sandbox_policies::call::{Place, Refusal, RepositoryId};
 use sandbox_policies::judge::Permit;
 use sandbox_policies::{HiddenText, InForce, Operation, Repository};
-use sandbox_receipts::{Outcome, RefUpdate};
-use serde_json::Value;
 
-use super::{confine, hidden, json};
-use crate::reply::unreadable;
-use crate::{Service, Session};
+use super::confine;
+use crate::base::context::Context;
+use crate::base::encoding::unreadable;
+use crate::base::hosts::Service;
+use crate::base::{hidden, json};
 
 /// Whether the reply is a file or a git object, which passes as it is.
 pub(super) fn is_verbatim(operation: Option<Operation>, request: &HeaderMap) -> bool {
@@ -38,9 +38,9 @@ pub(crate) fn may_stream(permit: &Permit) -> bool {
 }
 
 /// Learns from the head of a reply, and says whether its body must be filtered.
-pub(crate) fn notice(session: &Session, permit: &Permit, head: &mut Parts) -> bool {
+pub(crate) fn notice(context: &Context, permit: &Permit, head: &mut Parts) -> bool {
     if head.status.is_success() {
-        follow_link(session, permit, &mut head.headers);
+        follow_link(context, permit, &mut head.headers);
     }
     let kind =
         head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("application/json");
@@ -53,20 +53,20 @@ pub(crate) fn notice(session: &Session, permit: &Permit, head: &mut Parts) -> bo
 }
 
 /// Links to further pages use ids where the request used names.
-fn follow_link(session: &Session, permit: &Permit, headers: &mut HeaderMap) {
+fn follow_link(context: &Context, permit: &Permit, headers: &mut HeaderMap) {
     let Some(links) = headers.get(LINK).and_then(|links| links.to_str().ok()) else { return };
     let first = links.split(['<', '?', '>']).nth(1).unwrap_or_default();
-    let Some((Service::Api, path)) = session.hosts().locate_url(first) else { return };
+    let Some((Service::Api, path)) = context.hosts.locate_url(first) else { return };
     let mut segments = path.split('/').skip(1);
     match (segments.next(), segments.next().and_then(|id| id.parse().ok()), permit.call().actions.first()) {
         (Some("repositories"), Some(id), Some(action)) => {
             if let Place::Repository(repository) = &action.place {
-                session.rest.learn(RepositoryId::Number(id), repository);
+                context.repositories.learn(RepositoryId::Number(id), repository);
             }
         }
         // Path rules know these by name only.
         (Some("organizations" | "user"), Some(_), _) => {
-            let own = session.hosts().url(Service::Api, permit.call().path.as_deref().unwrap_or(path));
+            let own = context.hosts.url(Service::Api, permit.call().path.as_deref().unwrap_or(path));
             if let Ok(renamed) = HeaderValue::try_from(links.replace(first, &own)) {
                 headers.insert(LINK, renamed);
             }
@@ -76,7 +76,7 @@ fn follow_link(session: &Session, permit: &Permit, headers: &mut HeaderMap) {
 }
 
 pub(crate) fn filter(
-    session: &Session,
+    context: &Context,
     policy: &InForce,
     permit: &Permit,
     head: &mut Parts,
@@ -103,7 +103,7 @@ pub(crate) fn filter(
         && policy.current.rules.names(ADD_SUB_ISSUE)
         && let Ok(Identified { id }) = serde_json::from_slice(&body)
     {
-        session.rest.learn(RepositoryId::Issue(id), repository);
+        context.repositories.learn(RepositoryId::Issue(id), repository);
     }
 
     let name = operation.map(Operation::name).unwrap_or_default();
@@ -136,7 +136,7 @@ pub(crate) fn filter(
         };
         body = json::rewrite_strings(&body, edit).map_or(body, Bytes::from);
     }
-    Ok(session.scanner.without_credentials(body))
+    Ok(context.scanner.without_credentials(body))
 }
 
 #[derive(serde::Deserialize)]
@@ -157,43 +157,6 @@ fn without_token(address: &str) -> Option<String> {
     let (start, query) = address.split_once('?')?;
     let kept: Vec<&str> = query.split('&').filter(|pair| !pair.starts_with("token=")).collect();
     Some(if kept.is_empty() { start.to_owned() } else { format!("{start}?{}", kept.join("&")) })
-}
-
-pub(crate) fn outcome(permit: &Permit, facts: &Facts, response: &Response<Bytes>) -> Outcome {
-    let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-    let first = |pointers: &[&str]| {
-        pointers.iter().find_map(|pointer| reply.pointer(pointer)?.as_str()).map(str::to_owned)
-    };
-    if !response.status().is_success() {
-        let message =
-            first(&["/message"]).map(|message| sandbox_common::text::shorten(&message, 500).into_owned());
-        return Outcome { error: message, ..Outcome::default() };
-    }
-    let (old, new) =
-        (first(&["/commit/parents/0/sha", "/parents/0/sha"]), first(&["/commit/sha", "/object/sha", "/sha"]));
-    let pull = |number| facts.pull_request(permit.repository()?, number).ok();
-    let moved = |effect: &Effect| {
-        let (name, old, new) = match effect {
-            Effect::Point { name, to, .. } => (name.to_string(), None, Some(to.clone())),
-            Effect::Delete(name) => (name.to_string(), None, None),
-            Effect::Commit { branch: name, .. } | Effect::Bring { name, .. } => {
-                (name.to_string(), old.clone(), Some(new.clone()?))
-            }
-            Effect::Merge { pull: number, .. } => {
-                (format!("refs/heads/{}", pull(*number)?.base), None, new.clone())
-            }
-            Effect::UpdateBranch { pull: number, .. } => pull(*number)
-                .map(|it| (format!("refs/heads/{}", it.head), Some(it.head_commit.clone()), None))?,
-            _ => return None,
-        };
-        Some(RefUpdate { name, old, new })
-    };
-    Outcome {
-        url: first(&["/html_url", "/commit/html_url", "/browser_download_url"]),
-        number: reply["number"].as_u64(),
-        refs: permit.call().actions.iter().flat_map(|action| &action.effects).filter_map(moved).collect(),
-        ..Outcome::default()
-    }
 }
 
 const FILES: [&str; 4] =

@@ -1,6 +1,6 @@
 //! One thing that a call does.
 
-use super::{RefName, RepositoryId};
+use super::RefName;
 use crate::{Operation, Repository};
 
 /// One operation in one place. A REST call, a git ref update and a GraphQL field all come to this.
@@ -55,6 +55,21 @@ pub enum Place {
     Behind(RepositoryId),
     /// In every repository of one owner, as a search can be.
     Owner(String),
+}
+
+/// The ways in which a REST request points at a repository without giving its full name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum RepositoryId {
+    /// Its number, as in `/repositories/{id}`.
+    Number(u64),
+    /// The id of one of its issues.
+    Issue(u64),
+    /// The id of a notification about it.
+    Thread(u64),
+    /// Its name under the token's own account.
+    Own(String),
+    /// A name that it has or once had, on a host that follows renames without saying so.
+    Alias(Repository),
 }
 
 /// Something that an action does to refs, files or other repositories.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Finding, Place, RefName, Tip};
+use super::{Finding, Place, RefName, RepositoryId, Tip};
 use crate::Repository;
 
 /// The answers gathered for one call. They go stale, so each judging after a wait starts with none.
@@ -78,21 +78,6 @@ pub enum Fact {
     PullRequest(PullRequest),
     Commit(String),
     History(History),
-}
-
-/// The ways in which a REST request points at a repository without giving its full name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum RepositoryId {
-    /// Its number, as in `/repositories/{id}`.
-    Number(u64),
-    /// The id of one of its issues.
-    Issue(u64),
-    /// The id of a notification about it.
-    Thread(u64),
-    /// Its name under the token's own account.
-    Own(String),
-    /// A name that it has or once had, on a host that follows renames without saying so.
-    Alias(Repository),
 }
 
 /// The branches that a pull request joins.

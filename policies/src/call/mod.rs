@@ -9,8 +9,8 @@ mod refs;
 mod refusal;
 mod request;
 
-pub use action::{Action, Effect, Pin, Place, Tip};
-pub use facts::{Fact, Facts, History, Need, PullRequest, RefMove, RepositoryId};
+pub use action::{Action, Effect, Pin, Place, RepositoryId, Tip};
+pub use facts::{Fact, Facts, History, Need, PullRequest, RefMove};
 pub use refs::{RefName, is_object_id};
 pub use refusal::{Reason, Refusal};
 pub use request::{Body, Request, Spool};
@@ -32,14 +32,12 @@ pub struct Call {
     pub actions: Vec<Action>,
     /// Secrets found in the request.
     pub secrets: Vec<Finding>,
-    /// Whatever the reader wants back later, such as a parsed push. The judge ignores it.
-    pub notes: http::Extensions,
 }
 
 impl Call {
-    /// A call with no path for path rules, no findings and no notes.
+    /// A call with no path for path rules and no findings.
     pub fn new(request: Request, protocol: Protocol, actions: Vec<Action>) -> Self {
-        Self { request, protocol, path: None, actions, secrets: Vec::new(), notes: http::Extensions::new() }
+        Self { request, protocol, path: None, actions, secrets: Vec::new() }
     }
 
     /// Whether any action changes something.

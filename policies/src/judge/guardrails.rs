@@ -1,12 +1,10 @@
 //! Secrets, branches and protected files: the limits that hold whoever approves.
 
-use std::fmt::Display;
-
 use http::Method;
 use serde_json::{Map, Value};
 
+use super::check::{Check, Stop, check_all, list, nothing_to_admit};
 use super::rules::FORCE_PUSH;
-use super::{Case, Stop, check_all};
 use crate::call::{
     Action, Body, Effect, Finding, Pin, Place, Reason, RefMove, RefName, Refusal, Request, Tip,
 };
@@ -21,7 +19,7 @@ pub(super) struct Terms {
     pins: Vec<(&'static str, String)>,
 }
 
-impl Case<'_> {
+impl Check<'_> {
     pub(super) fn guard(self) -> Result<Terms, Stop> {
         self.require_no_secret(&self.call.secrets)?;
         let mut terms = Terms::default();
@@ -35,7 +33,7 @@ impl Case<'_> {
 
     fn guard_effect(self, action: &Action, effect: &Effect, terms: &mut Terms) -> Result<(), Stop> {
         let repository = || -> Result<&Repository, Stop> {
-            Ok(self.facts.locate(&action.place)?.ok_or_else(super::rules::nothing_to_admit)?)
+            Ok(self.facts.locate(&action.place)?.ok_or_else(nothing_to_admit)?)
         };
         match effect {
             Effect::Point { name, from, to } => {
@@ -226,16 +224,6 @@ impl Terms {
 
 fn ref_move(repository: &Repository, name: &RefName, from: &Tip, to: &str) -> RefMove {
     RefMove { repository: repository.clone(), name: name.clone(), from: from.clone(), to: to.to_owned() }
-}
-
-/// The first few items, for a message.
-pub(super) fn list(items: &[impl Display]) -> String {
-    const SHOWN: usize = 10;
-    let shown: Vec<_> = items.iter().take(SHOWN).map(ToString::to_string).collect();
-    match items.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
 }
 
 const MERGE_ASYNC: Operation = Operation::named("pulls/merge-async");

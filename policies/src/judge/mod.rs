@@ -3,6 +3,7 @@
 //! The order is fixed. Rules and `repos` come first, so that nothing is looked up for a call that has no
 //! business there; then secrets, branches and files; and only then is anyone asked.
 
+mod check;
 mod guardrails;
 mod hosts;
 mod rules;
@@ -12,11 +13,13 @@ mod verdict;
 
 use std::sync::Arc;
 
+pub use check::Stop;
 pub use hosts::{HostPermit, HostRequest, HostVerdict, judge_host};
 pub use verdict::{Approval, Ask, Permit, Question, Verdict};
 
-use crate::call::{Action, Call, Facts, Need, Protocol, Refusal};
-use crate::{Agent, ApprovalMode, InForce, Repository};
+use crate::call::{Action, Call, Facts, Protocol};
+use crate::{ApprovalMode, InForce, Repository};
+use check::{Check, nothing_to_admit};
 use guardrails::Terms;
 use rules::Grounds;
 
@@ -33,28 +36,7 @@ pub fn judge(policy: &InForce, call: &Arc<Call>, facts: &Facts, approval: Option
 /// The first step of judging alone: do the rules and `repos` admit the call? It grants nothing, and serves
 /// to spare GitHub the look-ups for a call that would be refused anyway.
 pub fn screen(policy: &InForce, call: &Call, facts: &Facts) -> Result<(), Stop> {
-    policy.agents().try_for_each(|agent| Case { agent, call, facts }.admit().map(drop))
-}
-
-/// Why judging ends short of a permit.
-#[derive(Debug)]
-pub enum Stop {
-    /// The call is refused.
-    Refuse(Refusal),
-    /// These must be answered first.
-    Need(Vec<Need>),
-}
-
-impl From<Refusal> for Stop {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refuse(refusal)
-    }
-}
-
-impl From<Need> for Stop {
-    fn from(need: Need) -> Self {
-        Self::Need(vec![need])
-    }
+    policy.agents().try_for_each(|agent| Check { agent, call, facts }.admit().map(drop))
 }
 
 fn decide(
@@ -63,26 +45,26 @@ fn decide(
     facts: &Facts,
     approval: Option<&Approval>,
 ) -> Result<Verdict, Stop> {
-    let cases = || policy.agents().map(|agent| Case { agent, call, facts });
+    let checks = || policy.agents().map(|agent| Check { agent, call, facts });
 
     let mut grounds: Option<Grounds> = None;
-    for case in cases() {
-        let found = case.admit()?;
+    for check in checks() {
+        let found = check.admit()?;
         if grounds.is_none() || matches!(found, Grounds::PublicRead) {
             grounds = Some(found);
         }
     }
-    let grounds = grounds.ok_or_else(rules::nothing_to_admit)?;
+    let grounds = grounds.ok_or_else(nothing_to_admit)?;
 
     let mut terms = Terms::default();
-    for case in cases() {
-        terms = case.guard()?;
+    for check in checks() {
+        terms = check.guard()?;
     }
 
     let mut questions = Vec::new();
-    for case in cases() {
+    for check in checks() {
         for action in call.actions.iter().chain(&terms.implied).filter(|action| action.is_write) {
-            case.add_question(action, &mut questions)?;
+            check.add_question(action, &mut questions)?;
         }
     }
     let must_ask = !questions.is_empty();
@@ -103,18 +85,10 @@ fn decide(
     }))
 }
 
-/// One call before one version of the policy.
-#[derive(Clone, Copy)]
-struct Case<'a> {
-    agent: &'a Agent,
-    call: &'a Call,
-    facts: &'a Facts,
-}
-
-impl Case<'_> {
+impl Check<'_> {
     /// Notes that `action` needs an approval, if it does.
     fn add_question(self, action: &Action, questions: &mut Vec<Question>) -> Result<(), Stop> {
-        let own = action.operation.ok_or_else(rules::nothing_to_admit)?;
+        let own = action.operation.ok_or_else(nothing_to_admit)?;
         let operation = action.part_of.filter(|_| !self.agent.approval.names(own)).unwrap_or(own);
         let repository: Option<&Repository> = self.facts.locate(&action.place)?;
         let mode = self.agent.approval.mode(operation, repository, action.does_more);
@@ -129,25 +103,4 @@ impl Case<'_> {
         }
         Ok(())
     }
-}
-
-/// Checks every item, so that a refusal of the last spares the look-ups for the first.
-fn check_all<T>(
-    items: impl IntoIterator<Item = T>,
-    mut check: impl FnMut(T) -> Result<(), Stop>,
-) -> Result<(), Stop> {
-    let mut needs = Vec::new();
-    for item in items {
-        match check(item) {
-            Ok(()) => {}
-            Err(Stop::Need(more)) => needs.extend(more),
-            refusal => return refusal,
-        }
-    }
-    if needs.is_empty() {
-        return Ok(());
-    }
-    let mut seen = std::collections::HashSet::new();
-    needs.retain(|need| seen.insert(need.clone()));
-    Err(Stop::Need(needs))
 }

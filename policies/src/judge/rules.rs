@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{Case, Stop, check_all};
+use super::check::{Check, Stop, check_all, list, nothing_to_admit};
 use crate::call::{Action, Effect, Place, Protocol, Reason, Refusal, RepositoryId};
 use crate::{Decision, Operation, Repository, Rule, wildcards};
 
@@ -13,7 +13,7 @@ pub(super) enum Grounds {
     PublicRead,
 }
 
-impl Case<'_> {
+impl Check<'_> {
     /// Admits every action, and gives the grounds for the first.
     pub(super) fn admit(self) -> Result<Grounds, Stop> {
         let mut first = None;
@@ -137,7 +137,7 @@ impl Case<'_> {
             Place::Behind(RepositoryId::Alias(name)) => (format!("{name} has moved, and its new name"), None),
             _ => ("The repository that this id belongs to".to_owned(), None),
         };
-        let allowed = super::guardrails::list(self.agent.readable.patterns());
+        let allowed = list(self.agent.readable.patterns());
         let message = format!("{what} is outside this agent's repositories, which are: {allowed}.");
         let refusal = Refusal::new(Reason::Repository, message);
         match flag {
@@ -188,10 +188,6 @@ fn writes(action: &Action) -> bool {
 /// The narrowest flag that brings a repository within reach of `action`.
 fn repository_flag(action: &Action) -> &'static str {
     if writes(action) { "--repo" } else { "--read-repo" }
-}
-
-pub(super) fn nothing_to_admit() -> Refusal {
-    Refusal::new(Reason::NoRule, "The request matches no operation that the sandbox knows.")
 }
 
 pub(super) const FORCE_PUSH: Operation = Operation::named("git/force-push");

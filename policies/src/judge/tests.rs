@@ -1,5 +1,7 @@
 use super::*;
-use crate::call::{Body, Effect, Fact, History, Pin, Place, PullRequest, Reason, RefName, Request, Tip};
+use crate::call::{
+    Body, Effect, Fact, History, Need, Pin, Place, PullRequest, Reason, RefName, Request, Tip,
+};
 use crate::{Additions, Operation, Policy, Route};
 
 fn policy(settings: &str) -> InForce {

@@ -46,8 +46,8 @@ pub enum Approval {
     Person(String),
     /// The decision model, with its reason.
     Model(String),
-    /// Nobody: the write is simulated or deferred, and not sent.
-    Shadow,
+    /// Nobody: the write is part of a dry run, and is not sent.
+    DryRun,
 }
 
 /// Leave to send one request. Only the judge can make one.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName};
-use sandbox_github::simulate::StandIn;
+use sandbox_github::dry_run::Placeholder;
 use sandbox_policies::call::{Body, Request, Spool};
 use sandbox_receipts::{Keys, RunId, Trust};
 use sandbox_state::approvals::Proposal;
@@ -24,7 +24,7 @@ pub struct Deferred {
     /// The write as a person is shown it.
     pub shown: Proposal,
     /// The ids that the agent was given for what this write creates.
-    pub stand_ins: Vec<StandIn>,
+    pub stand_ins: Vec<Placeholder>,
     host: String,
     path_and_query: String,
     headers: BTreeMap<String, String>,
@@ -100,7 +100,7 @@ impl Collector {
         request: &Request,
         body: impl Read,
         shown: Proposal,
-        stand_ins: Vec<StandIn>,
+        stand_ins: Vec<Placeholder>,
     ) -> Result<(), BundleError> {
         let length = request.body.length();
         if self.writes.len() >= MOST_WRITES || self.length + length > MOST_BYTES {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::Response;
 use parking_lot::Mutex;
-use sandbox_github::Session;
-use sandbox_github::simulate::{Forecast, Notice, Simulation, StandIn, Tips};
+use sandbox_github::dry_run::{Forecast, Notice, Placeholder, Responder, Tips};
+use sandbox_github::{Prepared, Session};
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::judge::Permit;
 use sandbox_receipts::{Decision, Keys, RunId};
@@ -22,7 +22,7 @@ pub use self::bundle::{Bundle, BundleError, Deferred};
 /// Answers writes without sending them, and may keep them for later.
 #[derive(Default)]
 pub struct DryRun {
-    pub(crate) simulation: Simulation,
+    pub(crate) simulation: Responder,
     kept: Option<Arc<Mutex<(Collector, Tips)>>>,
     summary: Mutex<DryRunSummary>,
 }
@@ -64,6 +64,7 @@ impl DryRun {
     pub(crate) async fn take(
         &self,
         session: &Session,
+        prepared: &Prepared,
         permit: &Permit,
         shown: &Proposal,
         approval: &Forecast,
@@ -76,8 +77,8 @@ impl DryRun {
             None => "Dry run: the sandbox did not send this write to GitHub. Carry on as if it had worked.",
         };
         let notice = Notice { dry_run: true, tool: &shown.operation, input: &shown.input, approval, message };
-        let (reply, stand_ins) = self.simulation.write(session, permit, &notice);
-        self.keep(permit, shown, stand_ins).await?;
+        let (reply, stand_ins) = self.simulation.write(session, prepared, permit, &notice);
+        self.keep(prepared, permit, shown, stand_ins).await?;
 
         let mut summary = self.summary.lock();
         summary.writes += 1;
@@ -88,19 +89,25 @@ impl DryRun {
         Ok(reply)
     }
 
-    async fn keep(&self, permit: &Permit, shown: &Proposal, stand_ins: Vec<StandIn>) -> Result<(), Refusal> {
+    async fn keep(
+        &self,
+        prepared: &Prepared,
+        permit: &Permit,
+        shown: &Proposal,
+        stand_ins: Vec<Placeholder>,
+    ) -> Result<(), Refusal> {
         let Some(kept) = self.kept.clone() else { return Ok(()) };
-        if sandbox_github::git::lfs_input(permit.call()).is_some() {
+        if prepared.is_lfs() {
             return Err(Refusal::new(
                 Reason::Denied,
                 "This run defers its writes, and writes to Git LFS cannot be deferred.",
             ));
         }
-        let (call, request, shown) = (permit.call().clone(), permit.request().clone(), shown.clone());
+        let (prepared, request, shown) = (prepared.clone(), permit.request().clone(), shown.clone());
         let keep = move || {
             let (collector, tips) = &mut *kept.lock();
-            collector.keep(&request, tips.body(&call, &request.body)?, shown, stand_ins)?;
-            tips.note(&call);
+            collector.keep(&request, tips.body(&prepared, &request.body)?, shown, stand_ins)?;
+            tips.note(prepared.call());
             Ok(())
         };
         let kept =

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LINK, LOCATION};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response};
-use sandbox_github::rest::json::rewrite_strings;
+use sandbox_github::base::json::rewrite_strings;
 use sandbox_github::{Hosts, Service, Session};
 use sandbox_policies::call::Refusal;
 

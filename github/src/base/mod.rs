@@ -1,0 +1,16 @@
+//! What every protocol needs: addresses, look-ups, paths, JSON, scans, and the forms of a refusal.
+
+pub(crate) mod api;
+pub(crate) mod context;
+pub(crate) mod cursor;
+pub(crate) mod encoding;
+pub(crate) mod framing;
+pub(crate) mod head;
+pub mod hidden;
+pub(crate) mod hosts;
+pub mod json;
+pub(crate) mod packet;
+pub mod path;
+pub(crate) mod report;
+pub(crate) mod scan;
+pub(crate) mod signed;

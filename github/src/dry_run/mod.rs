@@ -1,0 +1,13 @@
+//! Answers writes in GitHub's place, so that stock clients carry on.
+
+mod ids;
+mod memory;
+mod responder;
+mod rest;
+mod substitute;
+mod tips;
+
+pub use ids::Placeholder;
+pub use responder::{Forecast, Notice, Responder};
+pub use substitute::{Substitutions, Unresolved};
+pub use tips::Tips;

@@ -1,0 +1,62 @@
+//! The objects of a pack that has been unpacked.
+
+use std::collections::HashMap;
+
+use sandbox_common::secrets::Hit;
+use sandbox_policies::call::Refusal;
+
+use super::error::refusal;
+use super::object::{Commit, Id, Kind, Tree, tag_target};
+use super::scratch::{Extent, Scratch};
+
+/// The commits, trees and tags of a pack, and the secrets in all its objects.
+pub(crate) struct Pack {
+    pub(super) scratch: Scratch,
+    pub(super) kept: HashMap<Id, (Kind, Extent)>,
+    pub(super) hits: HashMap<Id, (Kind, Vec<Hit>)>,
+}
+
+impl Pack {
+    pub(crate) fn commit(&self, id: Id) -> Result<Option<Commit>, Refusal> {
+        self.parse(id, Kind::Commit, Commit::parse)
+    }
+
+    pub(crate) fn tree(&self, id: Id) -> Result<Option<Tree>, Refusal> {
+        self.parse(id, Kind::Tree, Tree::parse)
+    }
+
+    /// What `id` names once the pack's annotated tags are followed.
+    pub(crate) fn peel(&self, mut id: Id) -> Result<Id, Refusal> {
+        for _ in 0..DEEPEST_TAG {
+            let Some(target) = self.parse(id, Kind::Tag, tag_target)? else { break };
+            id = target;
+        }
+        Ok(id)
+    }
+
+    /// The size of a commit, tree or tag, or `None` if the pack does not have it.
+    pub(crate) fn size(&self, id: Id) -> Option<u64> {
+        self.kept.get(&id).map(|(_, extent)| extent.length)
+    }
+
+    /// The secrets in one object.
+    pub(crate) fn hits(&self, id: Id) -> &[Hit] {
+        self.hits.get(&id).map_or(&[], |(_, hits)| hits)
+    }
+
+    /// Each object that holds a secret.
+    pub(crate) fn with_hits(&self) -> impl Iterator<Item = (Id, Kind, &[Hit])> {
+        self.hits.iter().map(|(id, (kind, hits))| (*id, *kind, hits.as_slice()))
+    }
+
+    fn parse<T>(&self, id: Id, kind: Kind, parse: fn(&[u8]) -> Option<T>) -> Result<Option<T>, Refusal> {
+        let Some(&(_, extent)) = self.kept.get(&id).filter(|(found, _)| *found == kind) else {
+            return Ok(None);
+        };
+        let malformed =
+            || Refusal::malformed(format!("The {} {id} is malformed, or has too many parents.", kind.name()));
+        parse(&self.scratch.load(extent).map_err(refusal)?).ok_or_else(malformed).map(Some)
+    }
+}
+
+const DEEPEST_TAG: usize = 8;
