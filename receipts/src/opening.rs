@@ -80,7 +80,7 @@ pub struct Opening {
     /// For the log of a `sandbox agents` command, what it does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub act: Option<Act>,
-    #[serde(default)]
+    #[serde(default = "Bodies::digests")]
     pub bodies: Bodies,
 }
 

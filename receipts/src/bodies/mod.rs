@@ -17,13 +17,25 @@ pub use self::age::Recipient;
 use crate::{Error, Result};
 
 /// What becomes of the bodies of a run's writes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bodies {
     /// If not, there are only their digests.
     pub kept: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub encrypt_to: Vec<Recipient>,
+}
+
+impl Bodies {
+    /// What a log that says nothing of bodies has.
+    pub(crate) fn digests() -> Self {
+        Self { kept: false, ..Self::default() }
+    }
+}
+
+impl Default for Bodies {
+    fn default() -> Self {
+        Self { kept: true, encrypt_to: Vec::new() }
+    }
 }
 
 /// The bodies of one log that is being written.
