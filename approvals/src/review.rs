@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use sandbox_common::text::shorten;
 use sandbox_github::dry_run::Forecast;
 use sandbox_policies::call::{Reason, Refusal};
-use sandbox_policies::judge::{Approval, Ask};
-use sandbox_policies::{ApprovalMode, InForce, Operation};
+use sandbox_policies::judge::{Approval, Ask, Question};
+use sandbox_policies::{ApprovalMode, InForce};
 use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, QUEUE_LIMIT};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -105,6 +105,7 @@ impl<'a> Review<'a> {
     pub async fn wait(
         &mut self,
         awaited: Awaited,
+        asked: &[Question],
         policy: &InForce,
         client: &Client,
         stop: &CancellationToken,
@@ -138,7 +139,7 @@ impl<'a> Review<'a> {
                 Awaited::Person(request) => *request,
                 Awaited::Twin | Awaited::Model(_) => return Ok(()),
             };
-            self.wait_for_answer(&request, self.began + patience, policy, client, stop).await
+            self.wait_for_answer(&request, asked, self.began + patience, policy, client, stop).await
         };
         let waited = waited.await;
         if let Some(hold) = hold
@@ -152,6 +153,7 @@ impl<'a> Review<'a> {
     async fn wait_for_answer(
         &self,
         request: &ApprovalRequest,
+        asked: &[Question],
         until: Instant,
         policy: &InForce,
         client: &Client,
@@ -163,9 +165,9 @@ impl<'a> Review<'a> {
             tokio::select! {
                 biased;
                 () = client.leaving() => return Err(left(request)),
-                () = stop.cancelled() => return Err(pending(request, policy)),
+                () = stop.cancelled() => return Err(pending(request, asked, policy)),
                 () = async {}, if !is_open => return Ok(()),
-                () = sleep_until(until) => return Err(pending(request, policy)),
+                () = sleep_until(until) => return Err(pending(request, asked, policy)),
                 _ = changes.changed() => {}
                 () = sleep(POLL_INTERVAL) => {}
             }
@@ -236,7 +238,7 @@ enum Standing {
     Needs(ApprovalMode),
 }
 
-fn pending(request: &ApprovalRequest, policy: &InForce) -> Refusal {
+fn pending(request: &ApprovalRequest, asked: &[Question], policy: &InForce) -> Refusal {
     let id = &request.id;
     let verdict = request.question.verdict.as_deref().map(|words| format!(" Automatic approval: {words}"));
     let message = format!(
@@ -247,9 +249,7 @@ fn pending(request: &ApprovalRequest, policy: &InForce) -> Refusal {
     );
     let refusal = Refusal::new(Reason::ApprovalPending, message);
     // The flag sets only the default mode.
-    let mut asked =
-        request.question.covers.iter().filter_map(|covered| Operation::find(covered.split(' ').next()?));
-    let has_own_mode = asked.any(|operation| policy.current.approval.names(operation));
+    let has_own_mode = asked.iter().any(|asked| policy.current.approval.names(asked.operation));
     if has_own_mode { refusal } else { refusal.with_flag("--approval", "skip") }
 }
 

@@ -14,6 +14,7 @@ mod serve;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod static_libc;
 mod store;
+mod writes;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

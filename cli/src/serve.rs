@@ -7,17 +7,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use sandbox_assembly::{Assembly, Plan, Running};
 use sandbox_host::HostCommands;
 use sandbox_net::tls::server_config_from_files;
 use sandbox_policies::Live;
-use sandbox_proxy::{Config, Gateway, Proxy};
-use sandbox_receipts::{Keys, Log, Opening, RunId};
+use sandbox_proxy::Gateway;
+use sandbox_receipts::Opening;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::approvals::OversightArgs;
 use crate::output::say;
-use crate::{paths, policy, store};
+use crate::writes::WriteArgs;
+use crate::{paths, policy, writes};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +53,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", default_value = "24h", value_parser = sandbox_policies::duration)]
     roll_age: Duration,
     #[command(flatten)]
-    oversight: OversightArgs,
+    writes: WriteArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -69,37 +70,28 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         agent.warnings().iter().for_each(|warning| say(format_args!("{name}: {warning}")));
     }
     crate::run::set_own_limits()?;
-    tokio::runtime::Runtime::new()?.block_on(serve(args, live))
+    let assembly = Assembly::open(Plan {
+        live: live.clone(),
+        state: paths::state()?,
+        commands: HostCommands::without_agent(),
+        writes: args.writes.choose()?,
+        task: args.writes.task.clone(),
+    })?;
+    tokio::runtime::Runtime::new()?.block_on(serve(args, live, assembly))
 }
 
-async fn serve(args: Args, live: Arc<Live>) -> anyhow::Result<ExitCode> {
+async fn serve(args: Args, live: Arc<Live>, assembly: Assembly) -> anyhow::Result<ExitCode> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let store = store::open(&live.starting().settings)?;
-    store.check().await?;
+    assembly.store.check().await?;
     let gateway = args.gateway().await?;
     let address =
         format!("http{}://{}", if gateway.tls.is_some() { "s" } else { "" }, gateway.listener.local_addr()?);
     let admin = gateway.admin.as_ref().map(TcpListener::local_addr).transpose()?;
 
-    let state = paths::state()?;
-    let (keys, run) = (Arc::new(Keys::open(&state)?), RunId::generate()?);
-    let oversight = args.oversight.open(
-        &live.starting().settings,
-        store.clone(),
-        keys.clone(),
-        run,
-        HostCommands::without_agent(),
-    )?;
-    let folder = args.receipts.clone().unwrap_or_else(|| sandbox_receipts::default_folder(&state));
-    let path = |run| folder.join(format!("{run}.jsonl"));
-    let log = Log::create(&path(run), run, &keys, args.opening(&live))?;
-    let proxy = Proxy::new(Config {
-        live: live.clone(),
-        log: log.clone(),
-        store,
-        oversight: oversight.clone(),
-        spool_folder: state.clone(),
-    });
+    let folder = args.receipts.clone().unwrap_or(sandbox_receipts::default_folder(&paths::state()?));
+    let first = folder.join(format!("{}.jsonl", assembly.run));
+    let running = assembly.start(Some(first), args.opening(&live))?;
+    let Running { proxy, log, .. } = &running;
     proxy.serve_gateway(gateway);
     admin.inspect(|admin| say(format_args!("health and metrics on http://{admin}")));
     say(format_args!("receipts in {}", folder.display()));
@@ -113,8 +105,7 @@ async fn serve(args: Args, live: Arc<Live>) -> anyhow::Result<ExitCode> {
             () = tokio::time::sleep(ROLL_CHECK) => {}
         }
         if opened.elapsed() >= args.roll_age || log.size() >= opening_size + args.roll_size {
-            let run = RunId::generate()?;
-            match log.roll_over(&path(run), run, &keys, args.opening(&live)) {
+            match running.roll_over(args.opening(&live)) {
                 Ok(true) => {}
                 Ok(false) => continue,
                 Err(error) => say(format_args!("the log goes on in its old file: {error}")),
@@ -125,7 +116,7 @@ async fn serve(args: Args, live: Arc<Live>) -> anyhow::Result<ExitCode> {
     say("letting the calls in progress finish");
     proxy.drain(DRAIN_TIME).await;
     proxy.finish().await;
-    let concluded = args.oversight.conclude(&oversight);
+    let concluded = running.conclude().map(writes::report);
     log.close(Some(0))?;
     concluded.map(|()| ExitCode::SUCCESS)
 }
@@ -157,7 +148,7 @@ impl Args {
             live.agents().iter().map(|agent| (agent.name.as_str(), agent.effective())).collect();
         Opening {
             command: vec!["sandbox".into(), "serve".into(), "--listen".into(), self.listen.to_string()],
-            task: self.oversight.task.clone(),
+            task: self.writes.task.clone(),
             policy: serde_json::json!({ "agents": agents }),
             ..Opening::default()
         }

@@ -3,20 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::anyhow;
+use sandbox_host::HostCommands;
 use sandbox_policies::{Additions, Policy, Settings};
-use sandbox_proxy::token::read_secret;
-use sandbox_state::{Embedded, Store, Valkey};
-use secrecy::ExposeSecret;
+use sandbox_state::Store;
 
 use crate::paths;
 
-/// Opens the store. It needs no runtime, and connects to nothing until it is used.
+/// The store, for a command that starts no agent.
 pub fn open(settings: &Settings) -> anyhow::Result<Arc<dyn Store>> {
-    let Some(shared) = &settings.state else { return Ok(Arc::new(Embedded::open(&paths::state()?))) };
-    let password = shared.password.as_ref().map(read_secret).transpose();
-    let password = password.map_err(|cause| anyhow!("cannot read the password of [state]: {cause}"))?;
-    Ok(Arc::new(Valkey::open(&shared.url, password.as_ref().map(ExposeSecret::expose_secret))?))
+    sandbox_assembly::open_store(settings, &paths::state()?, &HostCommands::without_agent())
 }
 
 /// The `--policy` flag of the commands that work on a store.

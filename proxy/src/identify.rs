@@ -9,6 +9,11 @@ use http::{HeaderMap, HeaderValue};
 use sandbox_policies::call::{Reason, Refusal};
 use subtle::ConstantTimeEq;
 
+/// A fresh value for an agent to use in place of a real credential.
+pub fn new_credential() -> String {
+    format!("sbx_{}", sandbox_common::random::hex::<24>())
+}
+
 /// Takes every credential out of a request from inside. It may be the run's own, or there may be none.
 pub(crate) fn require_own(headers: &mut HeaderMap, own: &str) -> Result<(), Refusal> {
     match take(headers)? {
@@ -45,7 +50,7 @@ fn secret_in(value: &HeaderValue) -> Option<Cow<'_, [u8]>> {
     Some(secret.as_bytes().to_vec().into())
 }
 
-pub(crate) fn is_same(presented: &[u8], own: &str) -> bool {
+fn is_same(presented: &[u8], own: &str) -> bool {
     presented.ct_eq(own.as_bytes()).into()
 }
 

@@ -2,19 +2,13 @@
 
 use std::borrow::Cow;
 
-use bytes::Bytes;
-use governor::DefaultDirectRateLimiter;
-use http::{Method, Response};
+use http::Method;
 use sandbox_common::secrets::Scanner;
 use sandbox_common::text::shorten;
 use sandbox_github::Framing;
-use sandbox_policies::call::{self, Call, Effect, Facts, Protocol, Reason, Refusal};
-use sandbox_policies::judge::Permit;
+use sandbox_policies::call::{self, Call, Effect, Facts, Protocol};
 use sandbox_policies::{Operation, Repository};
-use sandbox_receipts::{Action, Decision, Entry, Kind, ReceiptId};
-
-use crate::Shared;
-use crate::caller::Caller;
+use sandbox_receipts::{Action, Decision, Entry, Kind};
 
 /// What is known of a call so far.
 #[derive(Clone, Default)]
@@ -49,10 +43,6 @@ impl Receipt {
         }
     }
 
-    pub fn of_connection(scanner: &Scanner, host: &str, port: u16) -> Self {
-        Self { kind: Kind::Tunnel, port: Some(port), ..Self::of_request(scanner, &Method::CONNECT, host, "") }
-    }
-
     /// Takes in what reading and judging the call have found.
     pub fn describe(&mut self, scanner: &Scanner, call: &Call, facts: &Facts) {
         (self.operation, self.is_write) = (call.operation(), call.is_write());
@@ -69,9 +59,8 @@ impl Receipt {
     }
 
     /// Takes in the operations that the judge found the call to imply, such as a force push.
-    pub fn add_implied(&mut self, scanner: &Scanner, permit: &Permit, facts: &Facts) {
-        self.actions
-            .extend(permit.implied().iter().filter_map(|action| describe_action(scanner, action, facts)));
+    pub fn add_implied(&mut self, scanner: &Scanner, implied: &[call::Action], facts: &Facts) {
+        self.actions.extend(implied.iter().filter_map(|action| describe_action(scanner, action, facts)));
     }
 
     /// The record of a call that `rule` admitted.
@@ -94,7 +83,7 @@ impl Receipt {
         }
     }
 
-    fn headline(&self) -> String {
+    pub fn headline(&self) -> String {
         match (self.kind, self.port) {
             (Kind::Tunnel, Some(port)) => format!("{}:{port}", self.host),
             _ => format!(
@@ -105,82 +94,6 @@ impl Receipt {
             ),
         }
     }
-}
-
-impl Caller {
-    /// Records a refusal, and words it for the agent.
-    pub fn refuse(&self, receipt: &Receipt, refusal: Refusal) -> Response<Bytes> {
-        self.shared.refuse(&self.name, self.session.scanner(), &self.refusals, receipt, refusal)
-    }
-
-    /// Records a call that was admitted, with the reply's status or what went wrong.
-    pub fn record(
-        &self,
-        receipt: &Receipt,
-        rule: Option<&str>,
-        status: Option<u16>,
-        message: Option<&str>,
-    ) -> Result<ReceiptId, Refusal> {
-        let id = self
-            .shared
-            .config
-            .log
-            .record(&Entry { status, message, ..receipt.entry(&self.name, rule) })
-            .map_err(unwritable)?;
-        if receipt.kind != Kind::Lookup {
-            self.shared.counter.admit();
-        }
-        Ok(id)
-    }
-
-    /// Checks, before a read is sent, that there will be room for its record.
-    pub fn require_room(&self) -> Result<(), Refusal> {
-        self.shared.config.log.ready().map_err(unwritable)
-    }
-}
-
-impl Shared {
-    /// Past the rate of `limiter`, a refusal is only counted.
-    pub fn refuse(
-        &self,
-        agent: &str,
-        scanner: &Scanner,
-        limiter: &DefaultDirectRateLimiter,
-        receipt: &Receipt,
-        mut refusal: Refusal,
-    ) -> Response<Bytes> {
-        refusal.message = shorten(&scanner.redact(&refusal.message), LONGEST_MESSAGE).into_owned();
-        refusal.flag = refusal
-            .flag
-            .filter(|flag| flag.len() < LONGEST_MESSAGE && matches!(scanner.redact(flag), Cow::Borrowed(_)));
-        self.counter.refuse(&refusal, receipt.headline());
-        let reason = refusal.reason.as_str();
-        let id = if limiter.check().is_ok() {
-            let rule = refusal.rule.as_ref().map(|rule| rule.text());
-            let status = (receipt.kind != Kind::Tunnel).then_some(403);
-            let message = Some(refusal.message.as_str());
-            let entry = Entry {
-                decision: Decision::Refuse,
-                reason: Some(reason),
-                status,
-                message,
-                ..receipt.entry(agent, rule)
-            };
-            // The log counts a refusal that it has no room for.
-            self.config.log.record(&entry).ok()
-        } else {
-            self.config.log.refusal_counted(reason);
-            None
-        };
-        sandbox_github::refuse(&receipt.framing, &refusal, id)
-    }
-}
-
-pub(crate) fn unwritable(error: sandbox_receipts::Error) -> Refusal {
-    Refusal::new(
-        Reason::ReceiptsUnwritable,
-        format!("No call passes without its receipt, and the operator must mend this: {error}."),
-    )
 }
 
 fn describe_action(scanner: &Scanner, action: &call::Action, facts: &Facts) -> Option<Action> {
@@ -226,4 +139,3 @@ fn without_secrets(scanner: &Scanner, target: &str) -> String {
 
 const SECRET_ENDINGS: [&str; 8] =
     ["token", "secret", "key", "sig", "signature", "jwt", "password", "credential"];
-const LONGEST_MESSAGE: usize = 1500;

@@ -23,13 +23,13 @@ pub(crate) struct Retries(Mutex<Writes>);
 
 #[derive(Default)]
 struct Writes {
-    under_way: HashMap<Key, Vec<Arc<Progress>>>,
+    under_way: HashMap<Fingerprint, Vec<Arc<Progress>>>,
     /// Oldest first.
-    undelivered: VecDeque<(Key, Instant, Arc<Ending>)>,
+    undelivered: VecDeque<(Fingerprint, Instant, Arc<Ending>)>,
 }
 
 /// A digest of the agent and its request.
-pub(crate) type Key = [u8; 32];
+pub(crate) type Fingerprint = [u8; 32];
 
 struct Progress {
     client: Client,
@@ -46,7 +46,7 @@ pub(crate) enum Ending {
 
 /// What a write is to do.
 pub(crate) enum Turn<'a> {
-    /// Go ahead. Dropping the flight without an ending lets the next identical write try.
+    /// Go ahead. Dropping it without an ending lets the next identical write try.
     Lead(InFlight<'a>),
     /// Answer as an identical write was answered.
     Share(Arc<Ending>),
@@ -57,21 +57,21 @@ pub(crate) enum Turn<'a> {
 /// A write that identical ones may be waiting for.
 pub(crate) struct InFlight<'a> {
     retries: &'a Retries,
-    key: Key,
+    fingerprint: Fingerprint,
     progress: Arc<Progress>,
 }
 
 impl Retries {
     /// Identical writes that need no approval, and whose clients are all still there, are meant as several.
-    pub async fn join(&self, key: Key, client: &Client) -> Turn<'_> {
+    pub async fn join(&self, fingerprint: Fingerprint, client: &Client) -> Turn<'_> {
         loop {
             let mut leader = {
                 let mut writes = self.0.lock();
                 writes.undelivered.retain(|(_, since, _)| since.elapsed() < KEPT_FOR);
-                if let Some(ending) = writes.collect(key, client) {
+                if let Some(ending) = writes.collect(fingerprint, client) {
                     return Turn::Share(ending);
                 }
-                let alike = writes.under_way.entry(key).or_default();
+                let alike = writes.under_way.entry(fingerprint).or_default();
                 match alike.iter().find(|other| other.asks.load(Relaxed) || other.client.is_leaving()) {
                     Some(other) => other.ending.subscribe(),
                     None => {
@@ -79,7 +79,7 @@ impl Retries {
                         let progress =
                             Arc::new(Progress { client: client.clone(), asks: false.into(), ending });
                         alike.push(progress.clone());
-                        return Turn::Lead(InFlight { retries: self, key, progress });
+                        return Turn::Lead(InFlight { retries: self, fingerprint, progress });
                     }
                 }
             };
@@ -87,7 +87,7 @@ impl Retries {
                 biased;
                 ending = leader.wait_for(Option::is_some) => {
                     if let Some(ending) = ending.ok().and_then(|ending| ending.clone()) {
-                        self.0.lock().collect(key, client);
+                        self.0.lock().collect(fingerprint, client);
                         return Turn::Share(ending);
                     }
                 }
@@ -99,8 +99,8 @@ impl Retries {
 
 impl Writes {
     /// The undelivered ending of this write. It is kept until a client is there to receive it.
-    fn collect(&mut self, key: Key, client: &Client) -> Option<Arc<Ending>> {
-        let place = self.undelivered.iter().position(|(kept, ..)| *kept == key)?;
+    fn collect(&mut self, fingerprint: Fingerprint, client: &Client) -> Option<Arc<Ending>> {
+        let place = self.undelivered.iter().position(|(kept, ..)| *kept == fingerprint)?;
         let ending = self.undelivered[place].2.clone();
         if !client.is_leaving() {
             self.undelivered.remove(place);
@@ -108,8 +108,8 @@ impl Writes {
         Some(ending)
     }
 
-    fn keep(&mut self, key: Key, ending: Arc<Ending>) {
-        self.undelivered.push_back((key, Instant::now(), ending));
+    fn keep(&mut self, fingerprint: Fingerprint, ending: Arc<Ending>) {
+        self.undelivered.push_back((fingerprint, Instant::now(), ending));
         let size = |ending: &Ending| if let Ending::Replied(reply) = ending { reply.body().len() } else { 0 };
         let mut bytes: usize = self.undelivered.iter().map(|(.., ending)| size(ending)).sum();
         while self.undelivered.len() > KEPT_REPLIES || (bytes > KEPT_BYTES && self.undelivered.len() > 1) {
@@ -122,7 +122,7 @@ impl InFlight<'_> {
     /// Makes this the write that identical ones join, unless another has become that meanwhile.
     pub fn claim_asking(&self) -> bool {
         let writes = self.retries.0.lock();
-        let mut alike = writes.under_way.get(&self.key).into_iter().flatten();
+        let mut alike = writes.under_way.get(&self.fingerprint).into_iter().flatten();
         let is_first = !alike.any(|other| other.asks.load(Relaxed) && !Arc::ptr_eq(other, &self.progress));
         self.progress.asks.store(is_first, Relaxed);
         is_first
@@ -138,7 +138,7 @@ impl InFlight<'_> {
         let ending = Arc::new(ending);
         let mut writes = self.retries.0.lock();
         if self.progress.client.is_leaving() {
-            writes.keep(self.key, ending.clone());
+            writes.keep(self.fingerprint, ending.clone());
         }
         self.progress.ending.send_replace(Some(ending));
     }
@@ -147,10 +147,10 @@ impl InFlight<'_> {
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         let mut writes = self.retries.0.lock();
-        let alike = writes.under_way.entry(self.key).or_default();
+        let alike = writes.under_way.entry(self.fingerprint).or_default();
         alike.retain(|other| !Arc::ptr_eq(other, &self.progress));
         if alike.is_empty() {
-            writes.under_way.remove(&self.key);
+            writes.under_way.remove(&self.fingerprint);
         }
     }
 }

@@ -9,15 +9,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use nix::sys::termios::{FlushArg, tcflush};
+use sandbox_assembly::{Assembly, Plan, Running, Writes};
 use sandbox_common::text::{count, visible};
 use sandbox_github::Hosts;
-use sandbox_proxy::Oversight;
+use sandbox_host::HostCommands;
 use sandbox_proxy::dry_run::Bundle;
-use sandbox_proxy::{Config, Proxy};
-use sandbox_receipts::{Keys, Log, Opening, RunId, Trust, default_path};
+use sandbox_receipts::{Opening, Trust, person};
 use sandbox_state::journal::{Journal, Step};
 
-use crate::approvals::{person, show};
+use crate::approvals::show;
 use crate::output::say;
 use crate::policy::PolicyArgs;
 use crate::{paths, store};
@@ -62,9 +62,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return display(&bundle, 0).map(|()| ExitCode::SUCCESS);
     }
     let (live, agent) = args.policy.load()?;
-    let settings = &live.starting().settings;
-    let (store, hosts) = (store::open(settings)?, Hosts::new(settings.host.as_deref()));
-    let journal = Journal::new(store.clone(), &bundle.digest);
+    let (live, how) = (Arc::new(live), if args.yes { "apply --yes" } else { "apply" });
+    let assembly = Assembly::open(Plan {
+        live: live.clone(),
+        state: state.clone(),
+        commands: HostCommands::without_agent(),
+        writes: Writes::ReviewedBy(format!("{} ({how}, bundle {:.12})", person(), bundle.digest)),
+        task: None,
+    })?;
+    let journal = Journal::new(assembly.store.clone(), &bundle.digest);
 
     store::block_on(async {
         let (first, total) = (first_unfinished(&journal, &bundle, args.assume).await?, bundle.writes.len());
@@ -83,27 +89,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         display(&bundle, first).map_err(|cause| anyhow::anyhow!("cannot show the writes: {cause}"))?;
         ensure!(args.yes || confirm(total - first)?, "nothing was sent");
 
-        let run = RunId::generate()?;
         let opening = Opening {
             agent: Some(agent.clone()),
             command: vec!["sandbox".into(), "apply".into(), args.file.display().to_string()],
             policy: live.starting().agents[&agent].effective(),
             ..Opening::default()
         };
-        let receipts = args.receipts.unwrap_or_else(|| default_path(&state, run));
-        let log = Log::create(&receipts, run, &Keys::open(&state)?, opening)?;
-        let how = if args.yes { "apply --yes" } else { "apply" };
-        let oversight = Oversight::approved_by(format!("{} ({how}, bundle {:.12})", person(), bundle.digest));
-        let spool_folder = state.clone();
-        let config = Config {
-            live: Arc::new(live),
-            log: log.clone(),
-            store,
-            oversight: oversight.into(),
-            spool_folder,
-        };
-        let proxy = Proxy::new(config);
-
+        let Running { proxy, log, receipts, .. } = assembly.start(args.receipts, opening)?;
+        let hosts = Hosts::new(live.starting().settings.host.as_deref());
         let sender = Sender { proxy: &proxy, agent: &agent, hosts, journal, spool_folder: &state };
         let sent = sender.send_all(bundle).await;
         proxy.finish().await;

@@ -1,7 +1,5 @@
 //! `sandbox approvals`, and the prompt at a run's own terminal.
 
-mod oversight;
-mod queue;
 pub mod show;
 mod terminal;
 mod watch;
@@ -10,11 +8,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-pub use oversight::OversightArgs;
-pub use queue::person;
 use sandbox_approvals::listed;
 use sandbox_common::text::{count, visible};
-use sandbox_receipts::Keys;
+use sandbox_receipts::{Keys, person};
 use sandbox_state::Approvals;
 use sandbox_state::approvals::{ApprovalRequest, Choice, Outlines};
 pub use terminal::attach_terminal;
@@ -71,7 +67,9 @@ enum Command {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let settings = args.store.policy()?.settings;
-    let queue = queue::open(&settings, store::open(&settings)?, Keys::open(&paths::state()?)?.into())?;
+    let state = paths::state()?;
+    let queue =
+        sandbox_assembly::open_queue(&settings, &state, store::open(&settings)?, Keys::open(&state)?.into())?;
     store::block_on(async {
         match args.command {
             Command::List(listing) => list(&queue, &listing).await,

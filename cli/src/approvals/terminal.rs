@@ -6,18 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sandbox_approvals::Inbox;
-use sandbox_proxy::Oversight;
 use sandbox_runner::{Key, Prompt, Terminal};
 use sandbox_state::approvals::{ApprovalRequest, Choice};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::{person, show};
+use super::show;
 use crate::store;
+use sandbox_receipts::person;
 
 /// Has this run's requests asked at its terminal. Call it inside the runtime, before the command starts.
-pub fn attach_terminal(oversight: &Arc<Oversight>, terminal: Terminal) {
-    let Some(inbox) = oversight.inbox().cloned() else { return };
+pub fn attach_terminal(inbox: Arc<Inbox>, terminal: Terminal) {
     inbox.attend();
     let mut changes = inbox.changes();
     // Using the terminal blocks, so it gets a thread, though only once there is something to ask.

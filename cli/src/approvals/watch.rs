@@ -13,8 +13,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::{person, show};
+use super::show;
 use crate::output::{self, say};
+use sandbox_receipts::person;
 
 /// Watches until it is told to stop.
 pub async fn run(queue: &Approvals, json: bool) -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use sandbox_policies::{Additions, Operation, Policy, Preset};
-use sandbox_proxy::token::Permissions;
+use sandbox_proxy::Permissions;
 use serde_json::json;
 
 use crate::output::{self, Listing};

@@ -2,9 +2,9 @@
 
 use anyhow::anyhow;
 use sandbox_github::{Hosts, Service};
+use sandbox_host::{HostCommands, read_secret};
 use sandbox_net::Authority;
 use sandbox_policies::{Agent, SecretSource, Settings};
-use sandbox_proxy::token::read_secret;
 use sandbox_proxy::{AttachedKey, new_credential};
 
 use super::remark;
@@ -20,16 +20,17 @@ pub struct Credentials {
 
 impl Credentials {
     /// Reads the keys that the agent may use.
-    pub fn generate(agent: &Agent) -> anyhow::Result<Self> {
+    pub fn generate(agent: &Agent, commands: &HostCommands) -> anyhow::Result<Self> {
         let mut keys = Vec::new();
         for credential in &agent.credentials {
-            let value = read_secret(&SecretSource::Env(credential.env.clone())).map_err(|cause| {
-                let name = &credential.name;
-                anyhow!(
-                    "[credentials.{name}]: {cause}. An agent that needs no key can say `credentials = []`"
-                )
-            })?;
-            keys.push(AttachedKey { credential: credential.clone(), placeholder: new_credential(), value });
+            let value =
+                read_secret(&SecretSource::Env(credential.env.clone()), commands).map_err(|cause| {
+                    let name = &credential.name;
+                    anyhow!(
+                        "[credentials.{name}]: {cause}. An agent that needs no key can say `credentials = []`"
+                    )
+                })?;
+            keys.push(AttachedKey::new(credential.clone(), value));
         }
         Ok(Self { authority: Authority::generate()?, github: new_credential(), keys })
     }

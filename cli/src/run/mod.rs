@@ -2,7 +2,6 @@
 
 mod actions;
 mod credentials;
-mod records;
 mod serving;
 mod summary;
 mod world;
@@ -14,20 +13,21 @@ use std::sync::Arc;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use sandbox_assembly::{Assembly, Plan};
 use sandbox_common::random::hex as random_hex;
 use sandbox_common::text::remark;
 use sandbox_policies::call::Reason;
+use sandbox_receipts::Opening;
 use sandbox_runner::{Enforcer, Sandbox};
 
 use self::actions::CommandsStopped;
 use self::credentials::Credentials;
-use self::records::Records;
 use self::serving::Serving;
 use self::summary::Summary;
 use self::world::World;
-use crate::approvals::OversightArgs;
-use crate::output;
 use crate::policy::PolicyArgs;
+use crate::writes::WriteArgs;
+use crate::{output, paths, writes};
 use sandbox_workspace::environment::Secrets;
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]
-    oversight: OversightArgs,
+    writes: WriteArgs,
     /// Start with an empty home, and keep nothing of it
     #[arg(long)]
     fresh_home: bool,
@@ -78,17 +78,28 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let files = world::lay_out(&args, &live, &agent)?;
     let commands = files.0.commands();
-    let records = Records::open(&args, &live.starting().settings, commands)?;
-    let (credentials, secrets) = (Credentials::generate(&agent)?, Secrets::of(live.starting()));
+    let writes = args.writes.choose()?;
+    let (credentials, secrets) = (Credentials::generate(&agent, &commands)?, Secrets::of(live.starting()));
     let World { spec, withheld, mut guards } =
         World::furnish(files, &args, &mut live, &agent, &credentials, &secrets)?;
 
+    let (live, task) = (Arc::new(live), args.writes.task.clone());
+    let assembly =
+        Assembly::open(Plan { live: live.clone(), state: paths::state()?, commands, writes, task })?;
+
     let (prepared, network) = sandbox.prepare(spec)?;
-    let (live, enforcer) = (Arc::new(live), prepared.enforcer());
-    let log = records.start_log(&args, &agent, enforcer, &secrets)?;
-    let serving =
-        Serving::start(records.config(&live, &log), &agent, credentials, network, prepared.terminal());
-    let serving = serving.inspect_err(|_| drop(log.close(None)))?;
+    let enforcer = prepared.enforcer();
+    let opening = Opening {
+        agent: Some(name.clone()),
+        command: args.command.iter().map(|word| secrets.redact(&word.to_string_lossy())).collect(),
+        task: args.writes.task.as_deref().map(|task| secrets.redact(task)),
+        enforcer: Some(enforcer.to_string()),
+        policy: agent.effective(),
+        ..Opening::default()
+    };
+    let running = Arc::new(assembly.start(args.receipts.clone(), opening)?);
+    let serving = Serving::start(running.clone(), &agent, credentials, network, prepared.terminal());
+    let serving = serving.inspect_err(|_| drop(running.log.close(None)))?;
 
     let _commands = CommandsStopped::in_a_job();
     // A failure ends everything inside at once. Otherwise the empty namespaces go while we finish.
@@ -96,8 +107,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let tally = serving.finish();
     drop(guards);
-    let concluded = args.oversight.conclude(&records.oversight);
-    let closed = log.close(ended.as_ref().ok().map(|ended| ended.status.into()));
+    let concluded = running.conclude().map(writes::report);
+    let closed = running.log.close(ended.as_ref().ok().map(|ended| ended.status.into()));
     let (ended, tally) = (ended?, tally?);
 
     let (policy, withheld, before_flags) = (live.path(), &withheld, &args.policy.before_flags(&live, &name));
@@ -108,7 +119,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         enforcer,
         withheld,
         tally: &tally,
-        receipts: &records.receipts,
+        receipts: &running.receipts,
     }
     .print();
     let mut has_failed = args.fail_on_refusal.is_some_and(|reasons| summary::has_refusal(&tally, &reasons));

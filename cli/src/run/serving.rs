@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, anyhow};
+use sandbox_assembly::Running;
 use sandbox_policies::Agent;
-use sandbox_proxy::{Config, Inside, Proxy, Tally};
+use sandbox_proxy::{Inside, Tally};
 use sandbox_runner::{Network, Terminal};
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
@@ -22,7 +23,7 @@ pub struct Serving {
 
 impl Serving {
     pub fn start(
-        config: Config,
+        running: Arc<Running>,
         agent: &Agent,
         Credentials { authority, github: credential, keys }: Credentials,
         Network { listeners, dns, host_ports, dialer }: Network,
@@ -36,18 +37,17 @@ impl Serving {
         // One thread is fastest: a call is too short to be worth handing to another.
         let runtime = Builder::new_current_thread().enable_all().build().context(FAILURE)?;
         let in_runtime = runtime.enter();
-        if let Some(terminal) = terminal {
-            approvals::attach_terminal(&config.oversight, terminal);
+        if let Some((inbox, terminal)) = running.inbox().zip(terminal) {
+            approvals::attach_terminal(inbox.clone(), terminal);
         }
-        let proxy = Proxy::new(config);
-        proxy.serve(inside).context(FAILURE)?;
+        running.proxy.serve(inside).context(FAILURE)?;
         drop(in_runtime);
 
         let (stop, stopped) = oneshot::channel();
         let serve = move || {
             let tally = runtime.block_on(async {
                 let _ = stopped.await;
-                proxy.finish().await
+                running.proxy.finish().await
             });
             // A name look-up that hangs must not hold up the exit.
             runtime.shutdown_background();

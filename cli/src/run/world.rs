@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use sandbox_github::Hosts;
+use sandbox_host::secret_path;
 use sandbox_policies::{Agent, Live, SecretSource};
-use sandbox_proxy::token::{distrust, secret_path};
 use sandbox_runner::Spec;
 
 use super::credentials::Credentials;
@@ -44,7 +44,7 @@ impl World {
         secrets: &Secrets,
     ) -> anyhow::Result<Self> {
         let exposure = guard_policy(live, &mut layout)?;
-        for file in args.receipts.iter().chain(&args.oversight.defer) {
+        for file in args.receipts.iter().chain(&args.writes.defer) {
             reserve(file, &mut layout)?;
         }
         redact_settings(&mut layout, secrets);
@@ -89,7 +89,6 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
         None => Home::OfFolder(&agent.name, &directory),
     })?;
     let start = layout.share(&directory, agent)?;
-    distrust(layout.writable().iter().cloned().chain([layout.homes().to_owned()]));
     layout.add_toolchains(&args.command[0]);
     layout.hide_credentials();
     actions::guard_files(&mut layout)?;
@@ -110,7 +109,7 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
     for source in live.starting().settings.secret_sources() {
         hide_source(source, &mut layout)?;
     }
-    for file in args.receipts.iter().chain(&args.oversight.defer) {
+    for file in args.receipts.iter().chain(&args.writes.defer) {
         layout.check_output(file)?;
     }
     Ok((layout, start))

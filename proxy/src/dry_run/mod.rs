@@ -22,7 +22,7 @@ pub use self::bundle::{Bundle, BundleError, Deferred};
 /// Answers writes without sending them, and may keep them for later.
 #[derive(Default)]
 pub struct DryRun {
-    pub(crate) simulation: Responder,
+    pub(crate) responder: Responder,
     kept: Option<Arc<Mutex<(Collector, Tips)>>>,
     summary: Mutex<DryRunSummary>,
 }
@@ -77,7 +77,7 @@ impl DryRun {
             None => "Dry run: the sandbox did not send this write to GitHub. Carry on as if it had worked.",
         };
         let notice = Notice { dry_run: true, tool: &shown.operation, input: &shown.input, approval, message };
-        let (reply, stand_ins) = self.simulation.write(session, prepared, permit, &notice);
+        let (reply, stand_ins) = self.responder.write(session, prepared, permit, &notice);
         self.keep(prepared, permit, shown, stand_ins).await?;
 
         let mut summary = self.summary.lock();

@@ -12,24 +12,41 @@ use sandbox_state::Table;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use super::Frontend;
+use super::connections::Connections;
+use crate::config::Shared;
 use sandbox_net::Body;
 use sandbox_net::server::{self, Client, Handler, Server};
 
 /// It has its own server, so it still answers while the gateway is full or draining.
-pub(super) async fn serve(listener: TcpListener, frontend: Arc<Frontend>) {
-    let (server, admin, places) =
-        (Server::new(), Arc::new(Admin(frontend)), Arc::new(Semaphore::new(CONNECTIONS)));
-    while let Ok(place) = places.clone().acquire_owned().await {
+pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>, connections: Arc<Connections>) {
+    let (server, admin, slots) =
+        (Server::new(), Arc::new(Admin { shared, connections }), Arc::new(Semaphore::new(CONNECTIONS)));
+    while let Ok(slot) = slots.clone().acquire_owned().await {
         let (stream, server, admin) = (server::accept(&listener).await, server.clone(), admin.clone());
         tokio::spawn(async move {
             server.serve_http1(stream, admin).await;
-            drop(place);
+            drop(slot);
         });
     }
 }
 
-struct Admin(Arc<Frontend>);
+struct Admin {
+    shared: Arc<Shared>,
+    connections: Arc<Connections>,
+}
+
+/// Why a call that the rules admit would not pass just now.
+#[derive(Debug, thiserror::Error)]
+enum Unhealthy {
+    #[error("shutting down")]
+    Draining,
+    #[error("{0}")]
+    Policy(String),
+    #[error(transparent)]
+    Log(#[from] sandbox_receipts::Error),
+    #[error(transparent)]
+    Store(#[from] sandbox_state::Error),
+}
 
 impl Handler for Admin {
     async fn answer(self: Arc<Self>, request: Request<Incoming>, _: Client) -> Response<Body> {
@@ -37,7 +54,7 @@ impl Handler for Admin {
             "/metrics" => (StatusCode::OK, self.metrics().await),
             "/healthz" => match self.health().await {
                 Ok(()) => (StatusCode::OK, "ok\n".into()),
-                Err(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+                Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
             },
             _ => (StatusCode::NOT_FOUND, "There are /healthz and /metrics.\n".into()),
         };
@@ -50,21 +67,21 @@ impl Handler for Admin {
 }
 
 impl Admin {
-    /// Whether a call that the rules admit would pass just now.
-    async fn health(&self) -> Result<(), String> {
-        let config = &self.0.shared.config;
-        if self.0.shared.server.draining.is_cancelled() {
-            return Err("shutting down".into());
+    async fn health(&self) -> Result<(), Unhealthy> {
+        let config = &self.shared.config;
+        if self.shared.server.draining.is_cancelled() {
+            return Err(Unhealthy::Draining);
         }
         if let Some(problem) = config.live.problem() {
-            return Err(problem.to_string());
+            return Err(Unhealthy::Policy(problem.to_string()));
         }
-        config.log.ready().map_err(|error| error.to_string())?;
-        config.store.get(Table::Credentials, "health").await.map(drop).map_err(|error| error.to_string())
+        config.log.ready()?;
+        config.store.get(Table::Credentials, "health").await?;
+        Ok(())
     }
 
     async fn metrics(&self) -> String {
-        let (tally, is_healthy) = (self.0.shared.counter.tally(), self.health().await.is_ok());
+        let (tally, is_healthy) = (self.shared.counter.tally(), self.health().await.is_ok());
         let mut text = String::new();
         let mut family = |name: &str, kind: &str, help: &str, samples: &[(String, u64)]| {
             let _ = writeln!(text, "# HELP sandbox_{name} {help}\n# TYPE sandbox_{name} {kind}");
@@ -83,17 +100,12 @@ impl Admin {
             "Calls that were refused.",
             &Reason::ALL.iter().map(refused).collect::<Vec<_>>(),
         );
-        family(
-            "connections",
-            "gauge",
-            "Open connections.",
-            &one(self.0.connections.lock().values().map(|share| share.connections).sum::<usize>() as u64),
-        );
+        family("connections", "gauge", "Open connections.", &one(self.connections.count() as u64));
         family(
             "receipts_bytes",
             "gauge",
             "The size of the current log.",
-            &one(self.0.shared.config.log.size()),
+            &one(self.shared.config.log.size()),
         );
         family("healthy", "gauge", "1 if /healthz answers 200.", &one(is_healthy.into()));
         text

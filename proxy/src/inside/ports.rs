@@ -1,47 +1,55 @@
 //! Chosen ports of localhost, from inside to the host and from the host to inside.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::io;
+use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use tokio::net::TcpStream;
 
-use super::{Destination, Dialer, Network};
-use sandbox_net::splice;
+use super::destination::Destination;
+use super::network::Network;
+use sandbox_net::{ReservedPort, splice};
+use sandbox_policies::call::{Reason, Refusal};
 
-impl Network {
-    pub(super) async fn reach_host_port(self: Arc<Self>, client: TcpStream, port: u16) {
-        let to = Destination { name: "localhost".into(), port };
-        let check = || async {
-            self.caller.policy().await?;
-            self.caller.admit(None).await
-        };
-        if let Err(refusal) = check()
-            .await
-            .and_then(|()| self.caller.record(&self.receipt(&to), Some("ports.host"), None, None))
-        {
-            return self.turn_away(client, &to, refusal).await;
+/// Connects to a port of localhost inside. It may block.
+pub type Dialer = Arc<dyn Fn(u16) -> io::Result<net::TcpStream> + Send + Sync>;
+
+pub(super) async fn reach_host(network: Arc<Network>, client: TcpStream, port: u16) {
+    let to = Destination { name: "localhost".into(), port };
+    let addresses =
+        [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
+    let check = || async {
+        if addresses.into_iter().any(ReservedPort::is_at) {
+            let message = format!("Port {port} is the sandbox's own console, which no agent may reach.");
+            return Err(Refusal::new(Reason::Host, message));
         }
-        let addresses =
-            [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
-        if let Ok(server) = TcpStream::connect(&addresses[..]).await {
-            let _ = server.set_nodelay(true);
-            self.while_allowed(splice::both_ways(&client, &server), || async { check().await.is_ok() }).await;
-        }
+        network.caller.policy().await?;
+        network.caller.limits.admit(None).await
+    };
+    if let Err(refusal) = check()
+        .await
+        .and_then(|()| network.caller.recorder.record(&network.receipt(&to), Some("ports.host"), None, None))
+    {
+        return network.turn_away(client, &to, refusal).await;
     }
+    if let Ok(server) = TcpStream::connect(&addresses[..]).await {
+        let _ = server.set_nodelay(true);
+        network.while_allowed(splice::both_ways(&client, &server), || async { check().await.is_ok() }).await;
+    }
+}
 
-    pub(super) async fn publish(self: Arc<Self>, client: TcpStream, port: u16, dialer: Dialer) {
-        let receipt = self.receipt(&Destination { name: "localhost".into(), port });
-        if self.caller.record(&receipt, Some("ports.publish"), None, None).is_err() {
-            return;
-        }
-        let dial = move || {
-            let server = dialer(port)?;
-            server.set_nonblocking(true).and(server.set_nodelay(true))?;
-            TcpStream::from_std(server)
-        };
-        if let Ok(Ok(server)) = tokio::task::spawn_blocking(dial).await {
-            // Either side going away ends it, and neither needs telling.
-            let _ = splice::both_ways(&client, &server).await;
-        }
+pub(super) async fn publish(network: Arc<Network>, client: TcpStream, port: u16, dialer: Dialer) {
+    let receipt = network.receipt(&Destination { name: "localhost".into(), port });
+    if network.caller.recorder.record(&receipt, Some("ports.publish"), None, None).is_err() {
+        return;
+    }
+    let dial = move || {
+        let server = dialer(port)?;
+        server.set_nonblocking(true).and(server.set_nodelay(true))?;
+        TcpStream::from_std(server)
+    };
+    if let Ok(Ok(server)) = tokio::task::spawn_blocking(dial).await {
+        // Either side going away ends it, and neither needs telling.
+        let _ = splice::both_ways(&client, &server).await;
     }
 }

@@ -8,92 +8,55 @@ use ipnet::IpNet;
 use sandbox_policies::HostRule;
 use sandbox_policies::call::{Reason, Refusal};
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::{Destination, HTTP, HTTPS, Network};
-use crate::forward::bad_gateway;
+use super::destination::{Destination, HTTP, HTTPS};
+use super::network::Network;
+use crate::failure::bad_gateway;
 use sandbox_net::greeting::{self, Claim};
 use sandbox_net::splice;
 use sandbox_net::tls::HANDSHAKE_TIME;
 use sandbox_net::upstream::{DialError, Reach, Route, ranges};
 
-impl Network {
-    pub(super) async fn tunnel(&self, client: TcpStream, to: Destination, rule: HostRule) {
-        self.names.keep(&to.name);
-        // In some protocols the server speaks first. The client's first words are then checked when they come.
-        let patience = if matches!(to.port, HTTPS | HTTP) { HANDSHAKE_TIME } else { SERVER_FIRST };
-        let has_spoken = timeout(patience, client.peek(&mut [0])).await.is_ok();
-        let opening = async {
-            if has_spoken {
-                check_greeting(&client, &to).await?;
-            }
-            self.caller.require_room()?;
-            let reach = if rule.is_exact { Reach::Named } else { Reach::Public };
-            let dialled = dial(&to, reach).await;
-            if let Err(forbidden @ DialError::Forbidden { .. }) = &dialled {
-                return Err(Refusal::new(Reason::Host, format!("{forbidden}.")));
-            }
-            let dialled = dialled.map_err(|error| error.to_string());
-            self.caller.record(
-                &self.receipt(&to),
-                Some(&rule.text),
-                None,
-                dialled.as_ref().err().map(String::as_str),
-            )?;
-            Ok(dialled)
-        };
-        let server = match opening.await {
-            Ok(Ok(server)) => server,
-            Ok(Err(why)) => return self.reply_with(client, &to, bad_gateway(&why)).await,
-            Err(refusal) => return self.turn_away(client, &to, refusal).await,
-        };
-        let outwards = async {
-            if !has_spoken && let Err(refusal) = check_greeting(&client, &to).await {
-                self.caller.refuse(&self.receipt(&to), refusal);
-                return Err(std::io::ErrorKind::PermissionDenied.into());
-            }
-            splice::one_way(&client, &server).await
-        };
-        self.while_admitted(&to, async { tokio::try_join!(outwards, splice::one_way(&server, &client)) })
-            .await;
-    }
-
-    /// The entry that admits a connection just now.
-    pub(super) async fn admit_host(&self, to: &Destination) -> Result<HostRule, Refusal> {
-        let Destination { name, port } = to;
-        let Some(rule) = self.caller.policy().await?.host_rule(name, *port).cloned() else {
-            let host =
-                if matches!(*port, HTTPS | HTTP) { name.to_string() } else { format!("{name}:{port}") };
-            return Err(Refusal::new(Reason::Host, format!("{host} is not among this agent's hosts."))
-                .with_flag("--host", host));
-        };
-        self.caller.admit(None).await.map(|()| rule)
-    }
-
-    /// Runs `work` until it ends, the host is removed or the agent is suspended.
-    pub(super) async fn while_admitted(&self, to: &Destination, work: impl Future) {
-        self.while_allowed(work, || async { self.admit_host(to).await.is_ok() }).await;
-    }
-
-    pub(super) async fn while_allowed<F: Future<Output = bool>>(
-        &self,
-        work: impl Future,
-        is_allowed: impl Fn() -> F,
-    ) {
-        let withdrawn = async {
-            loop {
-                sleep(RECHECK).await;
-                if !is_allowed().await {
-                    break;
-                }
-            }
-        };
-        tokio::select! {
-            biased;
-            _ = work => {}
-            () = withdrawn => {}
+pub(super) async fn serve(network: &Network, client: TcpStream, to: Destination, rule: HostRule) {
+    network.names.keep(&to.name);
+    // In some protocols the server speaks first. The client's first words are then checked when they come.
+    let patience = if matches!(to.port, HTTPS | HTTP) { HANDSHAKE_TIME } else { SERVER_FIRST };
+    let has_spoken = timeout(patience, client.peek(&mut [0])).await.is_ok();
+    let opening = async {
+        if has_spoken {
+            check_greeting(&client, &to).await?;
         }
-    }
+        network.caller.recorder.require_room()?;
+        let reach = if rule.is_exact { Reach::Named } else { Reach::Public };
+        let dialled = dial(&to, reach).await;
+        if let Err(forbidden @ DialError::Forbidden { .. }) = &dialled {
+            return Err(Refusal::new(Reason::Host, format!("{forbidden}.")));
+        }
+        let dialled = dialled.map_err(|error| error.to_string());
+        network.caller.recorder.record(
+            &network.receipt(&to),
+            Some(&rule.text),
+            None,
+            dialled.as_ref().err().map(String::as_str),
+        )?;
+        Ok(dialled)
+    };
+    let server = match opening.await {
+        Ok(Ok(server)) => server,
+        Ok(Err(why)) => return network.reply_with(client, &to, bad_gateway(&why)).await,
+        Err(refusal) => return network.turn_away(client, &to, refusal).await,
+    };
+    let outwards = async {
+        if !has_spoken && let Err(refusal) = check_greeting(&client, &to).await {
+            network.refuse(&to, refusal);
+            return Err(std::io::ErrorKind::PermissionDenied.into());
+        }
+        splice::one_way(&client, &server).await
+    };
+    network
+        .while_admitted(&to, async { tokio::try_join!(outwards, splice::one_way(&server, &client)) })
+        .await;
 }
 
 /// A tunnel's bytes could name any host at its address, so GitHub's addresses get none.
@@ -124,7 +87,6 @@ async fn check_greeting(client: &TcpStream, to: &Destination) -> Result<(), Refu
 }
 
 const SERVER_FIRST: Duration = Duration::from_millis(30);
-const RECHECK: Duration = Duration::from_millis(100);
 
 #[cfg(test)]
 mod tests {

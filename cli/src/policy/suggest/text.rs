@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sandbox_common::text::{count, visible};
 use sandbox_policies::{Additions, Operation, Policy};
-use sandbox_proxy::token::Permissions;
+use sandbox_proxy::Permissions;
 use serde_json::{Value, json};
 
 use super::usage::{Usage, texts};

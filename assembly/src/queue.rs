@@ -1,33 +1,33 @@
 //! The queue of approvals, signed with this host's key.
 
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
 use anyhow::anyhow;
-use nix::unistd::{Uid, User};
 use parking_lot::Mutex;
 use sandbox_policies::Settings;
 use sandbox_receipts::{Keys, PublicKey, Trust};
 use sandbox_state::approvals::Notary;
 use sandbox_state::{Approvals, Store};
 
-use crate::paths;
-
-pub fn open(settings: &Settings, store: Arc<dyn Store>, keys: Arc<Keys>) -> anyhow::Result<Approvals> {
+/// The queue in `store`. This host's other keys are in `state`.
+pub fn open_queue(
+    settings: &Settings,
+    state: &Path,
+    store: Arc<dyn Store>,
+    keys: Arc<Keys>,
+) -> anyhow::Result<Approvals> {
     let parse = |text: &String| text.trim().parse().map_err(|why| anyhow!("[approvals] trusted_keys: {why}"));
     let mut trusted = settings.trusted_keys.iter().map(parse).collect::<anyhow::Result<Vec<_>>>()?;
     trusted.push(keys.public().clone());
-    let notary = HostNotary { keys, trusted, own: Mutex::default(), synced: Once::new() };
+    let notary =
+        HostNotary { keys, state: state.to_owned(), trusted, own: Mutex::default(), synced: Once::new() };
     Ok(Approvals::new(store, Arc::new(notary)))
-}
-
-/// The name under which this process's answers are recorded.
-pub fn person() -> String {
-    let uid = Uid::current();
-    User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name)
 }
 
 struct HostNotary {
     keys: Arc<Keys>,
+    state: PathBuf,
     trusted: Vec<PublicKey>,
     /// This host's other keys. They are read again on a miss, as a rotation may have added one.
     own: Mutex<Trust>,
@@ -50,7 +50,7 @@ impl Notary for HostNotary {
             return true;
         }
         let mut own = self.own.lock();
-        *own = paths::state().ok().and_then(|state| Trust::host(&state).ok()).unwrap_or_default();
+        *own = Trust::host(&self.state).unwrap_or_default();
         any_of(own.keys())
     }
 }

@@ -43,13 +43,13 @@ impl Permissions {
     }
 
     /// What both allow.
-    pub(super) fn within(&self, other: &Self) -> Self {
+    pub(crate) fn within(&self, other: &Self) -> Self {
         let common =
             |(name, access): (&String, &Access)| Some((name.clone(), *access.min(other.0.get(name)?)));
         Self(self.0.iter().filter_map(common).collect())
     }
 
-    pub(super) fn add(&mut self, name: &str, access: Access) {
+    pub(crate) fn add(&mut self, name: &str, access: Access) {
         let known = self.0.entry(name.to_owned()).or_insert(access);
         *known = access.max(*known);
     }

@@ -18,8 +18,38 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Access, Permissions, blocking, read_secret};
-use sandbox_net::upstream::Upstream;
+use crate::permissions::{Access, Permissions};
+use sandbox_host::{HostCommands, SecretError, read_secret};
+use sandbox_net::upstream::{Upstream, UpstreamError};
+
+/// Why an App has no token.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AppError {
+    #[error(transparent)]
+    Key(#[from] SecretError),
+    #[error("its key is not an RSA private key in PEM, with its line breaks, as GitHub hands it out")]
+    NotRsa,
+    #[error("its key cannot sign")]
+    CannotSign,
+    #[error("an installation belongs to one owner: keep `repos` to one, or give `installation`")]
+    SeveralOwners,
+    #[error(
+        "`repos` matches {0} repositories of the installation on {1}; a token covers 1 to {MOST_REPOSITORIES}"
+    )]
+    Repositories(usize, String),
+    #[error("GitHub answered {call} with {status} {message:?}{hint}")]
+    Answered { call: String, status: u16, message: String, hint: &'static str },
+    #[error("GitHub did not answer {0}")]
+    Late(String),
+    #[error("GitHub's reply to {0} is not what its documentation describes")]
+    Undocumented(String),
+    #[error(transparent)]
+    Upstream(#[from] UpstreamError),
+    #[error(transparent)]
+    Request(#[from] http::Error),
+    #[error(transparent)]
+    Stopped(#[from] tokio::task::JoinError),
+}
 
 /// What a token is asked for.
 #[derive(PartialEq, Eq)]
@@ -84,9 +114,10 @@ impl<'a> Installation<'a> {
         app: &App,
         scope: &Scope,
         policy: &InForce,
-    ) -> Result<(SecretString, Duration), String> {
-        let signing = app.clone();
-        let jwt = blocking(move || sign(&signing)).await?;
+        commands: &HostCommands,
+    ) -> Result<(SecretString, Duration), AppError> {
+        let (signing, commands) = (app.clone(), commands.clone());
+        let jwt = tokio::task::spawn_blocking(move || sign(&signing, &commands)).await??;
         let installed: Installed = self.call(Method::GET, &locate(app, scope)?, &jwt, None).await?;
         let path = format!("/app/installations/{}/access_tokens", installed.id);
 
@@ -100,11 +131,7 @@ impl<'a> Installation<'a> {
             names.retain(|it| policy.covers(it) && it.owner().eq_ignore_ascii_case(&installed.account.login));
             // To GitHub, an empty list means every repository.
             if !(1..=MOST_REPOSITORIES).contains(&names.len()) {
-                return Err(format!(
-                    "`repos` matches {} repositories of the installation on {}; a token covers 1 to {MOST_REPOSITORIES}",
-                    names.len(),
-                    installed.account.login
-                ));
+                return Err(AppError::Repositories(names.len(), installed.account.login));
             }
             request["repositories"] = names.iter().map(Repository::name).collect();
         }
@@ -113,12 +140,12 @@ impl<'a> Installation<'a> {
         Ok((minted.token.into(), lifetime))
     }
 
-    pub async fn revoke(&self, token: &SecretString) -> Result<(), String> {
+    pub async fn revoke(&self, token: &SecretString) -> Result<(), AppError> {
         self.send(Method::DELETE, "/installation/token", token, None).await.map(drop)
     }
 
     /// Every repository of the installation. GitHub takes no patterns, so a token that can only list them is minted.
-    async fn repositories(&self, minting: &str, jwt: &SecretString) -> Result<Vec<Repository>, String> {
+    async fn repositories(&self, minting: &str, jwt: &SecretString) -> Result<Vec<Repository>, AppError> {
         #[derive(Deserialize)]
         struct Page {
             repositories: Vec<Named>,
@@ -153,10 +180,10 @@ impl<'a> Installation<'a> {
         path: &str,
         bearer: &SecretString,
         body: Option<Value>,
-    ) -> Result<T, String> {
+    ) -> Result<T, AppError> {
         // The parser's own message could quote a token.
         serde_json::from_slice(&self.send(method, path, bearer, body).await?)
-            .map_err(|_| format!("GitHub's reply to {path} is not what its documentation describes"))
+            .map_err(|_| AppError::Undocumented(path.into()))
     }
 
     async fn send(
@@ -165,7 +192,7 @@ impl<'a> Installation<'a> {
         path: &str,
         bearer: &SecretString,
         body: Option<Value>,
-    ) -> Result<Bytes, String> {
+    ) -> Result<Bytes, AppError> {
         let request = Request::builder()
             .method(&method)
             .uri(self.hosts.url(Service::Api, path))
@@ -173,12 +200,9 @@ impl<'a> Installation<'a> {
             .header(header::ACCEPT, "application/vnd.github+json")
             .header(header::CONTENT_TYPE, "application/json")
             .header(header::USER_AGENT, concat!("sandbox/", env!("CARGO_PKG_VERSION")))
-            .body(body.map(|body| Bytes::from(body.to_string())).unwrap_or_default())
-            .map_err(|error| error.to_string())?;
+            .body(body.map(|body| Bytes::from(body.to_string())).unwrap_or_default())?;
         let reply = tokio::time::timeout(REPLY_TIME, self.upstream.fetch(request, LARGEST_REPLY)).await;
-        let reply = reply
-            .map_err(|_| format!("GitHub did not answer {method} {path}"))?
-            .map_err(|it| it.to_string())?;
+        let reply = reply.map_err(|_| AppError::Late(format!("{method} {path}")))??;
         if reply.status().is_success() {
             return Ok(reply.into_body());
         }
@@ -188,13 +212,18 @@ impl<'a> Installation<'a> {
             404 | 422 => "; check that the App is installed on each of `repos`",
             _ => "",
         };
-        let message = body["message"].as_str().unwrap_or_default();
-        Err(format!("GitHub answered {method} {path} with {} {message:?}{hint}", reply.status().as_u16()))
+        let message = body["message"].as_str().unwrap_or_default().into();
+        Err(AppError::Answered {
+            call: format!("{method} {path}"),
+            status: reply.status().as_u16(),
+            message,
+            hint,
+        })
     }
 }
 
 /// The path at which GitHub describes the installation.
-fn locate(app: &App, scope: &Scope) -> Result<String, String> {
+fn locate(app: &App, scope: &Scope) -> Result<String, AppError> {
     if let Some(id) = app.installation {
         return Ok(format!("/app/installations/{id}"));
     }
@@ -205,19 +234,19 @@ fn locate(app: &App, scope: &Scope) -> Result<String, String> {
             // This route serves organisations too.
             None => format!("/users/{owner}/installation"),
         }),
-        _ => Err("an installation belongs to one owner: keep `repos` to one, or give `installation`".into()),
+        _ => Err(AppError::SeveralOwners),
     }
 }
 
 /// The JSON Web Token by which the App proves itself.
-fn sign(app: &App) -> Result<SecretString, String> {
-    let key = match PrivateKeyDer::from_pem_slice(read_secret(&app.key)?.expose_secret().as_bytes()) {
+fn sign(app: &App, commands: &HostCommands) -> Result<SecretString, AppError> {
+    let key = match PrivateKeyDer::from_pem_slice(read_secret(&app.key, commands)?.expose_secret().as_bytes())
+    {
         Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()).ok(),
         Ok(PrivateKeyDer::Pkcs8(key)) => RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()).ok(),
         _ => None,
     };
-    let key =
-        key.ok_or("its key is not an RSA private key in PEM, with its line breaks, as GitHub hands it out")?;
+    let key = key.ok_or(AppError::NotRsa)?;
     // GitHub accepts ten minutes at most, and advises a minute's margin for a clock that drifts.
     let now = Timestamp::now().as_second();
     let parts = [
@@ -227,7 +256,7 @@ fn sign(app: &App) -> Result<SecretString, String> {
     let signed = parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
     let mut signature = vec![0; key.public().modulus_len()];
     key.sign(&RSA_PKCS1_SHA256, &ring::rand::SystemRandom::new(), signed.as_bytes(), &mut signature)
-        .map_err(|_| "its key cannot sign")?;
+        .map_err(|_| AppError::CannotSign)?;
     Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)).into())
 }
 

@@ -1,10 +1,5 @@
 //! The real GitHub token: read or minted when the first call needs it, and then kept.
 
-mod app;
-mod host;
-mod permissions;
-mod source;
-
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -12,19 +7,23 @@ use parking_lot::Mutex;
 use sandbox_policies::{App, Current, InForce, Live, TokenSource};
 use secrecy::SecretString;
 
-use self::app::{Installation, Scope};
-pub use self::host::{distrust, host_command};
-pub use self::permissions::{Access, Permissions};
-pub use self::source::{read_secret, secret_path};
+use sandbox_host::HostCommands;
 use sandbox_net::upstream::Upstream;
+use tokio::task::spawn_blocking;
+
+use super::app::{AppError, Installation, Scope};
+use super::secret::{TokenError, find_token, read_token};
 
 /// The token of one agent.
-pub struct Token(Arc<Shared>);
+pub(super) struct Token(Arc<Source>);
 
-struct Shared {
+type Fetched = Result<Arc<SecretString>, Arc<TokenError>>;
+
+struct Source {
     live: Arc<Live>,
     agent: String,
     upstream: Upstream,
+    commands: HostCommands,
     latest: Mutex<Option<Arc<Attempt>>>,
     /// Held while a token is fetched, so that concurrent calls share one attempt.
     /// It guards the minted tokens that have not expired.
@@ -32,7 +31,7 @@ struct Shared {
 }
 
 struct Attempt {
-    result: Result<Arc<SecretString>, String>,
+    result: Fetched,
     made: Instant,
     /// Set for an App.
     grant: Option<Grant>,
@@ -48,18 +47,18 @@ struct Grant {
 
 impl Token {
     /// Does no work: nothing is read, run or minted before [`value`](Self::value).
-    pub fn new(live: Arc<Live>, agent: &str, upstream: Upstream) -> Self {
+    pub fn new(live: Arc<Live>, agent: &str, upstream: Upstream, commands: HostCommands) -> Self {
         let (latest, minted) = Default::default();
-        Self(Arc::new(Shared { live, agent: agent.to_owned(), upstream, latest, minted }))
+        Self(Arc::new(Source { live, agent: agent.to_owned(), upstream, commands, latest, minted }))
     }
 
     /// The token, or why there is none. The reason holds no secret.
-    pub async fn value(&self) -> Result<Arc<SecretString>, String> {
+    pub async fn value(&self) -> Fetched {
         if let Some(result) = self.0.kept() {
             return result;
         }
         // In a task of its own: a client that hangs up must not leave a minted token unrecorded.
-        tokio::spawn(self.0.clone().fetch()).await.map_err(|error| error.to_string())?
+        tokio::spawn(self.0.clone().fetch()).await.map_err(TokenError::from)?
     }
 
     /// Says that GitHub answered 401, so that a token that was replaced at its source is read again.
@@ -79,8 +78,8 @@ impl Token {
     }
 }
 
-impl Shared {
-    fn kept(&self) -> Option<Result<Arc<SecretString>, String>> {
+impl Source {
+    fn kept(&self) -> Option<Fetched> {
         let attempt = self.latest.lock().clone()?;
         let is_good = match (&attempt.result, &attempt.grant) {
             (Err(_), _) => attempt.made.elapsed() < RETRY_AFTER,
@@ -93,28 +92,25 @@ impl Shared {
         is_good.then(|| attempt.result.clone())
     }
 
-    async fn fetch(self: Arc<Self>) -> Result<Arc<SecretString>, String> {
+    async fn fetch(self: Arc<Self>) -> Fetched {
         let mut minted = self.minted.lock().await;
         if let Some(result) = self.kept() {
             return result;
         }
         let settings = &self.live.starting().settings;
-        let (result, grant) = match &settings.token {
-            Some(TokenSource::App(app)) => {
-                match self.mint(app, &*self.in_force().await?, &mut minted).await {
-                    Ok((token, grant)) => (Ok(token), Some(grant)),
-                    Err(error) => {
-                        (Err(format!("cannot get a token for the GitHub App {}: {error}", app.id)), None)
-                    }
-                }
-            }
-            Some(TokenSource::Plain(source)) => {
-                let source = source.clone();
-                (blocking(move || source::read_token(&source)).await.map(Arc::new), None)
-            }
-            None => {
-                let host = settings.host.clone();
-                (blocking(move || source::find_token(host.as_deref())).await.map(Arc::new), None)
+        let (result, grant) = match settings.token.clone() {
+            Some(TokenSource::App(app)) => match self.mint(&app, &*self.in_force().await?, &mut minted).await
+            {
+                Ok((token, grant)) => (Ok(token), Some(grant)),
+                Err(error) => (Err(TokenError::App(app.id.to_string(), error).into()), None),
+            },
+            plain => {
+                let (host, commands) = (settings.host.clone(), self.commands.clone());
+                let read = spawn_blocking(move || match plain {
+                    Some(TokenSource::Plain(source)) => read_token(&source, &commands),
+                    _ => find_token(host.as_deref(), &commands),
+                });
+                (read.await.map_err(TokenError::from).flatten().map(Arc::new).map_err(Arc::new), None)
             }
         };
         *self.latest.lock() = Some(Arc::new(Attempt { result: result.clone(), made: Instant::now(), grant }));
@@ -126,7 +122,7 @@ impl Shared {
         app: &App,
         policy: &InForce,
         minted: &mut Vec<(Arc<SecretString>, SystemTime)>,
-    ) -> Result<(Arc<SecretString>, Grant), String> {
+    ) -> Result<(Arc<SecretString>, Grant), AppError> {
         let (scope, now) = (Scope::of(policy), SystemTime::now());
         // Most edits of a policy change neither repositories nor permissions.
         if let Some(Attempt { result: Ok(token), grant: Some(Grant { scope: granted, renewal, .. }), .. }) =
@@ -136,7 +132,7 @@ impl Shared {
         {
             return Ok((token.clone(), Grant { scope, version: policy.version, renewal: *renewal }));
         }
-        let (token, lifetime) = self.installation().mint(app, &scope, policy).await?;
+        let (token, lifetime) = self.installation().mint(app, &scope, policy, &self.commands).await?;
         let token = Arc::new(token);
         // The one before may still be carrying a call, so it is revoked only at the end.
         minted.retain(|(_, expiry)| *expiry > now);
@@ -144,12 +140,12 @@ impl Shared {
         Ok((token, Grant { scope, version: policy.version, renewal: now + lifetime.mul_f64(USED_LIFETIME) }))
     }
 
-    async fn in_force(&self) -> Result<Arc<InForce>, String> {
+    async fn in_force(&self) -> Result<Arc<InForce>, TokenError> {
         loop {
             match self.live.current(&self.agent) {
                 Current::InForce(policy) => return Ok(policy),
                 Current::Settling(time) => tokio::time::sleep(time).await,
-                Current::Unreadable(_) => return Err("the policy cannot be read".into()),
+                Current::Unreadable(_) => return Err(TokenError::NoPolicy),
             }
         }
     }
@@ -157,12 +153,6 @@ impl Shared {
     fn installation(&self) -> Installation<'_> {
         Installation::new(&self.upstream, self.live.starting().settings.host.as_deref())
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
 }
 
 /// So that an agent cannot make us run the token's command for every call.

@@ -1,0 +1,217 @@
+//! Finds the approval that one write needs, and shares it with that write's retries.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Response;
+use sandbox_approvals::{Awaited, Review, Ruling};
+use sandbox_github::describe::Description;
+use sandbox_github::dry_run::Forecast;
+use sandbox_github::{Parsed, Prepared};
+use sandbox_net::Client;
+use sandbox_policies::call::{Call, Facts, Reason, Refusal};
+use sandbox_policies::judge::{Approval, Ask};
+use sandbox_policies::{InForce, Repository};
+use sandbox_state::approvals::{ApprovalRequest, Proposal};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::exchange::{Cleared, Judging};
+use super::offload::offload_async;
+use crate::caller::Caller;
+use crate::config::Approver;
+use crate::receipt::Receipt;
+use crate::retries::{Ending, Fingerprint, InFlight, Turn};
+use crate::send::Sink;
+
+/// What is remembered of one write between judgings.
+pub(super) struct Approving<'a> {
+    caller: &'a Arc<Caller>,
+    client: Client,
+    fingerprint: Fingerprint,
+    in_flight: Option<InFlight<'a>>,
+    by: By<'a>,
+    has_waited: bool,
+    /// What the latest judging asked.
+    ask: Option<Ask>,
+    /// The stored approval that cleared it.
+    stored: Option<Box<ApprovalRequest>>,
+}
+
+enum By<'a> {
+    Review(Review<'a>),
+    Reviewer(&'a str),
+}
+
+impl<'a> Approving<'a> {
+    pub fn begin(
+        caller: &'a Arc<Caller>,
+        client: Client,
+        parsed: &Parsed,
+        body_sha256: Option<[u8; 32]>,
+    ) -> Self {
+        let fingerprint =
+            Sha256::new().chain_update(parsed.fingerprint(body_sha256)).chain_update(&caller.name);
+        Self {
+            caller,
+            client,
+            fingerprint: fingerprint.finalize().into(),
+            in_flight: None,
+            by: match &caller.shared.config.approver {
+                Approver::Inbox(inbox) => By::Review(Review::new(inbox, &caller.name)),
+                Approver::Reviewer(person) => By::Reviewer(person),
+            },
+            has_waited: false,
+            ask: None,
+            stored: None,
+        }
+    }
+
+    /// Waits for any identical write that this one is a retry of, and then gives that one's reply.
+    pub async fn join(&mut self, receipt: &Receipt) -> Result<Option<Response<Bytes>>, Refusal> {
+        if self.in_flight.is_some() {
+            return Ok(None);
+        }
+        match self.caller.shared.retries.join(self.fingerprint, &self.client).await {
+            Turn::Lead(in_flight) => self.in_flight = Some(in_flight),
+            Turn::Left => return Err(abandoned()),
+            Turn::Share(ending) => match &*ending {
+                Ending::Denied(refusal) => return Err(refusal.clone()),
+                Ending::Replied(reply) => {
+                    let message = Some("Not sent again: it got the reply to an identical write.");
+                    let receipt = Receipt { is_write: false, ..receipt.clone() };
+                    self.caller.recorder.record(
+                        &receipt,
+                        Some("retry"),
+                        Some(reply.status().as_u16()),
+                        message,
+                    )?;
+                    return Ok(Some(reply.clone()));
+                }
+            },
+        }
+        Ok(None)
+    }
+
+    /// Finds the approval that the judge asks for, or says what to wait for.
+    pub async fn consult(
+        &mut self,
+        Judging { prepared, facts, .. }: &Judging,
+        ask: Ask,
+    ) -> Result<Ruling, Refusal> {
+        self.ask = Some(ask.clone());
+        let review = match (&self.caller.sink, &self.by) {
+            (Sink::DryRun(_), _) => return Ok(Ruling::Cleared(Approval::DryRun, None)),
+            (_, By::Reviewer(person)) => {
+                return Ok(Ruling::Cleared(Approval::Person(person.to_string()), None));
+            }
+            (_, By::Review(review)) => review,
+        };
+        if !self.in_flight.as_ref().is_some_and(InFlight::claim_asking) {
+            self.in_flight = None;
+            return Ok(Ruling::Wait(Awaited::Twin));
+        }
+        let mut shown = self.describe(prepared, facts).await?;
+        let failure = shown.failure.take();
+        let ruling = review.consult(&ask, self.proposal(prepared.call(), facts, shown), failure).await;
+        match &ruling {
+            Ok(Ruling::Cleared(_, stored)) => self.stored.clone_from(stored),
+            Err(denial) if denial.reason == Reason::ApprovalDenied => {
+                self.end(Ending::Denied(denial.clone()))
+            }
+            _ => {}
+        }
+        ruling
+    }
+
+    /// Returns once the write is worth judging again.
+    pub async fn wait(&mut self, awaited: Awaited, policy: &InForce) -> Result<(), Refusal> {
+        (self.has_waited, self.stored) = (true, None);
+        let By::Review(review) = &mut self.by else { return Ok(()) };
+        let asked = self.ask.as_ref().map(|ask| &ask.questions[..]).unwrap_or_default();
+        review.wait(awaited, asked, policy, &self.client, &self.caller.shared.server.draining).await
+    }
+
+    /// The last step before sending: uses up the stored approval, durably, if a client still waits.
+    pub async fn spend(&mut self) -> Result<(), Refusal> {
+        if self.has_waited && !self.in_flight.as_ref().is_some_and(InFlight::is_awaited) {
+            return Err(abandoned());
+        }
+        let (By::Review(review), Some(stored)) = (&self.by, self.stored.take()) else { return Ok(()) };
+        self.caller.recorder.require_room()?;
+        review.spend(&stored).await
+    }
+
+    /// For a dry run: the write as a person would be shown it, and whether one would be.
+    pub async fn forecast(
+        &self,
+        Cleared { prepared, permit, facts, .. }: &Cleared,
+    ) -> Result<(Proposal, Forecast), Refusal> {
+        let proposal = self.proposal(permit.call(), facts, self.describe(prepared, facts).await?);
+        let forecast = match (&self.by, permit.approval().and(self.ask.as_ref())) {
+            (By::Review(review), Some(ask)) => {
+                review.forecast(ask, &proposal, &self.caller.shared.server.draining).await
+            }
+            _ => Forecast { required: false, reason: "the policy skips approval for this write".into() },
+        };
+        Ok((proposal, forecast))
+    }
+
+    /// Lets identical writes have this reply.
+    pub fn share(&mut self, reply: &Response<Bytes>) {
+        self.end(Ending::Replied(reply.clone()));
+    }
+
+    /// Who let a write through, for its receipt.
+    pub fn approver(&self, approval: Option<&Approval>) -> String {
+        match approval {
+            Some(Approval::Person(note)) => format!("person: {note}"),
+            Some(Approval::Model(words)) => format!("model: {}", self.caller.session.scanner().redact(words)),
+            Some(Approval::DryRun) | None => "policy".into(),
+        }
+    }
+
+    fn end(&mut self, ending: Ending) {
+        if let Some(in_flight) = self.in_flight.take() {
+            in_flight.end(ending);
+        }
+    }
+
+    async fn describe(&self, prepared: &Prepared, facts: &Facts) -> Result<Description, Refusal> {
+        let (caller, prepared, facts) = (self.caller.clone(), prepared.clone(), facts.clone());
+        let describe = async move { caller.session.describe(&prepared, &facts, caller.api()).await };
+        offload_async(&self.caller.shared.server.closing, describe).await
+    }
+
+    fn proposal(&self, call: &Call, facts: &Facts, shown: Description) -> Proposal {
+        let mut asked = self.ask.iter().flat_map(|ask| &ask.questions);
+        let place = |name: &Repository| format!(" in {name}");
+        let covers: Vec<_> = asked
+            .clone()
+            .map(|it| format!("{}{}", it.operation, it.repository.as_ref().map(place).unwrap_or_default()))
+            .collect();
+        let mut details = shown.details;
+        // Whether a push is forced, for one, follows from facts and shows only in what is asked.
+        if asked.any(|it| Some(it.operation) != call.operation()) {
+            details.insert(0, format!("needs approval as: {}", covers.join(", ")));
+        }
+        let bound = json!([hex::encode(self.fingerprint), covers, shown.facts]);
+        Proposal {
+            agent: self.caller.name.clone(),
+            operation: call.operation().map(|operation| operation.name()).unwrap_or_default().to_owned(),
+            repository: call.repository(facts).map(ToString::to_string),
+            method: call.request.method.to_string(),
+            url: shown.url,
+            input: shown.input,
+            title: shown.title,
+            details,
+            binding: hex::encode(Sha256::digest(bound.to_string())),
+            covers,
+            ..Proposal::default()
+        }
+    }
+}
+
+fn abandoned() -> Refusal {
+    Refusal::new(Reason::ApprovalPending, "Its client left while it waited, so it was not sent.")
+}

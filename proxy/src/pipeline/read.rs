@@ -1,0 +1,34 @@
+//! The rest of a read's way. Its record is in the log before any of its reply leaves.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use http::Response;
+use sandbox_net::Body;
+use sandbox_net::upstream::UpstreamError;
+use sandbox_policies::call::Refusal;
+
+use super::exchange::{Cleared, Exchange};
+use super::reply;
+
+pub(super) async fn read(exchange: &Exchange<'_>, cleared: Arc<Cleared>) -> Result<Response<Body>, Refusal> {
+    let Exchange { caller, receipt, .. } = exchange;
+    let (permit, rule) = (&cleared.permit, cleared.permit.admitted_by());
+    if let Some(reply) = exchange.dry_run().and_then(|dry_run| dry_run.responder.read(&cleared.prepared)) {
+        caller.limits.admit(None).await?;
+        caller.recorder.record(receipt, Some(rule), Some(200), Some(NOT_SENT))?;
+        return Ok(reply.map(Body::from));
+    }
+    if let Some(failure) = exchange.count(&cleared).await? {
+        return Ok(failure.map(Body::from));
+    }
+    caller.recorder.require_room()?;
+    let fetch = pin!(async { reply::stream(caller, &cleared, caller.sender.read(permit).await?).await });
+    let reply = caller.shared.server.closing.run_until_cancelled(fetch).await;
+    match reply.unwrap_or_else(|| Err(UpstreamError::NoReply("the run ended first".into()).into())) {
+        Ok(reply) => caller.recorder.record_read(receipt, rule, reply.status()).await.map(|()| reply),
+        Err(failure) => Ok(caller.recorder.fail(receipt, rule, failure)?.map(Body::from)),
+    }
+}
+
+const NOT_SENT: &str = "Not sent: it concerns something that exists only in this dry run.";

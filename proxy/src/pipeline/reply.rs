@@ -1,0 +1,93 @@
+//! Brings GitHub's reply back, through its filter if it has one.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Response;
+use http::header::{CONTENT_ENCODING, SET_COOKIE};
+use http::response::Parts;
+use hyper::body::Incoming;
+use sandbox_github::Filter;
+use sandbox_net::Body;
+use sandbox_net::headers::drop_hop_by_hop;
+use sandbox_net::intake::Intake;
+
+use super::exchange::Cleared;
+use super::offload::offload;
+use crate::caller::Caller;
+use crate::failure::Failure;
+
+/// Streams a reply, unless it must be filtered.
+pub(super) async fn stream(
+    caller: &Caller,
+    cleared: &Arc<Cleared>,
+    reply: Response<Incoming>,
+) -> Result<Response<Body>, Failure> {
+    let (mut head, body) = reply.into_parts();
+    match notice(caller, cleared, &mut head) {
+        Some(filter) => Ok(buffer(caller, cleared, head, body, Some(filter)).await?.map(Body::from)),
+        None => Ok(Response::from_parts(head, body.into())),
+    }
+}
+
+/// Receives a reply in full.
+pub(super) async fn whole(
+    caller: &Caller,
+    cleared: &Arc<Cleared>,
+    reply: Response<Incoming>,
+) -> Result<Response<Bytes>, Failure> {
+    let (mut head, body) = reply.into_parts();
+    let filter = notice(caller, cleared, &mut head);
+    buffer(caller, cleared, head, body, filter).await
+}
+
+fn notice(caller: &Caller, cleared: &Cleared, head: &mut Parts) -> Option<Filter> {
+    drop_hop_by_hop(&mut head.headers);
+    head.headers.remove(SET_COOKIE);
+    head.version = http::Version::default();
+    caller.session.reply(&cleared.prepared, &cleared.permit, head)
+}
+
+async fn buffer(
+    caller: &Caller,
+    cleared: &Arc<Cleared>,
+    mut head: Parts,
+    mut body: Incoming,
+    filter: Option<Filter>,
+) -> Result<Response<Bytes>, Failure> {
+    let body = Intake::new(&mut body, Filter::LIMIT as u64)?.into_memory(&caller.limits.memory).await?;
+    let Some(filter) = filter else { return Ok(Response::from_parts(head, body)) };
+    let (session, cleared) = (caller.session.clone(), cleared.clone());
+    // Filtering costs a tenth of what scanning a request does.
+    let filtered = offload(plain_length(&head, &body) / 10, move || {
+        let body = filter.apply(&session, &cleared.policy, &cleared.permit, &mut head, body)?;
+        Ok(Response::from_parts(head, body))
+    });
+    Ok(filtered.await.flatten()?)
+}
+
+/// The length of a body once it is decoded. gzip states it in its last four bytes.
+fn plain_length(head: &Parts, body: &[u8]) -> u64 {
+    let is_gzip = head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+    let stated = body.last_chunk().filter(|_| is_gzip).map_or(0, |size| u32::from_le_bytes(*size));
+    u64::from(stated).max(body.len() as u64).min(Filter::LIMIT as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_compressed_reply_weighs_what_it_inflates_to() {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&vec![b' '; 8 << 20]).unwrap();
+        let body = encoder.finish().unwrap();
+        let head = |encoding| {
+            Response::builder().header(CONTENT_ENCODING, encoding).body(()).unwrap().into_parts().0
+        };
+        assert_eq!(plain_length(&head("gzip"), &body), 8 << 20);
+        assert_eq!(plain_length(&head("identity"), &body), body.len() as u64);
+    }
+}

@@ -1,0 +1,193 @@
+//! Everything that the proxy puts in the log, and in the counts of a run.
+
+use std::borrow::Cow;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, Response, StatusCode};
+use parking_lot::Mutex;
+use sandbox_common::text::shorten;
+use sandbox_github::Session;
+use sandbox_policies::InForce;
+use sandbox_policies::call::{Reason, Refusal};
+use sandbox_receipts::{Decision, Entry, Intent, Kind, Log};
+use serde_json::json;
+
+use crate::config::Shared;
+use crate::failure::{Failure, bad_gateway};
+use crate::limits::limiter;
+use crate::receipt::Receipt;
+
+/// Records the calls of one agent. A call whose record cannot be written is refused.
+pub(crate) struct Recorder {
+    shared: Arc<Shared>,
+    agent: String,
+    /// Its scanner keeps secrets out of the log.
+    session: Arc<Session>,
+    /// Past this rate, a refusal is only counted.
+    refusals: DefaultDirectRateLimiter,
+    /// The version of the policy that the log last mentioned, or `None` if that was unreadable.
+    policy_version: Mutex<Option<u64>>,
+}
+
+impl Recorder {
+    pub fn of_agent(shared: Arc<Shared>, agent: &str, session: Arc<Session>) -> Self {
+        let (refusals, policy_version) = (limiter(5, 1000), Mutex::new(Some(0)));
+        Self { shared, agent: agent.to_owned(), session, refusals, policy_version }
+    }
+
+    /// For those who call a gateway with no valid credential.
+    pub fn of_strangers(shared: Arc<Shared>, session: Arc<Session>) -> Self {
+        let refusals =
+            RateLimiter::direct(Quota::per_minute(NonZeroU32::MIN).allow_burst(STRANGERS_RECORDED));
+        Self { refusals, ..Self::of_agent(shared, "", session) }
+    }
+
+    /// The start of a request's receipt.
+    pub fn request(&self, method: &Method, host: &str, target: &str) -> Receipt {
+        Receipt::of_request(self.session.scanner(), method, host, target)
+    }
+
+    /// The receipt of a connection.
+    pub fn connection(&self, host: &str, port: u16) -> Receipt {
+        Receipt { kind: Kind::Tunnel, port: Some(port), ..self.request(&Method::CONNECT, host, "") }
+    }
+
+    /// Checks, before a read is sent, that there will be room for its record.
+    pub fn require_room(&self) -> Result<(), Refusal> {
+        self.log().ready().map_err(unwritable)
+    }
+
+    /// Records a call that was admitted, with the reply's status or what went wrong.
+    pub fn record(
+        &self,
+        receipt: &Receipt,
+        rule: Option<&str>,
+        status: Option<u16>,
+        message: Option<&str>,
+    ) -> Result<(), Refusal> {
+        self.record_entry(&Entry { status, message, ..receipt.entry(&self.agent, rule) })
+    }
+
+    pub fn record_entry(&self, entry: &Entry<'_>) -> Result<(), Refusal> {
+        self.log().record(entry).map_err(unwritable)?;
+        if entry.kind != Kind::Lookup {
+            self.shared.counter.admit();
+        }
+        Ok(())
+    }
+
+    /// Records a read. Those that end together share one write to the file.
+    pub async fn record_read(
+        &self,
+        receipt: &Receipt,
+        rule: &str,
+        status: StatusCode,
+    ) -> Result<(), Refusal> {
+        let entry = Entry { status: Some(status.as_u16()), ..receipt.entry(&self.agent, Some(rule)) };
+        self.log().record_together(&entry, let_others_catch_up()).await.map_err(unwritable)?;
+        self.shared.counter.admit();
+        Ok(())
+    }
+
+    /// Puts a write that is about to be sent on the disk. `approval` says who let it through.
+    pub async fn intent(&self, receipt: &Receipt, rule: &str, approval: &str) -> Result<Intent, Refusal> {
+        let entry = Entry { approval: Some(approval), ..receipt.entry(&self.agent, Some(rule)) };
+        let intent = self.log().intent(&entry).await.map_err(unwritable)?;
+        self.shared.counter.admit();
+        Ok(intent)
+    }
+
+    /// Records and words the failure of an admitted call that changed nothing. A refusal is handed back.
+    pub fn fail(&self, receipt: &Receipt, rule: &str, failure: Failure) -> Result<Response<Bytes>, Refusal> {
+        let why = match failure {
+            Failure::Refused(refusal) => return Err(refusal),
+            Failure::Upstream(error) => error.to_string(),
+        };
+        self.record(receipt, Some(rule), Some(StatusCode::BAD_GATEWAY.as_u16()), Some(&why))?;
+        let mut reply = bad_gateway(&why);
+        // git shows the body of an error only if it is plain text.
+        if receipt.framing.is_git() {
+            reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        }
+        Ok(reply)
+    }
+
+    /// Records a refusal, and words it for the agent.
+    pub fn refuse(&self, receipt: &Receipt, mut refusal: Refusal) -> Response<Bytes> {
+        let scanner = self.session.scanner();
+        refusal.message = shorten(&scanner.redact(&refusal.message), LONGEST_MESSAGE).into_owned();
+        refusal.flag = refusal
+            .flag
+            .filter(|flag| flag.len() < LONGEST_MESSAGE && matches!(scanner.redact(flag), Cow::Borrowed(_)));
+        self.shared.counter.refuse(&refusal, receipt.headline());
+        let reason = refusal.reason.as_str();
+        let id = if self.refusals.check().is_ok() {
+            let entry = Entry {
+                decision: Decision::Refuse,
+                reason: Some(reason),
+                status: (receipt.kind != Kind::Tunnel).then_some(403),
+                message: Some(&refusal.message),
+                ..receipt.entry(&self.agent, refusal.rule.as_ref().map(|rule| rule.text()))
+            };
+            // The log counts a refusal that it has no room for.
+            self.log().record(&entry).ok()
+        } else {
+            self.log().refusal_counted(reason);
+            None
+        };
+        sandbox_github::refuse(&receipt.framing, &refusal, id)
+    }
+
+    /// Records the policy, or why it is unreadable, if that differs from what the log last said.
+    pub fn note_policy(&self, found: Result<&InForce, &str>) {
+        let version = found.ok().map(|policy| policy.version);
+        if std::mem::replace(&mut *self.policy_version.lock(), version) == version {
+            return;
+        }
+        let mut change = match found {
+            Ok(policy) => policy.current.effective(),
+            Err(why) => {
+                let why = self.session.scanner().redact(why);
+                tracing::warn!("every call is refused until the policy is mended: {why}");
+                json!({ "unreadable": why })
+            }
+        };
+        change["agent"] = self.agent.as_str().into();
+        // On a full disk the record waits, and the call is refused for want of its own.
+        let _ = self.log().policy_changed(&change);
+    }
+
+    fn log(&self) -> &Log {
+        &self.shared.config.log
+    }
+}
+
+/// Lets the calls that are ready reach the same point, so that one system call serves them all.
+/// Unlike `yield_now`, this does not first poll for more, which would be a system call of its own.
+pub(crate) async fn let_others_catch_up() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+fn unwritable(error: sandbox_receipts::Error) -> Refusal {
+    Refusal::new(
+        Reason::ReceiptsUnwritable,
+        format!("No call passes without its receipt, and the operator must mend this: {error}."),
+    )
+}
+
+const LONGEST_MESSAGE: usize = 1500;
+/// After so many, refusals of unknown callers get one record a minute, and are otherwise only counted.
+const STRANGERS_RECORDED: NonZeroU32 = NonZeroU32::new(100).unwrap();

@@ -1,0 +1,180 @@
+//! Sends requests to GitHub. Only here does one get the real token.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
+use http::uri::Scheme;
+use http::{HeaderValue, Method, Response, StatusCode, Uri};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use sandbox_github::Session;
+use sandbox_net::Body;
+use sandbox_net::upstream::{Lane, Upstream, UpstreamError};
+use sandbox_policies::call::{Protocol, Request};
+use sandbox_policies::judge::{Approval, Permit};
+use sandbox_receipts::Intent;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::time::timeout;
+
+use super::secret::{TokenError, sensitive};
+use super::token::Token;
+use crate::config::Shared;
+use crate::dry_run::DryRun;
+
+/// Reads from GitHub with one agent's token.
+pub(crate) struct Sender {
+    token: Token,
+    authorization: Mutex<Option<Arc<Authorization>>>,
+    upstream: Upstream,
+    session: Arc<Session>,
+}
+
+/// Where an agent's writes go. It is chosen once.
+pub(crate) enum Sink {
+    GitHub(Writer),
+    DryRun(Arc<DryRun>),
+}
+
+/// The only way to send a write.
+pub(crate) struct Writer(Arc<Sender>);
+
+type Sent = Result<Response<Incoming>, UpstreamError>;
+
+impl Writer {
+    /// Sends a write, once. Its intent shows that its record is on the disk.
+    pub async fn write(&self, permit: &Permit, _: &Intent) -> Sent {
+        if permit.approval() == Some(&Approval::DryRun) {
+            return Err(UpstreamError::NotSent("nobody has approved it".into()));
+        }
+        self.0.send(permit.request(), Use::of(permit), lane(permit)).await
+    }
+}
+
+impl Sender {
+    /// Does no work: the token is read or minted when a call needs it.
+    pub fn new(shared: &Shared, agent: &str, session: Arc<Session>) -> (Arc<Self>, Sink) {
+        let (config, upstream) = (&shared.config, shared.upstream.clone());
+        let token = Token::new(config.live.clone(), agent, upstream.clone(), config.commands.clone());
+        let sender = Arc::new(Self { token, authorization: Mutex::default(), upstream, session });
+        let sink = match &config.dry_run {
+            Some(dry_run) => Sink::DryRun(dry_run.clone()),
+            None => Sink::GitHub(Writer(sender.clone())),
+        };
+        (sender, sink)
+    }
+
+    /// Gets the token, or says why there is none. From here on, the scanner knows it.
+    pub async fn ready(&self) -> Result<(), Arc<TokenError>> {
+        self.authorization().await.map(drop)
+    }
+
+    /// Sends a read.
+    pub async fn read(&self, permit: &Permit) -> Sent {
+        if permit.is_write() {
+            return Err(UpstreamError::NotSent("a write was taken for a read".into()));
+        }
+        self.send_with_retry(permit.request(), Use::of(permit), lane(permit)).await
+    }
+
+    /// Sends one of the proxy's own questions.
+    pub async fn look_up(&self, request: &Request) -> Sent {
+        self.send_with_retry(request, Use::Bearer, Lane::Multiplexed).await
+    }
+
+    /// Gives up the tokens that were minted for this agent.
+    pub async fn revoke(&self) {
+        self.token.revoke().await;
+    }
+
+    /// A kept connection may have been closed just now, and a read is safe to repeat.
+    async fn send_with_retry(&self, request: &Request, token: Use, lane: Lane) -> Sent {
+        let (start, mut is_first) = (Instant::now(), true);
+        loop {
+            match self.send(request, token, lane).await {
+                Err(UpstreamError::NoReply(_)) if is_first && start.elapsed() < API_TIME => is_first = false,
+                sent => return sent,
+            }
+        }
+    }
+
+    async fn send(&self, request: &Request, token: Use, lane: Lane) -> Sent {
+        let mut outgoing = http::Request::new(Body::from(&request.body));
+        let uri = Uri::builder()
+            .scheme(Scheme::HTTPS)
+            .authority(request.host.as_str())
+            .path_and_query(request.path_and_query.clone());
+        *outgoing.uri_mut() = uri.build().map_err(|error| UpstreamError::NotSent(error.to_string()))?;
+        *outgoing.method_mut() = request.method.clone();
+        let headers = outgoing.headers_mut();
+        headers.clone_from(&request.headers);
+        if matches!(request.method, Method::GET | Method::HEAD) {
+            headers.remove(CONTENT_LENGTH);
+        } else {
+            headers.insert(CONTENT_LENGTH, request.body.length().into());
+        }
+        if token != Use::None {
+            let real = self.authorization().await.map_err(|why| UpstreamError::NotSent(why.to_string()))?;
+            headers
+                .insert(AUTHORIZATION, if token == Use::Basic { &real.basic } else { &real.bearer }.clone());
+        }
+
+        let patience = if lane == Lane::Multiplexed { API_TIME } else { BULK_TIME }
+            + Duration::from_secs(request.body.length() / SLOWEST_UPLOAD);
+        let late = |_| UpstreamError::NoReply(format!("{} did not answer within {patience:?}", request.host));
+        let reply = timeout(patience, self.upstream.send(outgoing, lane)).await.map_err(late)??;
+        if reply.status() == StatusCode::UNAUTHORIZED && token != Use::None {
+            self.token.rejected();
+        }
+        Ok(reply)
+    }
+
+    async fn authorization(&self) -> Result<Arc<Authorization>, Arc<TokenError>> {
+        let token = self.token.value().await?;
+        let mut known = self.authorization.lock();
+        if let Some(known) = known.as_ref().filter(|known| Arc::ptr_eq(&known.token, &token)) {
+            return Ok(known.clone());
+        }
+        let secret = token.expose_secret();
+        self.session.add_credential(secret);
+        let value = |text: String| sensitive(text).ok_or(TokenError::Unusable);
+        let basic = value(format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{secret}"))))?;
+        let bearer = value(format!("Bearer {secret}"))?;
+        Ok(known.insert(Arc::new(Authorization { token, bearer, basic })).clone())
+    }
+}
+
+/// The real token, as the two values of `Authorization` that GitHub's hosts take.
+struct Authorization {
+    token: Arc<SecretString>,
+    bearer: HeaderValue,
+    basic: HeaderValue,
+}
+
+/// How a request uses the token.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    None,
+    Bearer,
+    Basic,
+}
+
+impl Use {
+    fn of(permit: &Permit) -> Self {
+        match permit.call().protocol {
+            _ if !permit.carries_token() => Self::None,
+            Protocol::Git => Self::Basic,
+            _ => Self::Bearer,
+        }
+    }
+}
+
+fn lane(permit: &Permit) -> Lane {
+    if sandbox_github::is_bulk(permit) { Lane::Exclusive } else { Lane::Multiplexed }
+}
+
+const API_TIME: Duration = Duration::from_secs(60);
+const BULK_TIME: Duration = Duration::from_secs(600);
+/// In bytes a second.
+const SLOWEST_UPLOAD: u64 = 50_000;

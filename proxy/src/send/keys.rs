@@ -1,0 +1,112 @@
+//! Sends requests to hosts with a credential attached: the real key goes in place of its placeholder.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderMap, Request, Response};
+use hyper::body::Incoming;
+use sandbox_github::Session;
+use sandbox_net::Body;
+use sandbox_net::upstream::{Lane, Reach, Upstream};
+use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::{Credential, HostRule, InForce};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::secret::sensitive;
+use crate::failure::Failure;
+use crate::identify::new_credential;
+
+/// A key that the agent may use but not see.
+pub struct AttachedKey {
+    pub credential: Arc<Credential>,
+    /// What the agent has in its place.
+    pub placeholder: String,
+    value: SecretString,
+}
+
+impl AttachedKey {
+    /// A key with a fresh placeholder.
+    pub fn new(credential: Arc<Credential>, value: SecretString) -> Self {
+        Self { credential, placeholder: new_credential(), value }
+    }
+}
+
+/// The keys of one run.
+pub(crate) struct AttachedKeys {
+    keys: Vec<AttachedKey>,
+    named: Upstream,
+    /// For hosts that only a wildcard admits.
+    public: Upstream,
+}
+
+impl AttachedKeys {
+    /// From here on, the scanner knows the keys.
+    pub fn new(keys: Vec<AttachedKey>, session: &Session, named: Upstream) -> Self {
+        keys.iter().for_each(|key| session.add_credential(key.value.expose_secret()));
+        Self { keys, named, public: Upstream::reaching(Reach::Public) }
+    }
+
+    /// Whether a key was for this host when the run began.
+    pub fn cover(&self, host: &str, port: u16) -> bool {
+        self.keys.iter().any(|key| key.credential.hosts.find(host, port).is_some())
+    }
+
+    /// Sends a request to the host in its URL, which `rule` admits. It gets the keys that were for that
+    /// host when the run began and still are, so no edit of the policy can send one elsewhere.
+    pub async fn send(
+        &self,
+        policy: &InForce,
+        rule: &HostRule,
+        mut request: Request<Body>,
+        lane: Lane,
+    ) -> Result<Response<Incoming>, Failure> {
+        let (host, port) =
+            (request.uri().host().unwrap_or_default(), request.uri().port_u16().unwrap_or(443));
+        let is_attached = |key: &&AttachedKey| {
+            let covers =
+                |it: &Arc<Credential>| it.name == key.credential.name && it.hosts.find(host, port).is_some();
+            covers(&key.credential) && policy.agents().all(|agent| agent.credentials.iter().any(covers))
+        };
+        attach(&self.keys.iter().filter(is_attached).collect::<Vec<_>>(), request.headers_mut())?;
+        Ok(if rule.is_exact { &self.named } else { &self.public }.send(request, lane).await?)
+    }
+}
+
+/// Any other key in a credential's header could be an account to which the agent sends what it has read.
+fn attach(keys: &[&AttachedKey], headers: &mut HeaderMap) -> Result<(), Refusal> {
+    for (name, value) in headers.iter_mut() {
+        let Some(first) = keys.iter().find(|key| key.credential.header == name) else { continue };
+        let real = keys
+            .iter()
+            .filter(|key| key.credential.header == name)
+            .find_map(|key| with_real_key(key, value.to_str().ok()?));
+        *value = real.and_then(sensitive).ok_or_else(|| {
+            let message = format!(
+                "The header {name} holds a key that the sandbox did not issue. Send the value of {}.",
+                first.credential.env
+            );
+            Refusal::new(Reason::ForeignCredential, message)
+        })?;
+    }
+    Ok(())
+}
+
+/// The value with the real key, if it is the placeholder alone or under a scheme.
+fn with_real_key(key: &AttachedKey, value: &str) -> Option<String> {
+    let real = key.value.expose_secret();
+    let (scheme, given) = value.split_at(value.find(' ').map_or(0, |space| space + 1));
+    if given == key.placeholder
+        && scheme.trim_end().bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
+    {
+        return Some(format!("{scheme}{real}"));
+    }
+    let pair = String::from_utf8(BASE64_STANDARD.decode(given).ok()?)
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("basic "))?;
+    let pair = match pair.split_once(':')? {
+        (user, password) if password == key.placeholder => format!("{user}:{real}"),
+        (user, "") if user == key.placeholder => format!("{real}:"),
+        _ => return None,
+    };
+    Some(format!("{scheme}{}", BASE64_STANDARD.encode(pair)))
+}
