@@ -100,6 +100,7 @@ pub struct Script {
     pub method: Option<String>,
     pub host: Option<String>,
     pub path: String,
+    pub request_header: Option<(String, String)>,
     pub times: Option<usize>,
     pub delay: Duration,
     pub held: bool,
@@ -135,6 +136,11 @@ impl Script {
     /// Matches on this host only.
     pub fn host(self, host: &str) -> Self {
         Self { host: Some(host.into()), ..self }
+    }
+
+    /// Matches only requests with this header, named in lowercase.
+    pub fn with(self, name: &str, value: &str) -> Self {
+        Self { request_header: Some((name.into(), value.into())), ..self }
     }
 
     /// Matches only so many requests.

@@ -5,6 +5,7 @@ mod catalogue;
 mod demo;
 mod dist;
 mod ebpf;
+mod replay;
 mod schema;
 mod test;
 mod tools;
@@ -24,6 +25,8 @@ enum Task {
     Test(test::Args),
     /// Time sandbox beside its peers (needs root)
     Bench(bench::Args),
+    /// Send WireMock recordings of GitHub's traffic through sandbox, and list what it refuses or alters
+    Replay(replay::Args),
     /// Fetch the pinned Python, Node, gh and other tools that the tests use
     Tools,
     /// Build a static binary, an archive and a .deb in target/dist, and try both
@@ -41,6 +44,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(args),
         Task::Bench(args) => bench::run(args),
+        Task::Replay(args) => replay::run(args),
         Task::Tools => tools::fetch().map(drop),
         Task::Dist => dist::run(),
         Task::Ebpf(args) => ebpf::run(args),

@@ -114,6 +114,7 @@ fn matches(script: &Script, seen: &Seen) -> bool {
     let path = seen.path.split('?').next().unwrap_or_default();
     script.times != Some(0)
         && script.method.as_ref().is_none_or(|method| *method == seen.method)
+        && script.request_header.as_ref().is_none_or(|(name, value)| seen.header(name) == Some(value))
         && script.host.as_ref().is_none_or(|host| *host == seen.host)
         && script.path.strip_suffix('*').map_or(script.path == path, |prefix| path.starts_with(prefix))
 }
