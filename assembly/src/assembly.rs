@@ -10,12 +10,10 @@ use sandbox_host::HostCommands;
 use sandbox_policies::Live;
 use sandbox_proxy::dry_run::{DryRun, DryRunSummary};
 use sandbox_proxy::{Approver, Config, Proxy};
-use sandbox_receipts::{Keys, Log, Opening, RunId};
-use sandbox_state::Store;
+use sandbox_receipts::{Log, Opening, RunId};
 
 use crate::bundle_file::BundleFile;
-use crate::queue::open_queue;
-use crate::store::open_store;
+use crate::store::Access;
 
 /// What a command wants of its proxy.
 pub struct Plan {
@@ -32,7 +30,7 @@ pub struct Plan {
 pub enum Writes {
     /// They are sent, once they have their approval.
     Send,
-    /// They are sent: this person has seen them all.
+    /// They are sent: this person has seen them all. On a host that may only ask, that approves nothing.
     ReviewedBy(String),
     /// They are answered, and not sent.
     DryRun,
@@ -43,9 +41,8 @@ pub enum Writes {
 /// A proxy's parts, all but its log.
 pub struct Assembly {
     pub run: RunId,
-    pub store: Arc<dyn Store>,
+    pub access: Access,
     plan: Plan,
-    keys: Arc<Keys>,
     approver: Approver,
     dry_run: Option<Arc<DryRun>>,
 }
@@ -72,16 +69,18 @@ impl Assembly {
     pub fn open(plan: Plan) -> anyhow::Result<Self> {
         let Plan { live, state, commands, writes, task } = &plan;
         let (settings, run) = (&live.starting().settings, RunId::generate()?);
-        let (keys, store) = (Arc::new(Keys::open(state)?), open_store(settings, state, commands)?);
+        let access = Access::open(live.clone(), state, commands)?;
         if settings.state.is_some() {
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(store.check())?;
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?
+                .block_on(access.store.check())?;
         }
         let approver = match writes {
-            Writes::ReviewedBy(person) => Approver::Reviewer(person.clone()),
-            _ => {
-                let queue = open_queue(settings, state, store.clone(), keys.clone())?;
-                Approver::Inbox(Inbox::new(queue, settings, run, task.clone(), commands.clone()).into())
-            }
+            Writes::ReviewedBy(person) if access.is_approver() => Approver::Reviewer(person.clone()),
+            _ => Approver::Inbox(
+                Inbox::new(access.queue(), settings, run, task.clone(), commands.clone()).into(),
+            ),
         };
         let dry_run = match writes {
             Writes::Send | Writes::ReviewedBy(_) => None,
@@ -92,18 +91,18 @@ impl Assembly {
                 Some(DryRun::deferring(run, scratch))
             }
         };
-        Ok(Self { run, store, plan, keys, approver, dry_run: dry_run.map(Arc::new) })
+        Ok(Self { run, access, plan, approver, dry_run: dry_run.map(Arc::new) })
     }
 
     /// Starts the log, by default in the state folder, and makes the proxy. That serves nothing yet.
     pub fn start(self, receipts: Option<PathBuf>, opening: Opening) -> anyhow::Result<Running> {
         let Plan { live, state, commands, .. } = &self.plan;
         let receipts = receipts.unwrap_or_else(|| sandbox_receipts::default_path(state, self.run));
-        let log = Log::create(&receipts, self.run, &self.keys, opening)?;
+        let log = Log::create(&receipts, self.run, &self.access.keys, self.complete(opening))?;
         let proxy = Proxy::new(Config {
             live: live.clone(),
             log: log.clone(),
-            store: self.store.clone(),
+            store: self.access.store.clone(),
             approver: self.approver.clone(),
             dry_run: self.dry_run.clone(),
             commands: commands.clone(),
@@ -111,9 +110,20 @@ impl Assembly {
         });
         Ok(Running { proxy, log, receipts, parts: self })
     }
+
+    /// Adds what every log of a proxy says.
+    fn complete(&self, opening: Opening) -> Opening {
+        let ceilings = self.plan.live.ceilings().iter().map(|ceiling| ceiling.to_json()).collect();
+        Opening { ceilings, bodies: self.access.bodies.clone(), ..opening }
+    }
 }
 
 impl Running {
+    /// The store.
+    pub fn access(&self) -> &Access {
+        &self.parts.access
+    }
+
     /// Where writes ask.
     pub fn inbox(&self) -> Option<&Arc<Inbox>> {
         if let Approver::Inbox(inbox) = &self.parts.approver { Some(inbox) } else { None }
@@ -123,7 +133,7 @@ impl Running {
     pub fn roll_over(&self, opening: Opening) -> anyhow::Result<bool> {
         let run = RunId::generate()?;
         let path = self.receipts.with_file_name(format!("{run}.jsonl"));
-        Ok(self.log.roll_over(&path, run, &self.parts.keys, opening)?)
+        Ok(self.log.roll_over(&path, run, &self.parts.access.keys, self.parts.complete(opening))?)
     }
 
     /// Seals the bundle, if there is one. Call it once the proxy has finished.
@@ -131,7 +141,7 @@ impl Running {
         Ok(match (&self.parts.dry_run, &self.parts.plan.writes) {
             (None, _) => Unsent::Waiting(self.inbox().map_or(0, |inbox| inbox.open_ids().len())),
             (Some(dry_run), Writes::Defer(file)) => {
-                file.fill(dry_run, &self.parts.keys)?;
+                file.fill(dry_run, &self.parts.access.keys)?;
                 Unsent::Deferred(dry_run.summary(), file.path())
             }
             (Some(dry_run), _) => Unsent::DryRun(dry_run.summary()),

@@ -4,10 +4,10 @@
 
 mod assembly;
 mod bundle_file;
-mod queue;
+mod notary;
 mod store;
 
 pub use assembly::{Assembly, Plan, Running, Unsent, Writes};
 pub use bundle_file::BundleFile;
-pub use queue::open_queue;
-pub use store::open_store;
+pub use notary::check_keys;
+pub use store::Access;

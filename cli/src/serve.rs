@@ -54,6 +54,8 @@ pub struct Args {
     roll_age: Duration,
     #[command(flatten)]
     writes: WriteArgs,
+    #[command(flatten)]
+    ceilings: policy::Ceilings,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -64,7 +66,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             args.listen
         );
     }
-    let live = Arc::new(policy::load_file(&args.policy.clone().map_or_else(paths::default_policy, Ok)?)?);
+    let live = Arc::new(policy::load_file(
+        &args.policy.clone().map_or_else(paths::default_policy, Ok)?,
+        &args.ceilings,
+    )?);
     ensure!(!live.starting().agents.is_empty(), "the policy has no agent: add an [agents.NAME] table");
     for (name, agent) in &live.starting().agents {
         agent.warnings().iter().for_each(|warning| say(format_args!("{name}: {warning}")));
@@ -82,7 +87,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(args: Args, live: Arc<Live>, assembly: Assembly) -> anyhow::Result<ExitCode> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    assembly.store.check().await?;
+    assembly.access.store.check().await?;
     let gateway = args.gateway().await?;
     let address =
         format!("http{}://{}", if gateway.tls.is_some() { "s" } else { "" }, gateway.listener.local_addr()?);

@@ -3,16 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use sandbox_assembly::Access;
 use sandbox_host::HostCommands;
-use sandbox_policies::{Additions, Policy, Settings};
-use sandbox_state::Store;
+use sandbox_policies::{Additions, Live, Policy};
 
 use crate::paths;
-
-/// The store, for a command that starts no agent.
-pub fn open(settings: &Settings) -> anyhow::Result<Arc<dyn Store>> {
-    sandbox_assembly::open_store(settings, &paths::state()?, &HostCommands::without_agent())
-}
 
 /// The `--policy` flag of the commands that work on a store.
 #[derive(clap::Args)]
@@ -23,13 +18,15 @@ pub struct StoreArgs {
 }
 
 impl StoreArgs {
-    /// Reads the policy. With no file at all it is empty, which means this host's own store.
-    pub fn policy(&self) -> anyhow::Result<Policy> {
+    /// Opens the store, for a command that starts no agent. With no policy at all it is this host's own.
+    pub fn open(&self) -> anyhow::Result<Access> {
         let path = self.policy.clone().map_or_else(paths::default_policy, Ok)?;
-        if self.policy.is_none() && !path.exists() {
-            return Ok(Policy::default());
-        }
-        Ok(Policy::read(&path, &Additions::default())?)
+        let live = if self.policy.is_none() && !path.exists() {
+            Live::fixed(Policy::default())
+        } else {
+            Live::open(&path, Additions::default())?
+        };
+        Access::open(Arc::new(live), &paths::state()?, &HostCommands::without_agent())
     }
 }
 

@@ -5,7 +5,9 @@
 mod agent;
 pub mod call;
 mod catalogue;
+mod ceiling;
 mod file;
+mod in_force;
 pub mod judge;
 mod live;
 mod presets;
@@ -17,11 +19,13 @@ pub use agent::{
     IssueRule, ProtectedFiles, Risk, Rule, Rules, Secrets, UnlistedHosts, host_entry,
 };
 pub use catalogue::{Operation, Parameter, Route, Shape, is_sensitive_word};
+pub use ceiling::{Bound, Ceiling};
 pub use file::{
     Additions, App, Credential, Model, Origin, Policy, Problem, SecretSource, Settings, SharedState,
     TokenSource, agent_name, duration, nearest,
 };
-pub use live::{Current, InForce, Live};
+pub use in_force::InForce;
+pub use live::{Current, Live};
 pub use presets::Preset;
 pub use repository::Repository;
 pub use wildcards::Patterns;

@@ -1,22 +1,25 @@
-//! A policy that follows its file.
+//! A policy that follows its file, under ceilings that follow theirs.
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 use parking_lot::Mutex;
 
-use crate::{Additions, Agent, Decision, HostRule, Operation, Policy, Problem, Repository};
+use crate::{Additions, Agent, Ceiling, InForce, Policy, Problem};
 
-/// The policy of a run or a gateway. Each look at the file is one `stat`.
+/// The policy of a run or a gateway. Each look is one `stat` of each file.
 pub struct Live {
     file: Option<(PathBuf, Additions)>,
-    starting: Policy,
+    starting: Arc<Policy>,
     /// Whether the agent could write the file, so that a change may only narrow what it started with.
     is_exposed: bool,
+    ceilings: Vec<CeilingFile>,
+    /// The agent whose paths, variables and ports have been handed over, and cannot be taken back.
+    confined: Option<Arc<Agent>>,
     state: Mutex<State>,
 }
 
@@ -24,34 +27,37 @@ pub struct Live {
 pub enum Current {
     /// It is this.
     InForce(Arc<InForce>),
-    /// The file has just changed, and may be half written. Ask again after this long.
+    /// A file has just changed, and may be half written. Ask again after this long.
     Settling(Duration),
     /// There is none, for this reason.
     Unreadable(Arc<str>),
 }
 
-/// What a call is judged by.
-#[derive(Debug)]
-pub struct InForce {
-    /// The agent as the file has it now.
-    pub current: Arc<Agent>,
-    /// The agent as it was at the start, if that must admit each call too.
-    pub starting: Option<Arc<Agent>>,
-    /// How often the file has changed.
-    pub version: u64,
+struct CeilingFile {
+    path: PathBuf,
+    /// Only the system's may be absent, and only if it was at the start.
+    starting: Option<Arc<Ceiling>>,
+    /// A pipe can be read only once.
+    is_followed: bool,
+    is_exposed: bool,
 }
 
 struct State {
-    stamp: Option<Stamp>,
+    /// One for each of [`Live::followed`].
+    stamps: Vec<Stamp>,
     changed: Option<Instant>,
     looks: u64,
     version: u64,
-    digest: String,
+    /// The latest version that was valid.
+    policy: Arc<Policy>,
+    ceilings: Ceilings,
     agents: Result<HashMap<String, Arc<InForce>>, Arc<str>>,
 }
 
+type Ceilings = Result<Vec<Arc<Ceiling>>, String>;
+
 /// What any save changes: the device, the inode, the length and the inode's time of change.
-type Stamp = (u64, u64, u64, i64, i64);
+type Stamp = Result<(u64, u64, u64, i64, i64), io::ErrorKind>;
 
 impl Live {
     /// Reads a file, once it is still.
@@ -61,35 +67,68 @@ impl Live {
         if !path.is_file() {
             return Policy::read(&path, &additions).map(Self::fixed);
         }
-        loop {
-            let before = stamp(&path);
-            let age = before.map_or(i64::MAX.into(), |(.., seconds, nanoseconds)| {
-                jiff::Timestamp::now().as_nanosecond()
-                    - (i128::from(seconds) * 1_000_000_000 + i128::from(nanoseconds))
-            });
-            if age.unsigned_abs() < STILL.as_nanos() {
-                thread::sleep(STILL);
-            }
-            let policy = Policy::read(&path, &additions);
-            if stamp(&path) == before {
-                let mut live = Self { file: Some((path, additions)), ..Self::fixed(policy?) };
-                live.state.get_mut().stamp = before;
-                return Ok(live);
-            }
-        }
+        let (policy, stamp) = once_still(&path, || Policy::read(&path, &additions));
+        let mut live = Self { file: Some((path, additions)), ..Self::fixed(policy?) };
+        live.state.get_mut().stamps.push(stamp);
+        Ok(live)
     }
 
     /// A policy that never changes.
     pub fn fixed(policy: Policy) -> Self {
-        let agents = Ok(in_force(&policy, None, 0));
-        let state =
-            State { stamp: None, changed: None, looks: 0, version: 0, digest: policy.digest.clone(), agents };
-        Self { file: None, starting: policy, is_exposed: false, state: Mutex::new(state) }
+        let starting = Arc::new(policy);
+        let state = State {
+            stamps: Vec::new(),
+            changed: None,
+            looks: 0,
+            version: 0,
+            policy: starting.clone(),
+            ceilings: Ok(Vec::new()),
+            agents: Ok(HashMap::new()),
+        };
+        let state = Mutex::new(state);
+        let live =
+            Self { file: None, starting, is_exposed: false, ceilings: Vec::new(), confined: None, state };
+        live.rebuild(&mut live.state.lock());
+        live
+    }
+
+    /// Puts the policy under the system's ceiling, and under these.
+    pub fn under(mut self, named: &[PathBuf]) -> Result<Self, Problem> {
+        for (path, is_named) in
+            [(Path::new(Ceiling::SYSTEM), false)].into_iter().chain(named.iter().map(|it| (&**it, true)))
+        {
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+            let is_followed = !is_named || path.is_file();
+            let read = || (is_named || !is_absent(&path)).then(|| read_ceiling(&path)).transpose();
+            let (starting, stamp) =
+                if is_followed { once_still(&path, read) } else { (read(), stamp(&path)) };
+            self.state.get_mut().stamps.extend(is_followed.then_some(stamp));
+            self.ceilings.push(CeilingFile { path, starting: starting?, is_followed, is_exposed: false });
+        }
+        let mut state = self.state.lock();
+        state.ceilings = Ok(self.starting_ceilings().cloned().collect());
+        self.rebuild(&mut state);
+        drop(state);
+        Ok(self)
+    }
+
+    /// Says that this agent is about to get its paths, variables and ports, or why it may not. From now on,
+    /// a ceiling that excludes one of them refuses every call.
+    pub fn confine(&mut self, name: &str) -> Result<(), String> {
+        self.confined = self.starting.agents.get(name).cloned();
+        self.excess(self.starting_ceilings()).map_or(Ok(()), Err)
     }
 
     /// Says that the agent could write the file.
     pub fn mark_exposed(&mut self) {
         self.is_exposed = true;
+    }
+
+    /// Says which ceilings the agent could write. A change to one of those can only narrow it.
+    pub fn mark_exposed_ceilings(&mut self, can_write: impl Fn(&Path) -> bool) {
+        for ceiling in self.ceilings.iter_mut().filter(|it| it.starting.is_some() && it.is_followed) {
+            ceiling.is_exposed = can_write(&ceiling.path);
+        }
     }
 
     /// The file, if there is one.
@@ -102,12 +141,35 @@ impl Live {
         &self.starting
     }
 
+    /// The ceilings as they were last read.
+    pub fn ceilings(&self) -> Vec<Arc<Ceiling>> {
+        self.state.lock().ceilings.clone().unwrap_or_default()
+    }
+
     /// The policy of the agent called `name`.
     pub fn current(&self, name: &str) -> Current {
         self.current_since(name, None)
     }
 
-    /// How often the file has been looked at.
+    /// As [`Self::current`], but if a file has just changed this blocks until it is still, a few times at most.
+    pub fn settled(&self, name: &str) -> Result<Arc<InForce>, Arc<str>> {
+        for _ in 0..4 {
+            match self.current(name) {
+                Current::InForce(policy) => return Ok(policy),
+                Current::Unreadable(why) => return Err(why),
+                Current::Settling(time) => thread::sleep(time),
+            }
+        }
+        Err("the policy keeps changing".into())
+    }
+
+    /// Each version of the file that must give a key its role. It may block as [`Self::settled`] does.
+    pub fn versions(&self) -> impl Iterator<Item = Arc<Policy>> + use<> {
+        let _ = self.settled("");
+        [self.state.lock().policy.clone()].into_iter().chain(self.is_exposed.then(|| self.starting.clone()))
+    }
+
+    /// How often the files have been looked at.
     pub fn looks(&self) -> u64 {
         self.state.lock().looks
     }
@@ -117,23 +179,8 @@ impl Live {
     pub fn current_since(&self, name: &str, arrival: Option<u64>) -> Current {
         let mut state = self.state.lock();
         let is_fresh = arrival.is_some_and(|looks| looks < state.looks) && state.changed.is_none();
-        if let Some((path, additions)) = self.file.as_ref().filter(|_| !is_fresh) {
-            state.looks += 1;
-            let now = stamp(path);
-            if now != state.stamp {
-                (state.stamp, state.changed) = (now, Some(Instant::now()));
-            }
-            if let Some(changed) = state.changed {
-                if let Some(left) = STILL.checked_sub(changed.elapsed()) {
-                    return Current::Settling(left);
-                }
-                // Opening a pipe that was put in its place would block every call.
-                let read = path.is_file().then(|| Policy::read(path, additions));
-                if stamp(path) != now {
-                    return Current::Settling(STILL);
-                }
-                self.adopt(&mut state, read, path);
-            }
+        if !is_fresh && let Some(left) = self.look(&mut state) {
+            return Current::Settling(left);
         }
         match state.agents.as_ref().map(|agents| agents.get(name)) {
             Ok(Some(agent)) => Current::InForce(agent.clone()),
@@ -142,10 +189,11 @@ impl Live {
         }
     }
 
-    /// Why the file cannot be used just now, if it cannot.
+    /// Why the file or a ceiling cannot be used just now, if one cannot.
     pub fn problem(&self) -> Option<Arc<str>> {
         self.current("");
-        self.state.lock().agents.as_ref().err().cloned()
+        let state = self.state.lock();
+        state.agents.as_ref().err().cloned().or_else(|| Some(state.ceilings.as_ref().err()?.as_str().into()))
     }
 
     /// The agents of the latest version that was read, if that was valid.
@@ -154,75 +202,118 @@ impl Live {
         state.agents.iter().flat_map(HashMap::values).map(|policy| policy.current.clone()).collect()
     }
 
-    fn adopt(&self, state: &mut State, read: Option<Result<Policy, Problem>>, path: &Path) {
+    fn followed(&self) -> impl Iterator<Item = &Path> {
+        self.path().into_iter().chain(self.ceilings.iter().filter(|it| it.is_followed).map(|it| &*it.path))
+    }
+
+    /// Takes in any change, or says how long the files have yet to be still.
+    fn look(&self, state: &mut State) -> Option<Duration> {
+        state.looks += 1;
+        let has_changed = |state: &State| !self.followed().map(stamp).eq(state.stamps.iter().copied());
+        if has_changed(state) {
+            (state.stamps, state.changed) = (self.followed().map(stamp).collect(), Some(Instant::now()));
+        }
+        if let Some(left) = STILL.checked_sub(state.changed?.elapsed()) {
+            return Some(left);
+        }
+        let (policy, ceilings) = (self.read_policy(), self.read_ceilings());
+        if has_changed(state) {
+            return Some(STILL);
+        }
         state.changed = None;
-        state.agents = match read {
-            Some(Ok(policy)) if policy.digest == state.digest && state.agents.is_ok() => return,
-            Some(Ok(policy)) => {
-                state.version += 1;
-                state.digest.clone_from(&policy.digest);
-                Ok(in_force(&policy, self.is_exposed.then_some(&self.starting), state.version))
+        let digests =
+            |all: &Ceilings| all.clone().map(|all| Vec::from_iter(all.iter().map(|it| it.digest.clone())));
+        match policy {
+            Ok(policy)
+                if policy.digest == state.policy.digest
+                    && digests(&ceilings) == digests(&state.ceilings)
+                    && state.agents.is_ok() => {}
+            Ok(policy) => {
+                (state.policy, state.ceilings, state.version) = (policy, ceilings, state.version + 1);
+                self.rebuild(state);
             }
-            Some(Err(problem)) => Err(problem.to_string().into()),
-            None => Err(format!("{} is missing", path.display()).into()),
+            Err(problem) => state.agents = Err(problem.into()),
+        }
+        None
+    }
+
+    fn read_policy(&self) -> Result<Arc<Policy>, String> {
+        let Some((path, additions)) = &self.file else { return Ok(self.starting.clone()) };
+        require_file(path)?;
+        Policy::read(path, additions).map(Arc::new).map_err(|problem| problem.to_string())
+    }
+
+    fn read_ceilings(&self) -> Ceilings {
+        let mut all = Vec::new();
+        for CeilingFile { path, starting, is_followed, is_exposed } in &self.ceilings {
+            if *is_followed && (starting.is_some() || !is_absent(path)) {
+                require_file(path)?;
+                all.push(read_ceiling(path).map_err(|problem| problem.to_string())?);
+            }
+            all.extend(starting.clone().filter(|_| *is_exposed || !is_followed));
+        }
+        Ok(all)
+    }
+
+    fn rebuild(&self, state: &mut State) {
+        let ceilings = state.ceilings.clone().and_then(|all| self.excess(all.iter()).map_or(Ok(all), Err));
+        let entry = |(name, agent): (&String, &Arc<Agent>)| {
+            let starting = if self.is_exposed { Some(self.starting.agents.get(name)?.clone()) } else { None };
+            let ceilings = match &ceilings {
+                Ok(all) => all.iter().map(|ceiling| ceiling.over(agent)).collect(),
+                Err(why) => vec![Agent::closed(name, why)],
+            };
+            let policy = InForce { current: agent.clone(), starting, ceilings, version: state.version };
+            Some((name.clone(), Arc::new(policy)))
         };
+        state.agents = Ok(state.policy.agents.iter().filter_map(entry).collect());
+    }
+
+    fn starting_ceilings(&self) -> impl Iterator<Item = &Arc<Ceiling>> {
+        self.ceilings.iter().filter_map(|it| it.starting.as_ref())
+    }
+
+    fn excess<'a>(&self, mut ceilings: impl Iterator<Item = &'a Arc<Ceiling>>) -> Option<String> {
+        ceilings.find_map(|ceiling| ceiling.excess(self.confined.as_ref()?))
     }
 }
 
-impl InForce {
-    /// One agent, with no earlier version.
-    pub fn only(agent: Arc<Agent>) -> Self {
-        Self { current: agent, starting: None, version: 0 }
-    }
+fn read_ceiling(path: &Path) -> Result<Arc<Ceiling>, Problem> {
+    if path == Path::new(Ceiling::SYSTEM) { Ceiling::read_system() } else { Ceiling::read(path) }
+        .map(Arc::new)
+}
 
-    /// Each version that must admit a call.
-    pub fn agents(&self) -> impl Iterator<Item = &Agent> + Clone {
-        std::iter::once(&*self.current).chain(self.starting.as_deref())
-    }
+/// A dangling link or a folder that cannot be entered is a ceiling that went missing, not the absence of one.
+fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
 
-    /// Whether `repository` is within `repos` or `read_repos`, or there are neither.
-    pub fn covers(&self, repository: &Repository) -> bool {
-        self.agents().all(|agent| agent.covers(repository))
-    }
+/// Opening a pipe that was put in a file's place would block every call.
+fn require_file(path: &Path) -> Result<(), String> {
+    if path.is_file() { Ok(()) } else { Err(format!("{} is missing", path.display())) }
+}
 
-    /// Whether the rules, apart from `repos`, admit `operation`. It grants nothing: only the judge does.
-    pub fn admits(&self, operation: Operation, repository: Option<&Repository>) -> bool {
-        let decide =
-            |agent: &Agent| agent.rules.decide(&http::Method::GET, None, Some(operation), repository);
-        self.agents().all(|agent| matches!(decide(agent), Decision::Admit(_)))
-    }
-
-    /// Whether `repos` or `read_repos` is set.
-    pub fn is_bounded(&self) -> bool {
-        self.agents().any(|agent| agent.readable.is_bounded())
-    }
-
-    /// The entry that admits a host. Of two, it is the one that vouches for less.
-    pub fn host_rule(&self, name: &str, port: u16) -> Option<&HostRule> {
-        self.agents()
-            .map(|agent| agent.host_rule(name, port))
-            .min_by_key(|rule| rule.map(|rule| rule.is_exact))?
-    }
-
-    /// The hourly cap.
-    pub fn calls_per_hour(&self) -> u32 {
-        self.agents().map(|agent| agent.calls_per_hour).min().unwrap_or_default()
+/// Reads a file when it has not changed for a while, nor meanwhile.
+fn once_still<T>(path: &Path, read: impl Fn() -> T) -> (T, Stamp) {
+    loop {
+        let before = stamp(path);
+        let age = before.map_or(i64::MAX.into(), |(.., seconds, nanoseconds)| {
+            jiff::Timestamp::now().as_nanosecond()
+                - (i128::from(seconds) * 1_000_000_000 + i128::from(nanoseconds))
+        });
+        if age.unsigned_abs() < STILL.as_nanos() {
+            thread::sleep(STILL);
+        }
+        let contents = read();
+        if stamp(path) == before {
+            return (contents, before);
+        }
     }
 }
 
-fn in_force(policy: &Policy, bound: Option<&Policy>, version: u64) -> HashMap<String, Arc<InForce>> {
-    let entry = |(name, agent): (&String, &Arc<Agent>)| {
-        let starting = match bound {
-            Some(bound) => Some(bound.agents.get(name)?.clone()),
-            None => None,
-        };
-        Some((name.clone(), Arc::new(InForce { current: agent.clone(), starting, version })))
-    };
-    policy.agents.iter().filter_map(entry).collect()
-}
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    fs::metadata(path).ok().map(|file| (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+fn stamp(path: &Path) -> Stamp {
+    let file = fs::metadata(path).map_err(|error| error.kind())?;
+    Ok((file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 /// A half-written file can be valid TOML without its `deny`.

@@ -132,6 +132,7 @@ impl Recorder {
                 reason: Some(reason),
                 status: (receipt.kind != Kind::Tunnel).then_some(403),
                 message: Some(&refusal.message),
+                fix: refusal.flag.as_deref(),
                 ..receipt.entry(&self.agent, refusal.rule.as_ref().map(|rule| rule.text()))
             };
             // The log counts a refusal that it has no room for.
@@ -150,7 +151,7 @@ impl Recorder {
             return;
         }
         let mut change = match found {
-            Ok(policy) => policy.current.effective(),
+            Ok(policy) => policy.effective(),
             Err(why) => {
                 let why = self.session.scanner().redact(why);
                 tracing::warn!("every call is refused until the policy is mended: {why}");

@@ -9,8 +9,10 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::approvals::{ApprovalRequest, Choice, Flaw, Notary, Outlines, Proposal, QUEUE_LIMIT, Submission};
-use crate::{Admission, Approvals, Credentials, Standing, Store, Table, key_for};
+use crate::approvals::{ApprovalRequest, Choice, Flaw, Outlines, Proposal, QUEUE_LIMIT, Submission};
+use crate::{
+    Admission, Approvals, Credentials, EVERYONE, Notary, Purpose, Role, Standing, Store, Table, key_for,
+};
 
 macro_rules! suite {
     ($fixture:ty) => {
@@ -18,6 +20,7 @@ macro_rules! suite {
             a_cap_admits_exactly_its_number,
             a_full_hour_says_when_there_is_room,
             a_suspension_stops_the_next_call,
+            suspending_everyone_stops_agents_that_never_ran,
             one_of_many_swaps_wins,
             a_credential_holds_until_it_expires_or_is_revoked,
             an_approval_is_spent_once,
@@ -87,6 +90,19 @@ pub async fn a_suspension_stops_the_next_call(connect: impl Connect) {
     assert_eq!(run.admit(agent, Some(9)).await.unwrap(), Admission::Admitted);
 }
 
+pub async fn suspending_everyone_stops_agents_that_never_ran(connect: impl Connect) {
+    let (run, operator) = (connect(), connect());
+    operator.set_suspended("own", true).await.unwrap();
+    operator.set_suspended(EVERYONE, true).await.unwrap();
+    for cap in [Some(1), None] {
+        assert_eq!(run.admit("new", cap).await.unwrap(), Admission::Suspended);
+    }
+    assert!(operator.standings().await.unwrap().iter().any(|it| it.agent == EVERYONE && it.suspended));
+    operator.set_suspended(EVERYONE, false).await.unwrap();
+    assert_eq!(run.admit("new", Some(1)).await.unwrap(), Admission::Admitted);
+    assert_eq!(run.admit("own", None).await.unwrap(), Admission::Suspended);
+}
+
 pub async fn one_of_many_swaps_wins(connect: impl Connect) {
     let winners = race(&connect, |store, racer| async move {
         store.swap(Table::Spent, "key", None, Some(&[racer, 0, 0xff])).await.unwrap().into()
@@ -104,9 +120,9 @@ pub async fn one_of_many_swaps_wins(connect: impl Connect) {
 
 pub async fn a_credential_holds_until_it_expires_or_is_revoked(connect: impl Connect) {
     let (operator, gateway) = (Credentials::new(connect()), Credentials::new(connect()));
-    let secret = operator.issue("triage", None).await.unwrap();
-    let expired = operator.issue("triage", Some(Timestamp::now())).await.unwrap();
-    let other = operator.issue("other", Some(Timestamp::MAX)).await.unwrap();
+    let secret = issue(&operator, "triage", None).await;
+    let expired = issue(&operator, "triage", Some(Timestamp::now())).await;
+    let other = issue(&operator, "other", Some(Timestamp::MAX)).await;
     assert_eq!(gateway.identify(&secret).await.unwrap().as_deref(), Some("triage"));
     assert_eq!(gateway.identify(&expired).await.unwrap(), None);
     assert_eq!(gateway.identify(&key_for(&secret)).await.unwrap(), None, "the stored hash is no credential");
@@ -244,6 +260,12 @@ pub async fn approve(queue: &Approvals, question: Proposal) -> ApprovalRequest {
     queue.find(&request.question.agent, &request.question.binding).await.unwrap().unwrap()
 }
 
+pub async fn issue(credentials: &Credentials, agent: &str, expires: Option<Timestamp>) -> String {
+    let secret = crate::credentials::generate();
+    credentials.issue(&secret, agent, expires).await.unwrap();
+    secret
+}
+
 async fn only_record(store: &dyn Store) -> (String, Vec<u8>) {
     let [key] = <[String; 1]>::try_from(store.keys(Table::Approvals).await.unwrap()).unwrap();
     let record = store.get(Table::Approvals, &key).await.unwrap().unwrap();
@@ -259,14 +281,18 @@ where
     join_all(racers).await.into_iter().map(Result::unwrap).sum()
 }
 
-struct SharedKey(&'static str);
+pub struct SharedKey(pub &'static str);
 
 impl Notary for SharedKey {
-    fn sign(&self, message: &[u8]) -> String {
+    fn sign(&self, _: Purpose, message: &[u8]) -> String {
         key_for(&format!("{}{}", self.0, hex::encode(message)))
     }
 
-    fn verify(&self, message: &[u8], signature: &str) -> bool {
-        self.sign(message) == signature
+    fn verify(&self, purpose: Purpose, message: &[u8], signature: &str, _: Timestamp) -> Option<Role> {
+        (self.sign(purpose, message) == signature).then_some(Role::Approver)
+    }
+
+    fn role(&self) -> Role {
+        Role::Approver
     }
 }

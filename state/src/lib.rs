@@ -9,14 +9,17 @@ pub mod approvals;
 mod conformance;
 pub mod credentials;
 mod embedded;
+pub mod ending;
 pub mod journal;
+mod notary;
 mod store;
 mod valkey;
 
 pub use approvals::Approvals;
 pub use credentials::Credentials;
 pub use embedded::Embedded;
-pub use store::{Admission, Error, Reply, Standing, Store, Table};
+pub use notary::{Notary, Purpose, Role};
+pub use store::{Admission, EVERYONE, Error, Reply, Standing, Store, Table};
 pub use valkey::Valkey;
 
 use sha2::{Digest, Sha256};

@@ -8,6 +8,8 @@ use futures_util::stream::BoxStream;
 use jiff::Timestamp;
 use sandbox_policies::call::{Reason, Refusal};
 
+use crate::Notary;
+
 /// State shared by every run and gateway of a host or a fleet.
 ///
 /// Each operation is atomic across all of them. Keys consist of ASCII letters, digits and `-`.
@@ -19,7 +21,12 @@ pub trait Store: Send + Sync {
     /// is full. With no cap, nothing is counted and only the suspension is checked.
     fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission>;
 
-    /// Suspends or resumes an agent, durably, from its next call on.
+    /// In a store that other hosts can write, whose signatures make a credential count.
+    fn notary(&self) -> Option<&dyn Notary> {
+        None
+    }
+
+    /// Suspends or resumes an agent or [`EVERYONE`], durably, from its next call on.
     fn set_suspended<'a>(&'a self, agent: &'a str, suspended: bool) -> Reply<'a, ()>;
 
     /// Every agent that has been counted or suspended, in order of name.
@@ -59,6 +66,9 @@ impl dyn Store {
         Ok(())
     }
 }
+
+/// Stands for every agent of a store, those that have yet to run too. No agent can have this name.
+pub const EVERYONE: &str = "*";
 
 /// How many bytes [`Store::tail`] gives.
 pub const TAIL: u64 = 64;
@@ -102,6 +112,10 @@ pub enum Table {
     Leases,
     /// How far each deferred write has got.
     Applied,
+    /// In a shared store, suspensions with the signatures that lift them.
+    Ledger,
+    /// A marker for each agent whose processes are to end.
+    Endings,
 }
 
 impl Table {
@@ -115,6 +129,8 @@ impl Table {
             Self::Credentials => "credentials",
             Self::Leases => "leases",
             Self::Applied => "applied",
+            Self::Ledger => "ledger",
+            Self::Endings => "endings",
         }
     }
 }
@@ -132,6 +148,11 @@ pub enum Error {
     Counter(PathBuf),
     #[error("the record {}/{key} is damaged or from another version ({cause}); delete it", table.name())]
     Record { table: Table, key: String, cause: serde_json::Error },
+    #[error(
+        "this host may only ask; to let it answer and administer, add the key that `sandbox keys public --current` \
+         prints to `approvers` under [approvals], in the policy of every host"
+    )]
+    NotApprover,
     /// A failure that the store has described itself.
     #[error("{0}")]
     Unavailable(String),

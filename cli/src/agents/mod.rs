@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
+use sandbox_assembly::Access;
 use sandbox_common::text::{count, grouped, visible};
-use sandbox_policies::{Policy, agent_name, duration, nearest};
-use sandbox_state::{Credentials, Store};
+use sandbox_policies::{agent_name, duration, nearest};
+use sandbox_state::credentials::{self, Listed};
+use sandbox_state::{Credentials, EVERYONE};
 use serde::Serialize;
 
 use crate::output::{self, Listing, say};
@@ -29,9 +30,15 @@ enum Command {
     /// Show each agent's state, its use of the hourly cap and its credentials
     List(Listing),
     /// Refuse an agent's calls from the next one on, in runs and gateways alike
-    Suspend(Named),
+    Suspend {
+        #[command(flatten)]
+        target: Target,
+        /// Also end every process in its runs
+        #[arg(long)]
+        kill: bool,
+    },
     /// Lift a suspension
-    Resume(Named),
+    Resume(Target),
     /// Print a new gateway credential for an agent; only its hash is kept
     Issue {
         #[command(flatten)]
@@ -40,6 +47,8 @@ enum Command {
         #[arg(long, visible_alias = "expires-in", value_name = "DURATION", value_parser = duration)]
         expires: Option<Duration>,
     },
+    /// In a shared store, sign an agent's credentials that version 0.1.0 or a former approver issued
+    Adopt(Named),
     /// Revoke all gateway credentials of an agent
     Revoke(Named),
 }
@@ -51,48 +60,102 @@ struct Named {
     name: String,
 }
 
+/// One agent, or all of them.
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Target {
+    /// The agent's name, as in the policy
+    #[arg(value_parser = name)]
+    name: Option<String>,
+    /// Every agent of the store, also those made of flags and those that have yet to run
+    #[arg(long)]
+    all: bool,
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let policy = args.store.policy()?;
-    let store = store::open(&policy.settings)?;
-    let credentials = Credentials::new(store.clone());
+    let access = args.store.open()?;
+    let (credentials, store) = (Credentials::new(access.store.clone()), access.name());
     store::block_on(async {
         match args.command {
-            Command::List(listing) => list(&listing, &rows(&policy, &store).await?)?,
-            Command::Suspend(Named { name }) => {
-                // A mistyped name must not look like a stopped agent, nor may a damaged record of
-                // another agent stand in the way.
-                let known = rows(&policy, &store).await;
-                store.set_suspended(&name, true).await?;
-                say(format_args!("{name} is suspended; `sandbox agents resume {name}` lifts that"));
-                known.iter().for_each(|known| warn_if_unknown(&name, known));
+            Command::List(listing) => list(&listing, &rows(&access).await?)?,
+            Command::Suspend { target, kill } => {
+                let (name, title, word) = target.resolve(&access).await?;
+                access.suspend(name, kill).await?;
+                let ending = if kill { ", and its runs end within a second or two" } else { "" };
+                say(format_args!(
+                    "{title} is suspended in {store}{ending}; `sandbox agents resume {word}` lifts that"
+                ));
             }
-            Command::Resume(Named { name }) => {
-                warn_if_unknown(&name, &rows(&policy, &store).await?);
-                store.set_suspended(&name, false).await?;
-                say(format_args!("{name} is active"));
+            Command::Resume(target) => {
+                let (name, title, _) = target.resolve(&access).await?;
+                access.resume(name).await?;
+                say(format_args!("the suspension of {title} is lifted in {store}"));
+                let standings = access.store.standings().await?;
+                for other in
+                    standings.iter().filter(|it| it.suspended && (target.all || it.agent == EVERYONE))
+                {
+                    let word = if other.agent == EVERYONE { "--all".into() } else { visible(&other.agent) };
+                    say(format_args!("another still holds, until `sandbox agents resume {word}`"));
+                }
             }
             Command::Issue { agent: Named { name }, expires } => {
                 let expires = expires.map(|lifetime| Timestamp::now().checked_add(lifetime)).transpose();
-                let secret = credentials.issue(&name, expires.context("--expires is too far away")?).await?;
+                let (expires, secret) =
+                    (expires.context("--expires is too far away")?, credentials::generate());
+                let id = credentials::id(&secret);
+                access
+                    .recorded("issue", &name, Some(id.clone()), credentials.issue(&secret, &name, expires))
+                    .await?;
                 writeln!(io::stdout(), "{secret}")?;
-                say(format_args!("this credential of {name} is shown only once"));
-                if !policy.agents.is_empty() && !policy.agents.contains_key(&name) {
+                say(format_args!("this credential of {name} is shown only once; receipts call it {id}"));
+                let agents = &access.live.starting().agents;
+                if !agents.is_empty() && !agents.contains_key(&name) {
                     say(format_args!(
                         "the policy has no agent called {name}; its calls are refused until it does"
                     ));
                 }
             }
+            Command::Adopt(Named { name }) => {
+                let mut unsigned = credentials.list().await?;
+                unsigned.retain(|it| {
+                    it.credential.agent == name && it.credential.is_current() && !it.is_vouched_for
+                });
+                ensure!(!unsigned.is_empty(), "{name} has no credential that lacks a signature in {store}");
+                for Listed { id, credential, .. } in unsigned {
+                    if access
+                        .recorded("adopt", &name, Some(id.clone()), credentials.adopt(&name, &id))
+                        .await?
+                    {
+                        say(format_args!("signed {}, issued at {:.0}", visible(&id), credential.issued));
+                    }
+                }
+            }
             Command::Revoke(Named { name }) => {
-                let revoked = credentials.revoke(&name).await?;
-                anyhow::ensure!(
-                    revoked > 0,
-                    "{name} has no credential in this store; check the name and --policy"
-                );
-                say(format_args!("revoked {} of {name}", count(revoked as u64, "credential")));
+                let revoked = access.recorded("revoke", &name, None, credentials.revoke(&name)).await?;
+                ensure!(revoked > 0, "{name} has no credential in {store}; check the name and --policy");
+                say(format_args!("revoked {} of {name} in {store}", count(revoked as u64, "credential")));
             }
         }
         Ok(ExitCode::SUCCESS)
     })
+}
+
+impl Target {
+    /// Its name in the store, in a sentence, and in a command. A mistyped name or the wrong store must not
+    /// look like a stopped agent.
+    async fn resolve(&self, access: &Access) -> anyhow::Result<(&str, &str, &str)> {
+        let Some(name) = &self.name else { return Ok((EVERYONE, "every agent", "--all")) };
+        // A damaged record of another agent must not stand in the way.
+        if let Some(known) = rows(access).await.ok().filter(|known| !known.contains_key(name)) {
+            let hint = nearest(name, known.keys().map(String::as_str));
+            bail!(
+                "nothing was changed: {} knows no agent called {name}; name the policy of its run or gateway with --policy{}",
+                access.name(),
+                visible(&hint)
+            );
+        }
+        Ok((name, name, name))
+    }
 }
 
 #[derive(Serialize)]
@@ -107,7 +170,8 @@ struct Row {
 }
 
 /// Every agent that the policy or the store knows.
-async fn rows(policy: &Policy, store: &Arc<dyn Store>) -> anyhow::Result<BTreeMap<String, Row>> {
+async fn rows(Access { store, live, .. }: &Access) -> anyhow::Result<BTreeMap<String, Row>> {
+    let policy = live.starting();
     let blank = |agent: &String| Row {
         agent: agent.clone(),
         state: "active",
@@ -123,8 +187,18 @@ async fn rows(policy: &Policy, store: &Arc<dyn Store>) -> anyhow::Result<BTreeMa
             row.state = "suspended";
         }
     }
-    for credential in Credentials::new(store.clone()).list().await? {
-        let valid = u64::from(credential.is_valid());
+    if rows.remove(EVERYONE).is_some() {
+        say("every agent is suspended; `sandbox agents resume --all` lifts that");
+        rows.values_mut().for_each(|row| row.state = "suspended");
+    }
+    for Listed { credential, is_vouched_for, .. } in Credentials::new(store.clone()).list().await? {
+        if credential.is_current() && !is_vouched_for {
+            let agent = visible(&credential.agent);
+            say(format_args!(
+                "a credential of {agent} does not count, since no approver signed it: see `sandbox agents adopt`"
+            ));
+        }
+        let valid = u64::from(credential.is_current() && is_vouched_for);
         rows.entry(credential.agent).or_insert_with_key(blank).credentials += valid;
     }
     Ok(rows)
@@ -146,16 +220,6 @@ fn list(listing: &Listing, rows: &BTreeMap<String, Row>) -> anyhow::Result<()> {
         output::table(&mut out, heading, &rows.values().map(cells).collect::<Vec<_>>())?;
     }
     Ok(out.flush()?)
-}
-
-fn warn_if_unknown(name: &str, known: &BTreeMap<String, Row>) {
-    if !known.contains_key(name) {
-        let hint = nearest(name, known.keys().map(String::as_str));
-        say(format_args!(
-            "warning: no agent called {name} is in the policy or has made a call{}",
-            visible(&hint)
-        ));
-    }
 }
 
 fn name(typed: &str) -> Result<String, &'static str> {

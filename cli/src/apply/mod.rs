@@ -70,7 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         writes: Writes::ReviewedBy(format!("{} ({how}, bundle {:.12})", person(), bundle.digest)),
         task: None,
     })?;
-    let journal = Journal::new(assembly.store.clone(), &bundle.digest);
+    let journal = Journal::new(assembly.access.store.clone(), &bundle.digest);
 
     store::block_on(async {
         let (first, total) = (first_unfinished(&journal, &bundle, args.assume).await?, bundle.writes.len());
@@ -93,6 +93,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             agent: Some(agent.clone()),
             command: vec!["sandbox".into(), "apply".into(), args.file.display().to_string()],
             policy: live.starting().agents[&agent].effective(),
+            deferred_by: Some(bundle.run.clone()),
             ..Opening::default()
         };
         let Running { proxy, log, receipts, .. } = assembly.start(args.receipts, opening)?;

@@ -10,13 +10,12 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use sandbox_approvals::listed;
 use sandbox_common::text::{count, visible};
-use sandbox_receipts::{Keys, person};
+use sandbox_receipts::person;
 use sandbox_state::Approvals;
 use sandbox_state::approvals::{ApprovalRequest, Choice, Outlines};
 pub use terminal::attach_terminal;
 
 use crate::output::{self, Listing, say};
-use crate::paths;
 use crate::store::{self, StoreArgs};
 
 #[derive(clap::Args)]
@@ -66,10 +65,7 @@ enum Command {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let settings = args.store.policy()?.settings;
-    let state = paths::state()?;
-    let queue =
-        sandbox_assembly::open_queue(&settings, &state, store::open(&settings)?, Keys::open(&state)?.into())?;
+    let queue = args.store.open()?.queue();
     store::block_on(async {
         match args.command {
             Command::List(listing) => list(&queue, &listing).await,

@@ -9,7 +9,7 @@ use anyhow::ensure;
 use sandbox_common::text::{count, grouped, shorten, visible};
 use sandbox_github::Hosts;
 use sandbox_policies::call::Reason;
-use sandbox_policies::{Agent, InForce, Live};
+use sandbox_policies::{Agent, Live};
 use sandbox_receipts::{Call, Decision, Status};
 use serde_json::json;
 
@@ -30,6 +30,9 @@ pub struct Args {
     /// Trust the public keys in this file, in place of this host's; may be repeated
     #[arg(long = "key", value_name = "FILE", requires = "against")]
     keys: Vec<PathBuf>,
+    /// Exit with 1 on any warning, and with --against on any verdict that would change
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     listing: Listing,
     #[command(flatten)]
@@ -47,22 +50,31 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         let name = args.flags.choose_agent(&live)?;
         agents.retain(|agent| agent.name == name);
     }
-    let mut warnings = Vec::new();
+    let (settings, ceilings) = (&live.starting().settings, live.ceilings());
+    sandbox_assembly::check_keys(settings)?;
+    let mut warnings: Vec<_> = ceilings.iter().flat_map(|ceiling| ceiling.gaps()).collect();
+    if settings.state.is_some() && settings.approvers.is_empty() && !settings.trusted_keys.is_empty() {
+        warnings
+            .push("`trusted_keys` may only ask, so nobody can answer: add `approvers` to [approvals]".into());
+    }
     for agent in &agents {
-        warnings.extend(agent.warnings().into_iter().map(|warning| format!("{}: {warning}", agent.name)));
+        let beyond = ceilings.iter().filter_map(|ceiling| ceiling.excess(agent));
+        let all = agent.warnings().into_iter().chain(agent.risks()).chain(beyond);
+        warnings.extend(all.map(|warning| format!("{}: {warning}", agent.name)));
         warnings.extend(agent.dead_rules());
     }
     warnings.iter().for_each(|warning| output::say(format_args!("warning: {}", visible(warning))));
-    if let Err(unaccepted) = accept::require_accepted(&live) {
+    let accepted = accept::require_accepted(&live);
+    if let Err(unaccepted) = &accepted {
         output::say(format_args!("warning: {unaccepted:#}"));
     }
 
     let mut out = open_output(&args.listing.destination)?;
     let names: Vec<&str> = agents.iter().map(|agent| agent.name.as_str()).collect();
     let file = live.path().map(|path| path.to_string_lossy());
-    let mut status = Status::Complete;
+    let (mut status, mut changed) = (Status::Complete, 0);
     if !args.against.is_empty() {
-        status = compare(&args, &live, &names, &mut out)?;
+        (status, changed) = compare(&args, &live, &names, &mut out)?;
     } else if args.listing.json {
         output::json_line(&mut out, &json!({ "file": file, "agents": names, "warnings": warnings }))?;
     } else {
@@ -72,24 +84,33 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         writeln!(out, "{} is valid: {agents} ({}), {warnings}.", visible(&file), names.join(", "))?;
     }
     out.flush()?;
+    if args.strict && (changed > 0 || !warnings.is_empty() || accepted.is_err()) {
+        return Ok(ExitCode::FAILURE);
+    }
     Ok(exit_code(status))
 }
 
 /// Judges each past call again. With one agent in view, that agent stands in for whoever made the call.
-fn compare(args: &Args, live: &Live, names: &[&str], out: &mut impl Write) -> anyhow::Result<Status> {
-    let (policy, hosts) = (live.starting(), Hosts::new(live.starting().settings.host.as_deref()));
+fn compare(args: &Args, live: &Live, names: &[&str], out: &mut impl Write) -> anyhow::Result<(Status, u64)> {
+    let hosts = Hosts::new(live.starting().settings.host.as_deref());
+    let policies: BTreeMap<_, _> = live
+        .starting()
+        .agents
+        .keys()
+        .filter_map(|name| Some((name.as_str(), live.settled(name).ok()?)))
+        .collect();
     let reader = Logs { paths: args.against.clone(), last: false, keys: args.keys.clone() }.reader()?;
     let (mut judged, mut changed, mut strangers) = (0, 0, 0);
     let mut alike: BTreeMap<[String; 4], (u64, String)> = BTreeMap::new();
     let status = reader.each_call(|log, call| {
         let name = if let [only] = names { only } else { call.agent.as_str() };
-        let Some(agent) = policy.agents.get(name) else {
+        let Some(policy) = policies.get(name) else {
             strangers += 1;
             return Ok(());
         };
         let Some(replay) = Replay::of(&call, &hosts) else { return Ok(()) };
         judged += 1;
-        let Some((was, now)) = change(&call, replay.judge(&InForce::only(agent.clone()))) else {
+        let Some((was, now)) = change(&call, replay.judge(policy)) else {
             return Ok(());
         };
         changed += 1;
@@ -124,19 +145,28 @@ fn compare(args: &Args, live: &Live, names: &[&str], out: &mut impl Write) -> an
         }
         writeln!(out, "The verdict would change for {} of {}.", grouped(changed), count(judged, "call"))?;
     }
-    Ok(status)
+    Ok((status, changed))
 }
 
-/// The old verdict and the new, if they differ in whether the call goes through.
+/// The old verdict and the new, if they differ in whether the call goes through or has to ask.
 fn change(call: &Call, now: Result<Asks, Reason>) -> Option<(String, String)> {
     let refusal = |reason| format!("refuse ({reason})");
     if call.decision != Decision::Refuse {
-        return now.err().map(|reason| (call.decision.to_string(), refusal(reason)));
+        let has_asked =
+            call.approval.as_deref().is_some_and(|it| !NEEDED_NONE.iter().any(|words| it.starts_with(words)));
+        return match now {
+            Err(reason) => Some((call.decision.to_string(), refusal(reason))),
+            Ok(Asks::Yes) if !has_asked => Some(("allow".into(), "ask".into())),
+            // What always asks is found in the body, which is not judged again.
+            Ok(Asks::No) if has_asked && call.always_ask.is_empty() => Some(("ask".into(), "allow".into())),
+            Ok(_) => None,
+        };
     }
     let was: Reason = call.reason.as_deref()?.parse().ok()?;
     // The receipt must hold what the call was refused for. Of a secret or a cap, say, it does not.
     let is_replayed = match was {
         Reason::NoRule | Reason::Denied | Reason::Host | Reason::Graphql => true,
+        Reason::Ceiling => call.body_sha256.is_none(),
         Reason::Repository => call.repository.is_some(),
         Reason::Branch => call.actions.iter().any(|action| !action.refs.is_empty()),
         Reason::ApprovalPending | Reason::ApprovalDenied => now == Ok(Asks::No),
@@ -149,3 +179,6 @@ fn change(call: &Call, now: Result<Asks, Reason>) -> Option<(String, String)> {
     };
     Some((refusal(was), now.into()))
 }
+
+/// How the `approval` of a receipt starts if the write did not have to ask.
+const NEEDED_NONE: [&str; 2] = ["policy", "would not ask: the policy skips"];

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Method, Response, Uri, header};
@@ -12,7 +12,7 @@ use sandbox_common::text::visible;
 use sandbox_github::{Api, HostKind, Hosts, Lookup, Service, Session};
 use sandbox_policies::call::{Body, Call, Fact, Facts, Need, Reason, Refusal, RepositoryId, Request};
 use sandbox_policies::judge::{Approval, Stop, Verdict, judge, screen};
-use sandbox_policies::{Choice, Decision, InForce, Rule};
+use sandbox_policies::{Choice, Decision, InForce, Live, Rule};
 use serde::Serialize;
 
 use super::PolicyArgs;
@@ -20,49 +20,49 @@ use crate::output::{self, Listing};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// GET, POST and so on
-    method: String,
-    /// A whole address, or a path of the REST API
-    url: String,
-    /// The request's JSON body, or @FILE. A verdict can depend on it
-    #[arg(long, short = 'd', visible_alias = "data", value_name = "JSON")]
-    body: Option<String>,
+    #[command(flatten)]
+    request: Typed,
     #[command(flatten)]
     listing: Listing,
     #[command(flatten)]
     policy: PolicyArgs,
 }
 
+/// A request as people type it.
+#[derive(clap::Args)]
+pub struct Typed {
+    /// GET, POST and so on
+    pub method: String,
+    /// A whole address, or a path of the REST API
+    pub url: String,
+    /// The request's JSON body, or @FILE. A verdict can depend on it
+    #[arg(long, short = 'd', visible_alias = "data", value_name = "JSON")]
+    pub body: Option<String>,
+}
+
 #[derive(Default, Serialize)]
-struct Explanation {
+pub struct Explanation {
     /// `allow`, `ask`, `refuse`, or `depends`.
-    verdict: &'static str,
-    reason: Option<&'static str>,
+    pub verdict: &'static str,
+    pub reason: Option<&'static str>,
+    /// `policy` or `ceiling`.
+    refused_by: Option<&'static str>,
     operation: Option<String>,
     repository: Option<String>,
-    rule: Option<String>,
+    pub rule: Option<String>,
     /// Where the rule stands.
     line: Option<String>,
     approval: Option<&'static str>,
-    message: Option<String>,
+    pub message: Option<String>,
     /// The flag of `sandbox run` that would admit the call.
     flag: Option<String>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let live = args.policy.read()?;
-    let policy = InForce::only(live.starting().agents[&args.policy.choose_agent(&live)?].clone());
-    let session = Session::new(Hosts::new(live.starting().settings.host.as_deref()));
-    let (request, port) = args.request(session.hosts())?;
-    let mut explanation = match session.hosts().classify(&request.host) {
-        HostKind::Other => of_host(&policy, &request.host, port),
-        _ if port != 443 => {
-            refused(Refusal::new(Reason::Host, "GitHub is reached only over HTTPS, on port 443."))
-        }
-        _ => of_request(&session, &policy, request)?,
-    };
-    explanation.flag =
-        explanation.flag.map(|flag| args.policy.before_flags(&live, &policy.current.name) + &flag);
+    let agent = args.policy.choose_agent(&live)?;
+    let mut explanation = args.request.explain(&live, &agent)?;
+    explanation.flag = explanation.flag.map(|flag| args.policy.before_flags(&live, &agent) + &flag);
 
     let mut out = args.listing.destination.open()?;
     if args.listing.json {
@@ -78,7 +78,25 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-impl Args {
+impl Typed {
+    /// The verdict of the agent's policy and the ceilings.
+    pub fn explain(&self, live: &Live, agent: &str) -> anyhow::Result<Explanation> {
+        let policy = live.settled(agent).map_err(|why| anyhow!(why))?;
+        let session = Session::new(Hosts::new(live.starting().settings.host.as_deref()));
+        let (request, port) = self.request(session.hosts())?;
+        let mut explanation = match session.hosts().classify(&request.host) {
+            HostKind::Other => of_host(&policy, &request.host, port),
+            _ if port != 443 => {
+                refused(Refusal::new(Reason::Host, "GitHub is reached only over HTTPS, on port 443."))
+            }
+            _ => of_request(&session, &policy, request)?,
+        };
+        let is_ceiling = |reason| reason == Reason::Ceiling.as_str();
+        explanation.refused_by =
+            explanation.reason.map(|it| if is_ceiling(it) { "ceiling" } else { "policy" });
+        Ok(explanation)
+    }
+
     fn request(&self, hosts: &Hosts) -> anyhow::Result<(Request, u16)> {
         let mut method: Method = self.method.to_ascii_uppercase().parse().context("not an HTTP method")?;
         let typed = self.url.trim();
@@ -118,7 +136,8 @@ impl Args {
 fn of_host(policy: &InForce, host: &str, port: u16) -> Explanation {
     let Some(rule) = policy.host_rule(host, port) else {
         let refusal = Refusal::new(Reason::Host, format!("{host}, port {port}, is not in `hosts`."));
-        return refused(refusal.with_flag("--host", super::replay::host_entry(host, port)));
+        let refusal = refusal.with_flag("--host", super::replay::host_entry(host, port));
+        return refused(policy.refuses_tunnel(host, port, refusal));
     };
     Explanation { verdict: "allow", rule: Some(rule.text.to_string()), ..Explanation::default() }
 }

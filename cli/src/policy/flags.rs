@@ -64,9 +64,25 @@ pub struct PolicyArgs {
     /// How writes are approved
     #[arg(long, value_name = "MODE", value_parser = choice::<ApprovalMode>(), ignore_case = true)]
     approval: Option<ApprovalMode>,
+    #[command(flatten)]
+    ceilings: Ceilings,
     /// The program that is to run, which helps to choose among several agents.
     #[arg(skip)]
     pub program: Option<PathBuf>,
+}
+
+/// The `--ceiling` flag.
+#[derive(clap::Args, Default)]
+pub struct Ceilings {
+    /// Limits that hold whatever the policy and the flags say, as /etc/sandbox/ceiling.toml does; may be repeated
+    #[arg(long, value_name = "FILE")]
+    ceiling: Vec<PathBuf>,
+}
+
+impl Ceilings {
+    fn over(&self, live: Live) -> anyhow::Result<Live> {
+        live.under(&self.ceiling).map_err(|problem| anyhow!("the ceiling cannot be used: {problem:#}"))
+    }
 }
 
 impl PolicyArgs {
@@ -86,6 +102,10 @@ impl PolicyArgs {
 
     /// The policy, to look at.
     pub(super) fn read(&self) -> anyhow::Result<Live> {
+        self.ceilings.over(self.read_own()?)
+    }
+
+    fn read_own(&self) -> anyhow::Result<Live> {
         let additions = self.additions();
         if let Some(path) = &self.policy {
             return open(path, additions);
@@ -153,8 +173,8 @@ impl PolicyArgs {
 }
 
 /// The policy in a file, to act on, for commands that take no policy flags.
-pub fn load_file(path: &Path) -> anyhow::Result<Live> {
-    let live = open(path, Additions::default())?;
+pub fn load_file(path: &Path, ceilings: &Ceilings) -> anyhow::Result<Live> {
+    let live = ceilings.over(open(path, Additions::default())?)?;
     accept::require_accepted(&live)?;
     Ok(live)
 }

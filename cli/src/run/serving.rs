@@ -37,7 +37,9 @@ impl Serving {
         // One thread is fastest: a call is too short to be worth handing to another.
         let runtime = Builder::new_current_thread().enable_all().build().context(FAILURE)?;
         let in_runtime = runtime.enter();
-        if let Some((inbox, terminal)) = running.inbox().zip(terminal) {
+        if let Some((inbox, terminal)) = running.inbox().zip(terminal)
+            && running.access().is_approver()
+        {
             approvals::attach_terminal(inbox.clone(), terminal);
         }
         running.proxy.serve(inside).context(FAILURE)?;

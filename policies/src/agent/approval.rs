@@ -26,14 +26,14 @@ impl Choice for ApprovalMode {
 }
 
 /// The modes of one agent.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ApprovalModes {
     pub(crate) default: Vec<Limited>,
     pub(crate) by_operation: BTreeMap<Operation, Vec<Limited>>,
 }
 
 /// A mode, and the repositories where it holds. With none, it holds everywhere.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Limited {
     pub mode: ApprovalMode,
     pub repos: Patterns,
@@ -68,6 +68,14 @@ impl ApprovalModes {
             Some(ApprovalMode::Auto) if does_more || !operation.is_low_risk() => ApprovalMode::Ask,
             mode => mode.unwrap_or(ApprovalMode::Ask),
         })
+    }
+
+    /// The most lenient mode that `operation` has in some repository.
+    pub(super) fn weakest(&self, operation: Operation) -> ApprovalMode {
+        let named = self.by_operation.get(&operation).map_or(&[][..], Vec::as_slice);
+        let modes = || named.iter().chain(&self.default);
+        let reachable = modes().position(|it| !it.repos.is_bounded()).map_or(usize::MAX, |last| last + 1);
+        modes().take(reachable).map(|it| it.mode).min().unwrap_or(ApprovalMode::Ask)
     }
 
     pub(super) fn to_json(&self) -> Value {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobBuilder, GlobSet};
 
 /// The files that an agent may not change. Case is ignored, as it is in many checkouts.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ProtectedFiles {
     patterns: Vec<String>,
     globs: Vec<Glob>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::wildcards::Wildcards;
 
 /// A list of hosts.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Hosts {
     written: Vec<Arc<str>>,
     index: Wildcards<Vec<(Option<u16>, HostRule)>>,

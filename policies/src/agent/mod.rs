@@ -6,6 +6,7 @@ mod files;
 pub(crate) mod hosts;
 pub(crate) mod leaks;
 mod lint;
+mod risks;
 pub(crate) mod rule;
 mod rules;
 
@@ -22,12 +23,14 @@ pub use rule::Rule;
 pub use rules::{Decision, Rules};
 
 use crate::file::nearest;
-use crate::{Credential, Operation, Patterns, Repository};
+use crate::{Bound, Credential, Operation, Patterns, Repository};
 
 /// One agent's part of a policy, with any flags added. The fields are the keys of the file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Agent {
     pub name: String,
+    /// Set if this is not an agent's own policy, but what a ceiling leaves of it.
+    pub ceiling: Option<Bound>,
     pub repos: Patterns,
     pub read_repos: Patterns,
     /// `repos` and `read_repos` together.
@@ -67,6 +70,7 @@ impl Agent {
     pub(crate) fn new(name: &str) -> Self {
         Self {
             name: name.to_owned(),
+            ceiling: None,
             repos: Patterns::default(),
             read_repos: Patterns::default(),
             readable: Patterns::default(),
@@ -119,7 +123,9 @@ impl Agent {
 
     /// The entry that admits a host: one of `hosts`, or of a credential's.
     pub fn host_rule(&self, name: &str, port: u16) -> Option<&HostRule> {
-        let attached = self.credentials.iter().map(|credential| &credential.hosts);
+        // Whoever writes a policy can make up a credential for any host.
+        let is_limited = matches!(&self.ceiling, Some(Bound::Of(ceiling)) if ceiling.has("hosts"));
+        let attached = self.credentials.iter().filter(|_| !is_limited).map(|credential| &credential.hosts);
         attached.chain([&self.hosts]).find_map(|hosts| hosts.find(name, port))
     }
 }

@@ -11,7 +11,7 @@ use crate::wildcards::Wildcards;
 use crate::{Operation, Repository};
 
 /// Every rule of one agent.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Rules {
     allow: Index,
     deny: Index,
@@ -28,7 +28,7 @@ pub enum Decision {
     NoRule,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Index {
     written: Vec<(Rule, Target)>,
     named: HashMap<Operation, Rule>,
@@ -36,7 +36,7 @@ struct Index {
     paths: Node,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Node {
     children: Wildcards<Node>,
     /// What follows `**`.
@@ -104,6 +104,11 @@ impl Rules {
     /// Whether a rule or a preset has this operation's name, and none denies it.
     pub fn names(&self, operation: Operation) -> bool {
         self.allow.named.contains_key(&operation) && !self.denies_everywhere(operation)
+    }
+
+    /// What these admit, with the `deny` of `other`.
+    pub(crate) fn with_denials_of(&self, other: &Self) -> Self {
+        Self { allow: self.allow.clone(), deny: other.deny.clone() }
     }
 
     pub(crate) fn denies_everywhere(&self, operation: Operation) -> bool {

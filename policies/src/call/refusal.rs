@@ -69,6 +69,8 @@ reasons! {
     NoRule = "no-rule",
     /// A `deny` rule matches, or the operation is never allowed.
     Denied = "denied",
+    /// The ceiling forbids it, or cannot be read.
+    Ceiling = "ceiling",
     /// The policy file is missing or invalid.
     PolicyUnreadable = "policy-unreadable",
     /// GraphQL is blocked, or the document leaves what can be scoped.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::node::{Key, Node};
+use super::node::{Fields, Key, Node};
 use super::problem::{Origin, Problem, nearest};
 use super::settings::variable;
 use crate::agent::Limited;
@@ -44,20 +44,9 @@ pub(super) fn build(
         add(&mut agent, "protected_files", ".github/**", Origin::named("the default"))?;
     }
     if let Some(fields) = fields {
-        for key in LISTS {
-            for item in fields.get(key).map(Node::items).unwrap_or_default() {
-                add(&mut agent, key, item.text()?, item.origin())?;
-            }
-        }
-        for (key, node) in SCALARS.iter().filter_map(|key| Some((key, fields.get(key)?))) {
-            set(&mut agent, key, node)?;
-        }
-        // An empty list would read as "no repository" and act as "any".
-        if let Some(repos) = fields
-            .get("repos")
-            .filter(|_| !agent.repos.is_bounded() && additions.lists.iter().all(|it| it.1 != "repos"))
-        {
-            return Err(repos.origin().problem("`repos` is empty: name a repository, or leave the key out"));
+        fill(&mut agent, &fields, SCALARS)?;
+        if additions.lists.iter().all(|it| it.1 != "repos") {
+            require_some_repos(&agent, &fields)?;
         }
     }
 
@@ -83,6 +72,35 @@ pub(super) fn build(
             "presets and operations need repositories: add `repos = [\"owner/name\"]`, or --repo owner/name",
         )),
         _ => Ok(agent),
+    }
+}
+
+/// The table of a ceiling, with no defaults added. Its `credentials` are only names, and are left to the caller.
+pub(super) fn limits(table: Node<'_>) -> Result<(Agent, Fields<'_>), Problem> {
+    let (mut limits, fields) = (Agent::new("ceiling"), table.fields(&[LISTS, SCALARS].concat())?);
+    fill(&mut limits, &fields, &Vec::from_iter(SCALARS.iter().copied().filter(|key| *key != "credentials")))?;
+    require_some_repos(&limits, &fields).map(|()| (limits, fields))
+}
+
+fn fill(agent: &mut Agent, fields: &Fields<'_>, scalars: &[&str]) -> Result<(), Problem> {
+    for key in LISTS {
+        for item in fields.get(key).map(Node::items).unwrap_or_default() {
+            add(agent, key, item.text()?, item.origin())?;
+        }
+    }
+    scalars
+        .iter()
+        .filter_map(|key| Some((key, fields.get(key)?)))
+        .try_for_each(|(key, node)| set(agent, key, node))
+}
+
+/// An empty list would read as "no repository" and act as "any".
+fn require_some_repos(agent: &Agent, fields: &Fields<'_>) -> Result<(), Problem> {
+    match fields.get("repos").filter(|_| !agent.repos.is_bounded()) {
+        Some(repos) => {
+            Err(repos.origin().problem("`repos` is empty: name a repository, or leave the key out"))
+        }
+        None => Ok(()),
     }
 }
 

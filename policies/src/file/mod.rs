@@ -1,6 +1,7 @@
 //! The policy file.
 
 mod agents;
+mod ceiling;
 mod node;
 mod problem;
 mod settings;
@@ -14,8 +15,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use agents::Additions;
-use node::Node;
 pub use node::duration;
+use node::{Fields, Node};
 use problem::Source;
 pub use problem::{Origin, Problem, nearest};
 pub use settings::{App, Credential, Model, SecretSource, Settings, SharedState, TokenSource};
@@ -41,46 +42,18 @@ pub struct Policy {
 impl Policy {
     /// Reads a file, and adds the flags to each of its agents.
     pub fn read(path: &Path, additions: &Additions) -> Result<Self, Problem> {
-        let problem = |message: String| Origin::named(path.display()).problem(message);
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| problem(format!("cannot read the policy: {error}")))? as u64 > LARGEST_FILE {
-            return Err(problem("the policy is larger than 16 MiB".into()));
-        }
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| problem("the policy is not UTF-8 text: save it as UTF-8".into()))?;
-        Self::parse(&path.display().to_string(), text, additions)
+        Self::parse(&path.display().to_string(), read_text(path, "policy")?, additions)
     }
 
     /// Reads the text of the file called `name`.
     pub fn parse(name: &str, text: String, additions: &Additions) -> Result<Self, Problem> {
-        let source = &Arc::new(Source { name: name.to_owned(), text });
-        let table = DeTable::parse(&source.text).map_err(|error| {
-            let span = error.span().unwrap_or_default();
-            let hint = pasted_character(&source.text, span.start);
-            Origin::file(source, span).problem(format!("not valid TOML: {}{hint}", error.message()))
-        })?;
-        let value = &Spanned::new(table.span(), DeValue::Table(table.into_inner()));
-        let root = Node { source, value }.fields(&[
-            "version",
-            "github",
-            "agents",
-            "credentials",
-            "approvals",
-            "state",
-        ])?;
-        if let Some(version) = root.get("version").filter(|node| node.number::<u8>(1..=1).is_err()) {
-            return Err(version
-                .origin()
-                .problem("this sandbox reads policies of version 1; a newer one may read this"));
-        }
+        let tables = ["version", "github", "agents", "credentials", "approvals", "receipts", "state"];
+        with_root(name, text, &tables, |root, digest| Self::of_root(root, digest, additions))
+    }
 
+    fn of_root(root: &Fields<'_>, digest: String, additions: &Additions) -> Result<Self, Problem> {
         let entries = |key| root.read(key, Node::entries).map(Option::unwrap_or_default);
-        let mut policy = Self {
-            settings: Settings::read(&root)?,
-            digest: hex::encode(Sha256::digest(&source.text)),
-            ..Self::default()
-        };
+        let mut policy = Self { settings: Settings::read(root)?, digest, ..Self::default() };
         for (key, node) in entries("credentials")? {
             policy.credentials.push(Arc::new(Credential::read(key.name, node)?));
         }
@@ -107,6 +80,41 @@ impl Policy {
         let agent = Arc::new(agents::build(name, None, &[], additions)?);
         Ok(Self { agents: [(name.to_owned(), agent)].into(), ..Self::default() })
     }
+}
+
+/// The text of a file, which messages call `what`.
+fn read_text(path: &Path, what: &str) -> Result<String, Problem> {
+    let problem = |message: String| Origin::named(path.display()).problem(message);
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| problem(format!("cannot read the {what}: {error}")))? as u64 > LARGEST_FILE {
+        return Err(problem(format!("the {what} is larger than 16 MiB")));
+    }
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| problem(format!("the {what} is not UTF-8 text: save it as UTF-8")))
+}
+
+/// Gives `read` the top of a TOML file of version 1, and the file's digest.
+fn with_root<T>(
+    name: &str,
+    text: String,
+    known: &[&str],
+    read: impl FnOnce(&Fields<'_>, String) -> Result<T, Problem>,
+) -> Result<T, Problem> {
+    let source = &Arc::new(Source { name: name.to_owned(), text });
+    let table = DeTable::parse(&source.text).map_err(|error| {
+        let span = error.span().unwrap_or_default();
+        let hint = pasted_character(&source.text, span.start);
+        Origin::file(source, span).problem(format!("not valid TOML: {}{hint}", error.message()))
+    })?;
+    let value = &Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+    let root = Node { source, value }.fields(known)?;
+    if let Some(version) = root.get("version").filter(|node| node.number::<u8>(1..=1).is_err()) {
+        return Err(version
+            .origin()
+            .problem("this sandbox reads policies of version 1; a newer one may read this"));
+    }
+    read(&root, hex::encode(Sha256::digest(&source.text)))
 }
 
 /// The nearest thing to `text` that can be an agent's name, and so a folder's.

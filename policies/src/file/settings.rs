@@ -9,7 +9,7 @@ use super::problem::Problem;
 use crate::Hosts;
 use crate::agent::hosts;
 
-/// What all agents of a file share. It is fixed when a run starts.
+/// What all agents of a file share. But for `trusted_keys` and `approvers`, it is fixed when a run starts.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// An Enterprise host.
@@ -18,8 +18,14 @@ pub struct Settings {
     pub token: Option<TokenSource>,
     /// The command that is told of each new request for approval.
     pub notify: Vec<String>,
-    /// Public keys of other hosts whose requests and approvals count here.
+    /// Public keys of the hosts that may ask for approval.
     pub trusted_keys: Vec<String>,
+    /// Public keys of the hosts that may also answer and administer.
+    pub approvers: Vec<String>,
+    /// Whether receipts hold only the digests of bodies.
+    pub drops_bodies: bool,
+    /// The keys to which bodies are encrypted.
+    pub encrypt_to: Vec<String>,
     /// The model behind `auto`.
     pub model: Option<Model>,
     /// A shared store, in place of the embedded one.
@@ -101,11 +107,21 @@ impl Settings {
             settings.host = github.read("host", |node| node.parsed(enterprise_host))?;
         }
         if let Some(approvals) =
-            root.read("approvals", |node| node.fields(&["notify", "trusted_keys", "model"]))?
+            root.read("approvals", |node| node.fields(&["notify", "trusted_keys", "approvers", "model"]))?
         {
             settings.notify = approvals.read("notify", command)?.unwrap_or_default();
             settings.trusted_keys = approvals.read("trusted_keys", Node::texts)?.unwrap_or_default();
+            settings.approvers = approvals.read("approvers", keys)?.unwrap_or_default();
             settings.model = approvals.read("model", model)?;
+        }
+        if let Some(receipts) = root.read("receipts", |node| node.fields(&["bodies", "encrypt_to"]))? {
+            let drops = |word: &str| match word.trim().to_ascii_lowercase().as_str() {
+                "keep" => Ok(false),
+                "digest" => Ok(true),
+                _ => Err("must be one of: keep, digest"),
+            };
+            settings.drops_bodies = receipts.read("bodies", |node| node.parsed(drops))?.unwrap_or_default();
+            settings.encrypt_to = receipts.read("encrypt_to", keys)?.unwrap_or_default();
         }
         Ok(settings)
     }
@@ -131,6 +147,16 @@ pub(super) fn variable(typed: &str) -> Result<String, &'static str> {
         return Err("give only the name of a variable; its value is taken from the environment");
     }
     Ok(name.to_owned())
+}
+
+/// A list whose absence means no limit, so that an empty one would do the opposite of what it says.
+fn keys(node: Node<'_>) -> Result<Vec<String>, Problem> {
+    let keys = node.texts()?;
+    if keys.is_empty() {
+        Err(node.origin().problem("the list is empty: name a key, or leave it out"))
+    } else {
+        Ok(keys)
+    }
 }
 
 fn enterprise_host(typed: &str) -> Result<String, String> {

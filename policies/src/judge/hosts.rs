@@ -53,25 +53,28 @@ pub fn judge_host(
     scan: impl FnOnce(&HostRequest) -> Vec<Finding>,
     approval: Option<&Approval>,
 ) -> HostVerdict {
-    let standing = policy.agents().map(|agent| Standing::of(agent, &request)).min_by_key(Standing::rank);
+    let standings = policy.agents().map(|agent| (agent, Standing::of(agent, &request)));
+    let (strictest, standing) = standings
+        .min_by_key(|(_, standing)| standing.rank())
+        .unwrap_or((&policy.current, Standing::Unlisted));
     let entry = || host_entry(&request.host, request.port);
     let is_read = matches!(request.method, Method::GET | Method::HEAD)
         && !request.has_body
         && !request.headers.contains_key(header::UPGRADE);
     let refuse = |message: String| Refusal::new(Reason::Host, message);
-    let rule = match (standing.unwrap_or(Standing::Unlisted), is_read) {
+    let rule = match (standing, is_read) {
         (Standing::Listed(rule), true) => Some(rule.clone()),
         (Standing::MayAsk, true) => None,
         // No flag is offered: a tunnel would let the agent publish, which is what read-only is there to stop.
         (Standing::Listed(_), false) => {
             let message =
                 format!("{} is read-only: it takes GET and HEAD, with no body or upgrade.", entry());
-            return HostVerdict::Refuse(refuse(message));
+            return HostVerdict::Refuse(policy.refuses_tunnel(&request.host, request.port, refuse(message)));
         }
         (Standing::Unlisted | Standing::MayAsk, _) => {
             let refusal = refuse(format!("{} is not among this agent's hosts.", entry()));
             let flag = if is_read { "--read-host" } else { "--host" };
-            return HostVerdict::Refuse(refusal.with_flag(flag, entry()));
+            return HostVerdict::Refuse(strictest.refuses(refusal.with_flag(flag, entry())));
         }
     };
 
@@ -79,12 +82,14 @@ pub fn judge_host(
     for name in &PASSED_HEADERS {
         request.headers.extend(given.get(name).map(|value| (name.clone(), value.clone())));
     }
-    let blocks = policy.agents().any(|agent| agent.secrets == Secrets::Block);
+    let blocker = policy.agents().find(|agent| agent.secrets == Secrets::Block);
     if let Some(Finding { kind, place, .. }) =
-        scan(&request).iter().find(|finding| blocks || finding.is_real_credential)
+        scan(&request).iter().find(|finding| blocker.is_some() || finding.is_real_credential)
     {
         let message = format!("This would send {kind} to {}, in {place}. Take it out.", request.host);
-        return HostVerdict::Refuse(Refusal::new(Reason::Secret, message));
+        return HostVerdict::Refuse(
+            blocker.unwrap_or(&policy.current).refuses(Refusal::new(Reason::Secret, message)),
+        );
     }
 
     let rule = match (rule, approval) {

@@ -17,7 +17,7 @@ pub use check::Stop;
 pub use hosts::{HostPermit, HostRequest, HostVerdict, judge_host};
 pub use verdict::{Approval, Ask, Permit, Question, Verdict};
 
-use crate::call::{Action, Call, Facts, Protocol};
+use crate::call::{Action, Call, Facts, Protocol, Reason, Refusal};
 use crate::{ApprovalMode, InForce, Repository};
 use check::{Check, nothing_to_admit};
 use guardrails::Terms;
@@ -36,7 +36,10 @@ pub fn judge(policy: &InForce, call: &Arc<Call>, facts: &Facts, approval: Option
 /// The first step of judging alone: do the rules and `repos` admit the call? It grants nothing, and serves
 /// to spare GitHub the look-ups for a call that would be refused anyway.
 pub fn screen(policy: &InForce, call: &Call, facts: &Facts) -> Result<(), Stop> {
-    policy.agents().try_for_each(|agent| Check { agent, call, facts }.admit().map(drop))
+    policy.agents().try_for_each(|agent| {
+        let check = Check { agent, call, facts };
+        check.answer_for(check.admit()).map(drop)
+    })
 }
 
 fn decide(
@@ -49,7 +52,11 @@ fn decide(
 
     let mut grounds: Option<Grounds> = None;
     for check in checks() {
-        let found = check.admit()?;
+        let found = check.answer_for(check.admit())?;
+        if let (Some(own), Some(_)) = (&grounds, &check.agent.ceiling) {
+            check.answer_for(check.agree(own, &found))?;
+            continue;
+        }
         if grounds.is_none() || matches!(found, Grounds::PublicRead) {
             grounds = Some(found);
         }
@@ -58,7 +65,7 @@ fn decide(
 
     let mut terms = Terms::default();
     for check in checks() {
-        terms = check.guard()?;
+        terms = check.answer_for(check.guard())?;
     }
 
     let mut questions = Vec::new();
@@ -86,6 +93,24 @@ fn decide(
 }
 
 impl Check<'_> {
+    /// Under a ceiling, a refusal is the ceiling's.
+    fn answer_for<T>(self, step: Result<T, Stop>) -> Result<T, Stop> {
+        step.map_err(|stop| match stop {
+            Stop::Refuse(refusal) => self.agent.refuses(refusal).into(),
+            need => need,
+        })
+    }
+
+    /// Whether a ceiling that admits the call as `found` also admits it as the agent's policy does.
+    fn agree(self, own: &Grounds, found: &Grounds) -> Result<(), Stop> {
+        let message = match (own, found) {
+            (Grounds::Rule(_), Grounds::PublicRead) => "The token may not be used for this call.",
+            (Grounds::PublicRead, _) if !self.agent.public_reads => "`public_reads` is off.",
+            _ => return Ok(()),
+        };
+        Err(Refusal::new(Reason::Repository, message).into())
+    }
+
     /// Notes that `action` needs an approval, if it does.
     fn add_question(self, action: &Action, questions: &mut Vec<Question>) -> Result<(), Stop> {
         let own = action.operation.ok_or_else(nothing_to_admit)?;

@@ -48,6 +48,8 @@ pub(super) struct Collector {
 pub struct Bundle {
     /// The digest of its manifest, which names it.
     pub digest: String,
+    /// The run that deferred them.
+    pub run: String,
     /// Its writes, in order.
     pub writes: Vec<Deferred>,
     file: BufReader<File>,
@@ -154,17 +156,20 @@ impl Bundle {
         let manifest = next_line(LARGEST_MANIFEST + 1024)?;
         let mut signers = trust.keys().iter().filter(|key| key.id() == seal.key).peekable();
         signers.peek().ok_or(BundleError::Untrusted)?;
-        if !signers.any(|key| key.verify(CONTEXT, &manifest, &seal.signature)) {
-            return Err(BundleError::Altered);
-        }
-        let Manifest { writes, .. } =
+        let signer = signers
+            .find(|key| key.verify(CONTEXT, &manifest, &seal.signature))
+            .ok_or(BundleError::Altered)?;
+        let Manifest { run, writes } =
             serde_json::from_slice(&manifest).map_err(|_| BundleError::Unreadable)?;
+        if !trust.accepts(signer, RunId::start_of(&run)) {
+            return Err(BundleError::Untrusted);
+        }
         let bodies_start = file.stream_position()?;
         writes.iter().try_for_each(|write| write.copy_body(&mut file, io::sink()))?;
         if !file.fill_buf()?.is_empty() {
             return Err(BundleError::Altered);
         }
-        Ok(Self { digest: hex::encode(Sha256::digest(&manifest)), writes, file, bodies_start })
+        Ok(Self { digest: hex::encode(Sha256::digest(&manifest)), run, writes, file, bodies_start })
     }
 
     /// The request of a write. Its body is checked again, as the file may have changed.

@@ -23,7 +23,7 @@ pub(super) async fn reach_host(network: Arc<Network>, client: TcpStream, port: u
             let message = format!("Port {port} is the sandbox's own console, which no agent may reach.");
             return Err(Refusal::new(Reason::Host, message));
         }
-        network.caller.policy().await?;
+        network.caller.policy().await?.require_open()?;
         network.caller.limits.admit(None).await
     };
     if let Err(refusal) = check()
@@ -40,6 +40,9 @@ pub(super) async fn reach_host(network: Arc<Network>, client: TcpStream, port: u
 
 pub(super) async fn publish(network: Arc<Network>, client: TcpStream, port: u16, dialer: Dialer) {
     let receipt = network.receipt(&Destination { name: "localhost".into(), port });
+    if let Err(refusal) = network.caller.policy().await.map_or(Ok(()), |policy| policy.require_open()) {
+        return drop(network.caller.recorder.refuse(&receipt, refusal));
+    }
     if network.caller.recorder.record(&receipt, Some("ports.publish"), None, None).is_err() {
         return;
     }

@@ -9,7 +9,7 @@ use sandbox_github::{Parsed, Prepared, Unread};
 use sandbox_net::upstream::UpstreamError;
 use sandbox_net::{Body, Client};
 use sandbox_policies::InForce;
-use sandbox_policies::call::{Fact, Facts, Need, Refusal, Request};
+use sandbox_policies::call::{Fact, Facts, Need, Reason, Refusal, Request};
 use sandbox_policies::judge::{Approval, Ask, Permit, Verdict, judge};
 
 use super::offload::{offload, offload_async};
@@ -154,7 +154,11 @@ impl<'a> Exchange<'a> {
             let failure = UpstreamError::NotSent(why.to_string()).into();
             return self.caller.recorder.fail(&self.receipt, permit.admitted_by(), failure).map(Some);
         }
-        self.caller.limits.admit(permit.carries_token().then(|| policy.calls_per_hour())).await.map(|()| None)
+        let cap = permit.carries_token().then(|| policy.calls_per_hour());
+        self.caller.limits.admit(cap).await.map(|()| None).map_err(|refusal| match refusal.reason {
+            Reason::Cap => policy.blame(refusal, |agent| Some(agent.calls_per_hour) == cap),
+            _ => refusal,
+        })
     }
 
     pub fn dry_run(&self) -> Option<&'a DryRun> {

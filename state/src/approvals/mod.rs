@@ -10,11 +10,11 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use sandbox_common::random;
 
-use crate::{Error, Store, Table, key_for};
+use crate::{Error, Notary, Role, Store, Table, key_for};
 pub use held::{Held, Hold};
 pub use outlines::{Outlines, Stamp};
 use record::LIFETIME;
-pub use record::{Answer, ApprovalRequest, Choice, Flaw, Notary, Proposal};
+pub use record::{Answer, ApprovalRequest, Choice, Flaw, Proposal};
 
 /// The requests of every agent that shares a store.
 pub struct Approvals {
@@ -84,7 +84,9 @@ impl Approvals {
         for key in self.store.keys(Table::Approvals).await? {
             match self.load(&key).await?.map(|found| found.request) {
                 Some(Ok(request)) => queue.requests.push(request),
-                Some(Err(flaw @ (Flaw::Forged | Flaw::Unreadable))) => queue.rejected.push((key, flaw)),
+                Some(Err(flaw @ (Flaw::Forged | Flaw::Unauthorised | Flaw::Unreadable))) => {
+                    queue.rejected.push((key, flaw))
+                }
                 Some(Err(Flaw::Expired | Flaw::Spent)) | None => {}
             }
         }
@@ -92,8 +94,14 @@ impl Approvals {
         Ok(queue)
     }
 
+    /// Whether this host's answers count.
+    pub fn may_answer(&self) -> bool {
+        self.notary.role() == Role::Approver
+    }
+
     /// Answers the request as it was shown. Returns false if it is gone, or has its answer already.
     pub async fn answer(&self, shown: &ApprovalRequest, decision: Choice, by: &str) -> Result<bool, Error> {
+        self.notary.require_approver()?;
         let key = shown.key();
         let found = self.load(&key).await?;
         if shown.answer.is_some() || !found.as_ref().is_some_and(|found| found.holds(shown)) {

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::{Notary, Purpose, Role};
+
 /// A write that needs a person's answer. Every string in it may come from the agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {
@@ -82,13 +84,6 @@ pub enum Choice {
     },
 }
 
-/// Signs records, and knows whose signatures to believe. Its keys are never in the store, so being
-/// able to write there is not enough to approve anything, or to change what a person is shown.
-pub trait Notary: Send + Sync {
-    fn sign(&self, message: &[u8]) -> String;
-    fn verify(&self, message: &[u8], signature: &str) -> bool;
-}
-
 /// Why a stored record counts for nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Flaw {
@@ -96,6 +91,8 @@ pub enum Flaw {
     Unreadable,
     #[error("it was edited, or signed by a key that this host does not trust")]
     Forged,
+    #[error("it was answered by a key that may only ask")]
+    Unauthorised,
     #[error("it has expired")]
     Expired,
     #[error("it has been used already")]
@@ -114,17 +111,24 @@ impl ApprovalRequest {
 
     pub(super) fn seal(&self, notary: &dyn Notary) -> serde_json::Result<Vec<u8>> {
         let request = &serde_json::value::to_raw_value(self)?;
-        let signature = notary.sign(request.get().as_bytes());
+        let signature = notary.sign(Purpose::Approval, request.get().as_bytes());
         serde_json::to_vec(&Sealed { version: VERSION, request, signature })
     }
 
     pub(super) fn unseal(record: &[u8], notary: &dyn Notary) -> Result<Self, Flaw> {
         let sealed = serde_json::from_slice::<Sealed<'_>>(record).ok();
         let sealed = sealed.filter(|sealed| sealed.version == VERSION).ok_or(Flaw::Unreadable)?;
-        if !notary.verify(sealed.request.get().as_bytes(), &sealed.signature) {
-            return Err(Flaw::Forged);
-        }
         let request: Self = serde_json::from_str(sealed.request.get()).map_err(|_| Flaw::Unreadable)?;
+        match notary.verify(
+            Purpose::Approval,
+            sealed.request.get().as_bytes(),
+            &sealed.signature,
+            request.changed(),
+        ) {
+            None => return Err(Flaw::Forged),
+            Some(Role::Asker) if request.answer.is_some() => return Err(Flaw::Unauthorised),
+            Some(_) => {}
+        }
         // A record from the far future was written under a wrong clock, and would never expire.
         if Timestamp::now().duration_since(request.changed()).abs() >= LIFETIME {
             return Err(Flaw::Expired);

@@ -15,7 +15,7 @@ use parking_lot::RwLock;
 use sandbox_common::private;
 
 use crate::store::TAIL;
-use crate::{Admission, Error, Reply, Standing, Store, Table, key_for};
+use crate::{Admission, EVERYONE, Error, Reply, Standing, Store, Table, key_for};
 use counter::Counter;
 
 /// A [`Store`] for the runs and gateways of one host.
@@ -30,6 +30,14 @@ impl Embedded {
         Self { folder: state.to_owned(), counters: RwLock::default() }
     }
 
+    fn counter_file(&self, agent: &str) -> PathBuf {
+        if agent == EVERYONE {
+            self.folder.join("everyone")
+        } else {
+            self.folder.join(COUNTERS).join(key_for(agent))
+        }
+    }
+
     fn with_counter<T>(
         &self,
         agent: &str,
@@ -39,7 +47,7 @@ impl Embedded {
         if let Some(counter) = self.counters.read().get(agent).filter(|counter| counter.is_in_place(now)) {
             return work(counter, now);
         }
-        let counter = Counter::open(self.folder.join(COUNTERS).join(key_for(agent)), agent)?;
+        let counter = Counter::open(self.counter_file(agent), agent)?;
         let result = work(&counter, now);
         self.counters.write().insert(agent.to_owned(), counter);
         result
@@ -52,7 +60,12 @@ impl Store for Embedded {
     }
 
     fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission> {
-        Box::pin(async move { self.with_counter(agent, |counter, now| counter.admit(cap, now)) })
+        Box::pin(async move {
+            match self.with_counter(EVERYONE, |everyone, now| everyone.admit(None, now))? {
+                Admission::Admitted => self.with_counter(agent, |counter, now| counter.admit(cap, now)),
+                barred => Ok(barred),
+            }
+        })
     }
 
     fn set_suspended<'a>(&'a self, agent: &'a str, suspended: bool) -> Reply<'a, ()> {
@@ -64,6 +77,10 @@ impl Store for Embedded {
             let folder = self.folder.join(COUNTERS);
             let standing = |name| Counter::open_existing(folder.join(name))?.standing();
             let mut all = names_in(&folder)?.into_iter().map(standing).collect::<Result<Vec<_>, _>>()?;
+            if self.counter_file(EVERYONE).exists() {
+                all.push(Counter::open_existing(self.counter_file(EVERYONE))?.standing()?);
+            }
+            all.retain(|standing| standing.suspended || standing.agent != EVERYONE);
             all.sort_by(|one, other| one.agent.cmp(&other.agent));
             Ok(all)
         })

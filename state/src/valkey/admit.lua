@@ -35,7 +35,7 @@ end
 
 local total = tonumber(redis.call('HGET', totals, agent) or 0)
 local calls = total - (expired or total)
-local suspended = redis.call('SISMEMBER', suspensions, agent)
+local suspended = math.max(unpack(redis.call('SMISMEMBER', suspensions, agent, '*')))
 if suspended == 0 and calls < cap then
   redis.call('ZADD', seconds, 'NX', total, now)
   redis.call('HINCRBY', totals, agent, 1)

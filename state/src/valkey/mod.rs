@@ -1,11 +1,12 @@
 //! The store of a fleet: a Valkey server.
 
+mod ledger;
 mod link;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -15,7 +16,8 @@ use redis::aio::MultiplexedConnection;
 use redis::{Client, FromRedisValue, IntoConnectionInfo, RedisResult, Script, cmd};
 
 use crate::store::TAIL;
-use crate::{Admission, Error, Reply, Standing, Store, Table};
+use crate::{Admission, EVERYONE, Error, Notary, Reply, Standing, Store, Table};
+use ledger::Ledger;
 use link::Link;
 
 /// A [`Store`] that many hosts share.
@@ -23,11 +25,12 @@ pub struct Valkey {
     quick: Link,
     /// Waiting for the server's disk blocks a connection, so the changes that do have their own.
     durable: Link,
+    ledger: Ledger,
 }
 
 impl Valkey {
     /// Uses the server at `url`. It connects when first used, and again after any failure.
-    pub fn open(url: &str, password: Option<&str>) -> Result<Self, Error> {
+    pub fn open(url: &str, password: Option<&str>, notary: Arc<dyn Notary>) -> Result<Self, Error> {
         // The address may hold a password, so the message leaves it out.
         let unusable = |cause| Error::Unavailable(format!("the `url` under [state] is unusable: {cause}"));
         let mut server = url.into_connection_info().map_err(unusable)?;
@@ -36,7 +39,7 @@ impl Valkey {
             server = server.set_redis_settings(login);
         }
         let client = Client::open(server).map_err(unusable)?;
-        Ok(Self { quick: Link::new(client.clone()), durable: Link::new(client) })
+        Ok(Self { quick: Link::new(client.clone()), durable: Link::new(client), ledger: Ledger::new(notary) })
     }
 
     async fn read<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, Error> {
@@ -58,12 +61,16 @@ impl Store for Valkey {
 
     fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission> {
         Box::pin(async move {
-            let (suspended, _, wait) = match cap {
-                Some(cap) => self.count(agent, cap).await?,
-                None => (self.read(cmd("SISMEMBER").arg(SUSPENSIONS).arg(agent)).await?, 0, 0),
+            let counting = async {
+                match cap {
+                    Some(cap) => self.count(agent, cap).await,
+                    None => Ok((self.read(cmd("SISMEMBER").arg(SUSPENSIONS).arg(agent)).await?, 0, 0)),
+                }
             };
+            let ((suspended, _, wait), is_barred) =
+                tokio::try_join!(counting, self.ledger.bars(self, agent))?;
             Ok(match wait {
-                _ if suspended => Admission::Suspended,
+                _ if suspended || is_barred => Admission::Suspended,
                 0 => Admission::Admitted,
                 _ => {
                     let room_at = Timestamp::now().checked_add(SignedDuration::from_secs(wait));
@@ -73,22 +80,35 @@ impl Store for Valkey {
         })
     }
 
+    fn notary(&self) -> Option<&dyn Notary> {
+        Some(&*self.ledger.notary)
+    }
+
+    /// The set keeps a suspended agent's calls from being counted, and is all that version 0.1.0 knows.
     fn set_suspended<'a>(&'a self, agent: &'a str, suspended: bool) -> Reply<'a, ()> {
-        Box::pin(self.durable.run(move |mut connection| async move {
-            let change = if suspended { "SADD" } else { "SREM" };
-            cmd(change).arg(SUSPENSIONS).arg(agent).exec_async(&mut connection).await?;
-            wait_for_disk(connection).await
-        }))
+        Box::pin(async move {
+            self.ledger.set(self, agent, suspended).await?;
+            let change = move |mut connection| async move {
+                let change = if suspended { "SADD" } else { "SREM" };
+                cmd(change).arg(SUSPENSIONS).arg(agent).exec_async(&mut connection).await?;
+                wait_for_disk(connection).await
+            };
+            self.durable.run(change).await
+        })
     }
 
     fn standings(&self) -> Reply<'_, Vec<Standing>> {
         Box::pin(async move {
-            let mut agents: BTreeSet<String> = self.read(cmd("SMEMBERS").arg(SUSPENSIONS)).await?;
-            agents.extend(self.read::<Vec<String>>(cmd("HKEYS").arg(TOTALS)).await?);
+            let mut barred: BTreeSet<String> = self.read(cmd("SMEMBERS").arg(SUSPENSIONS)).await?;
+            barred.extend(self.ledger.suspended(self).await?);
             let mut all = Vec::new();
-            for agent in agents {
-                let (suspended, calls_in_last_hour, _) = self.count(&agent, 0).await?;
-                all.push(Standing { agent, suspended, calls_in_last_hour });
+            for agent in barred.union(&self.read(cmd("HKEYS").arg(TOTALS)).await?) {
+                let calls_in_last_hour = if agent == EVERYONE { 0 } else { self.count(agent, 0).await?.1 };
+                all.push(Standing {
+                    agent: agent.clone(),
+                    suspended: barred.contains(agent),
+                    calls_in_last_hour,
+                });
             }
             Ok(all)
         })

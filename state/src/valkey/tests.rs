@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::*;
 use crate::Credentials;
 use crate::approvals::Submission;
+use crate::conformance::SharedKey;
 use crate::conformance::{approvals, approve, question};
 
 crate::conformance::suite!(Server);
@@ -18,7 +19,7 @@ async fn a_killed_server_refuses_and_comes_back_with_nothing_revived() {
     let mut server = Server::with("--appendfsync everysec");
     let store = server.connect();
     let (credentials, queue) = (Credentials::new(store.clone()), approvals(store.clone(), "key"));
-    let secret = credentials.issue("triage", None).await.unwrap();
+    let secret = crate::conformance::issue(&credentials, "triage", None).await;
     let approved = approve(&queue, question("triage", 1)).await;
     assert_eq!(store.admit("triage", Some(1)).await.unwrap(), Admission::Admitted);
     assert!(queue.spend(&approved).await.unwrap());
@@ -58,10 +59,15 @@ async fn a_password_is_needed_and_never_shown() {
     let server = Server::with("--requirepass open-sesame");
     let with_login = |login: &str| server.url().replace("//", &format!("//{login}"));
     for (url, password) in [(server.url(), Some("open-sesame")), (with_login(":open-sesame@"), None)] {
-        Valkey::open(&url, password).unwrap().check().await.unwrap();
+        Valkey::open(&url, password, Arc::new(SharedKey("key"))).unwrap().check().await.unwrap();
     }
     for url in [server.url(), with_login(":shut-sesame@")] {
-        let message = Valkey::open(&url, None).unwrap().check().await.unwrap_err().to_string();
+        let message = Valkey::open(&url, None, Arc::new(SharedKey("key")))
+            .unwrap()
+            .check()
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(message.contains("check `password`") && !message.contains("sesame"), "{message}");
     }
 }
@@ -69,7 +75,7 @@ async fn a_password_is_needed_and_never_shown() {
 #[tokio::test]
 async fn calls_leave_the_window_after_an_hour_even_if_the_clock_was_set_back() {
     let server = Server::new();
-    let store = Valkey::open(&server.url(), None).unwrap();
+    let store = Valkey::open(&server.url(), None, Arc::new(SharedKey("key"))).unwrap();
     let now = Timestamp::now().as_second();
     // Ten calls in each of these seconds.
     for (before, second) in [(0, now - 4000), (10, now - 3000), (20, now + 86_400), (30, now + 86_401)] {
@@ -139,7 +145,7 @@ impl Server {
     }
 
     fn connect(&self) -> Arc<dyn Store> {
-        Arc::new(Valkey::open(&self.url(), None).unwrap())
+        Arc::new(Valkey::open(&self.url(), None, Arc::new(SharedKey("key"))).unwrap())
     }
 }
 

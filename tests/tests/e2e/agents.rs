@@ -47,7 +47,7 @@ fn a_suspension_stops_a_running_agent_and_the_list_shows_it() {
 
     world.sandbox("agents resume bot").output().succeeds();
     agent.get("/repos/acme/app").has_status(200);
-    world.sandbox("agents suspend bott").output().complains("did you mean `bot`");
+    world.sandbox("agents suspend bott").output().fails().complains("did you mean `bot`");
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_run_on_valkey_over_tls_refuses_while_it_is_down_and_resumes_by_itself() {
 }
 
 #[test]
-fn an_answer_from_another_host_counts_only_if_its_key_is_trusted() {
+fn an_answer_from_another_host_counts_only_if_its_key_is_an_approver() {
     let world = world_on_valkey();
     let _server = start_valkey(&world);
     let laptop = |arguments: &str| {
@@ -100,7 +100,7 @@ fn an_answer_from_another_host_counts_only_if_its_key_is_trusted() {
     let keys = [laptop("keys public"), world.sandbox("keys public").output()]
         .map(|key| key.stdout.trim().to_owned());
     let policy = world.read(world.home().join(".config/sandbox/policy.toml"));
-    world.policy(&format!("{policy}\n[approvals]\ntrusted_keys = {keys:?}"));
+    world.policy(&format!("{policy}\n[approvals]\ntrusted_keys = {keys:?}\napprovers = [{:?}]", keys[0]));
     let id = laptop("approvals list --json").json()["id"].as_str().unwrap().to_owned();
     laptop(&format!("approvals approve {id}")).succeeds();
     comment().has_status(201);
