@@ -246,6 +246,12 @@ impl Session {
     pub async fn describe(&self, prepared: &Prepared, facts: &Facts, api: Api<'_>) -> Description {
         describe::describe(self.scanner(), &self.history, prepared, facts, api).await
     }
+
+    /// The messages and diffs of a push, as lines to follow its details. They take a look-up for each
+    /// changed file and no approval depends on them, so ask only when someone is to read them.
+    pub async fn patch(&self, prepared: &Prepared, facts: &Facts, api: Api<'_>) -> Vec<String> {
+        describe::patch(self.scanner(), &self.history, prepared, facts, api).await
+    }
 }
 
 /// A file of 25 MB, in base64.

@@ -21,7 +21,16 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(scanner: &'a Scanner) -> Self {
-        Self { scanner, lines: Vec::new(), room: ROOM, left_out: 0, is_partial: false }
+        Self::with_room(scanner, ROOM)
+    }
+
+    pub fn with_room(scanner: &'a Scanner, room: usize) -> Self {
+        Self { scanner, lines: Vec::new(), room, left_out: 0, is_partial: false }
+    }
+
+    /// Whether a line has found no room.
+    pub fn is_full(&self) -> bool {
+        self.left_out > 0
     }
 
     pub fn len(&self) -> usize {
@@ -82,7 +91,7 @@ impl<'a> Lines<'a> {
     pub fn diff(&mut self, old: &[u8], new: &[u8]) {
         let text = |bytes| str::from_utf8(bytes).ok().filter(|text| text.len() <= LARGEST_DIFFED);
         let (Some(old), Some(new)) = (text(old), text(new)) else {
-            let size = count(new.len() as u64, "byte");
+            let size = count(if new.is_empty() { old.len() } else { new.len() } as u64, "byte");
             return self.omit(&format!("{size} of content that is binary or too large to compare"));
         };
         let (old, new) = (self.scanner.redact(old), self.scanner.redact(new));

@@ -2,6 +2,7 @@
 
 mod draft;
 mod lines;
+mod patch;
 mod phrase;
 mod push;
 mod rest;
@@ -74,6 +75,23 @@ pub(crate) async fn describe(
         facts: draft.shown_facts,
         failure: draft.failure,
     }
+}
+
+/// The lines that follow the details of a push. Any other write has none.
+pub(crate) async fn patch(
+    scanner: &Scanner,
+    memory: &Memory,
+    prepared: &Prepared,
+    facts: &Facts,
+    api: Api<'_>,
+) -> Vec<String> {
+    let (Content::Git(Step::Push(push)), Some(repository)) =
+        (&prepared.content, prepared.call.repository(facts))
+    else {
+        return Vec::new();
+    };
+    patch::patch(Sources { api, scanner, memory, pushed: &push.pushed }, repository, &push.moves(repository))
+        .await
 }
 
 /// A GraphQL document is shown as the REST writes that it equals.

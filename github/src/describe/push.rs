@@ -1,11 +1,12 @@
 //! The effect of a push, or of a write to Git LFS.
 
 use sandbox_common::text::{count, shorten};
+use sandbox_policies::call::{RefMove, Tip};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
 use crate::git::{Command, Push};
-use crate::history::{Sources, summarise};
+use crate::history::{Sources, dropped, summarise};
 use crate::stage::refs;
 
 /// Gives the title and the input.
@@ -24,6 +25,16 @@ pub(super) async fn push(draft: &mut Draft<'_>, push: &Push, sources: Sources<'_
     let (repository, commands) = (draft.repository().unwrap_or_default(), &push.commands[..]);
     let moves = draft.call.repository(draft.facts).map(|it| push.moves(it)).unwrap_or_default();
     commands.iter().for_each(|command| draft.details.push(&in_words(command)));
+    let mut is_forced = false;
+    for ref_move in &moves {
+        let Tip::At(old) = &ref_move.from else { continue };
+        if ref_move.name.as_branch().is_none() {
+            is_forced = true;
+        } else if draft.facts.history(ref_move.clone()).is_ok_and(|history| !history.fast_forward) {
+            is_forced = true;
+            list_dropped(draft, sources, ref_move, old).await;
+        }
+    }
     let mut input = json!({ "refs": refs(push) });
     match summarise(sources, &moves).await {
         Ok(summary) => {
@@ -36,14 +47,28 @@ pub(super) async fn push(draft: &mut Draft<'_>, push: &Push, sources: Sources<'_
         }
         Err(refusal) => draft.details.omit(&format!("its commits and files. {refusal}")),
     }
+    let verb = if is_forced { "Force-push" } else { "Push" };
     let title = match commands {
         [Command { name, new: None, .. }] => {
             format!("Delete {} in {repository}", shorten(name.short(), 200))
         }
-        [only] => format!("Push {} to {repository}", shorten(only.name.short(), 200)),
-        all => format!("Push {} refs to {repository}", all.len()),
+        [only] => format!("{verb} {} to {repository}", shorten(only.name.short(), 200)),
+        all => format!("{verb} {} refs to {repository}", all.len()),
     };
     (title, input)
+}
+
+async fn list_dropped(draft: &mut Draft<'_>, sources: Sources<'_>, ref_move: &RefMove, old: &str) {
+    let branch = ref_move.name.short();
+    match dropped(sources, ref_move, old, MOST_DROPPED + 1).await {
+        Ok(lost) => {
+            let (shown, has_more) = (&lost[..lost.len().min(MOST_DROPPED)], lost.len() > MOST_DROPPED);
+            let number =
+                format!("{}{}", if has_more { "over " } else { "" }, count(shown.len() as u64, "commit"));
+            list(draft, &format!("drops {number} from {branch}"), shown, has_more);
+        }
+        Err(refusal) => draft.details.omit(&format!("the commits that it drops from {branch}. {refusal}")),
+    }
 }
 
 fn list(draft: &mut Draft<'_>, heading: &str, items: &[String], has_more: bool) {
@@ -52,7 +77,7 @@ fn list(draft: &mut Draft<'_>, heading: &str, items: &[String], has_more: bool) 
     }
     items.iter().for_each(|item| draft.details.push(&format!("  {item}")));
     if has_more {
-        draft.details.omit("the rest of this list");
+        draft.details.push("  and more");
     }
 }
 
@@ -63,3 +88,6 @@ fn in_words(Command { name, old, new }: &Command) -> String {
         (Some(old), Some(new)) => format!("moves {name} from {old:.10} to {new:.10}"),
     }
 }
+
+/// Each takes two look-ups.
+const MOST_DROPPED: usize = 30;

@@ -5,6 +5,7 @@
 //! alone. Only fresh ones can carry a secret to GitHub.
 
 mod branches;
+mod changes;
 mod graph;
 mod leaks;
 mod objects;
@@ -13,12 +14,13 @@ mod summary;
 mod walk;
 
 use branches::Branches;
+pub(crate) use changes::{Changes, File};
 use graph::Graph;
 pub(crate) use objects::{Memory, Pushed, Sources};
 use objects::{Objects, parse_id};
 use sandbox_policies::call::{History, RefMove, Refusal, Tip};
 use sandbox_policies::{InForce, Secrets};
-pub(crate) use summary::summarise;
+pub(crate) use summary::{dropped, summarise};
 
 use crate::pack::object::Id;
 

@@ -1,6 +1,6 @@
 //! What a push brings, for the person who approves it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 
 use sandbox_policies::call::{Reason, RefMove, Refusal};
 
@@ -28,13 +28,7 @@ pub(crate) async fn summarise(sources: Sources<'_>, moves: &[RefMove]) -> Result
     let mut summary = Summary::default();
     let Some(first) = moves.first() else { return Ok(summary) };
     let objects = &mut Objects::new(sources, &first.repository);
-    let (mut commits, mut seen) = (Vec::new(), HashSet::new());
-    for ref_move in moves {
-        let tip = objects.peel(parse_id(&ref_move.to)?).await?;
-        let graph = Graph::load(objects, tip).await?;
-        let strays = Branches::default().strays(objects, ref_move, graph.reach(tip).held).await?;
-        commits.extend(graph.fresh.into_iter().rev().chain(strays).filter(|id| seen.insert(*id)));
-    }
+    let commits = new_commits(objects, moves).await?;
     summary.commit_count = commits.len();
     for &id in commits.iter().take(MOST_COMMITS) {
         let subject = sources.scanner.redact(&objects.commit(id).await?.subject).into_owned();
@@ -49,6 +43,39 @@ pub(crate) async fn summarise(sources: Sources<'_>, moves: &[RefMove]) -> Result
     };
     summary.files = files.iter().take(MOST_FILES).map(|path| sources.scanner.redact(path).into()).collect();
     Ok(summary)
+}
+
+/// Up to `most` of the commits that a branch has now and would lose, with their subjects.
+pub(crate) async fn dropped(
+    sources: Sources<'_>,
+    ref_move: &RefMove,
+    old: &str,
+    most: usize,
+) -> Result<Vec<String>, Refusal> {
+    let objects = &mut Objects::new(sources, &ref_move.repository);
+    let tip = objects.peel(parse_id(&ref_move.to)?).await?;
+    let graph = Graph::load(objects, tip).await?;
+    let (mut lost, mut seen, mut next) = (Vec::new(), HashSet::new(), VecDeque::from([parse_id(old)?]));
+    while let Some(id) = next.pop_front().filter(|_| lost.len() < most) {
+        if seen.insert(id) && !graph.reaches(objects, tip, id).await? {
+            let commit = objects.commit(id).await?;
+            lost.push(format!("{id:.10} {}", commit.subject));
+            next.extend(&commit.parents);
+        }
+    }
+    Ok(lost)
+}
+
+/// Newest first.
+pub(super) async fn new_commits(objects: &mut Objects<'_>, moves: &[RefMove]) -> Result<Vec<Id>, Refusal> {
+    let (mut commits, mut seen) = (Vec::new(), HashSet::new());
+    for ref_move in moves {
+        let tip = objects.peel(parse_id(&ref_move.to)?).await?;
+        let graph = Graph::load(objects, tip).await?;
+        let strays = Branches::default().strays(objects, ref_move, graph.reach(tip).held).await?;
+        commits.extend(graph.fresh.into_iter().rev().chain(strays).filter(|id| seen.insert(*id)));
+    }
+    Ok(commits)
 }
 
 async fn list_files(

@@ -26,14 +26,25 @@ pub(crate) fn unpack(
     let busy = || Refusal::new(Reason::Busy, "Other pushes are still being checked. Try again in a while.");
     let _turn = unpacker.turn.try_lock_for(LONGEST_WAIT).ok_or_else(busy)?;
     let scratch = Scratch::new(unpacker).map_err(refusal)?;
-    fill(Pack { scratch, kept: HashMap::new(), hits: HashMap::new() }, body, start, scanner).map_err(refusal)
+    let (kept, hits, blobs) = Default::default();
+    fill(Pack { scratch, kept, hits, blobs }, body, start, scanner).map_err(refusal)
 }
 
 fn fill(pack: Pack, body: &Body, start: u64, scanner: &Scanner) -> io::Result<Pack> {
     let limit = (LEAST_EXPANSION + EXPANSION_FACTOR * body.length()).min(MOST_EXPANSION);
     let (behind, against) = Default::default();
-    let mut index =
-        Index { pack, body, scanner, behind, against, limit, expanded: 0, kept_end: 0, hit_count: 0 };
+    let mut index = Index {
+        pack,
+        body,
+        scanner,
+        behind,
+        against,
+        limit,
+        expanded: 0,
+        kept_end: 0,
+        hit_count: 0,
+        blob_room: BLOB_ROOM,
+    };
     let whole = index.read_in_order(start)?;
     let mut base = Base::new(4 * limit);
     for object in whole {
@@ -57,6 +68,7 @@ struct Index<'a> {
     /// Where the kept objects end in the scratch file. Blobs go after that, for as long as they are bases.
     kept_end: u64,
     hit_count: usize,
+    blob_room: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -171,20 +183,27 @@ impl Index<'_> {
         if kind != Kind::Blob && size > LARGEST_KEPT {
             return Err(too_large(format!("has a {} of over {} MiB", kind.name(), LARGEST_KEPT >> 20)));
         }
+        let cost = size + BLOB_OVERHEAD;
+        let is_shown = kind == Kind::Blob && size <= LARGEST_SHOWN && cost <= self.blob_room;
         let scratch = &self.pack.scratch;
         let sink = Sink {
             hash: Sha1::new_with_prefix(format!("{} {size}\0", kind.name())),
             scan: Scan::new(self.scanner),
+            blob: is_shown.then(Vec::new),
             copy: at.map(|start| Stored { scratch, extent: Extent { start, length: 0 } }),
         };
         let mut output = BufWriter::with_capacity(BUFFER.min(size as usize), sink);
         produce(scratch, &mut output)?;
-        let Sink { hash, scan, copy } = output.into_inner()?;
+        let Sink { hash, scan, copy, blob } = output.into_inner()?;
         let (id, hits) = (Id(hash.finalize().into()), scan.finish());
         let extent = copy.map(|copy| copy.extent).unwrap_or_default();
         if kind != Kind::Blob {
             self.kept_end = extent.end();
             self.pack.kept.insert(id, (kind, extent));
+        }
+        if let Some(blob) = blob {
+            self.blob_room -= cost;
+            self.pack.blobs.insert(id, blob.into());
         }
         self.hit_count += hits.len();
         if self.hit_count > MOST_HITS {
@@ -213,12 +232,14 @@ struct Sink<'a> {
     hash: Sha1,
     scan: Scan<'a>,
     copy: Option<Stored<'a>>,
+    blob: Option<Vec<u8>>,
 }
 
 impl Write for Sink<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.hash.update(bytes);
         self.scan.update(bytes);
+        self.blob.iter_mut().for_each(|blob| blob.extend_from_slice(bytes));
         self.copy.as_mut().map_or(Ok(bytes.len()), |copy| copy.write(bytes))
     }
 
@@ -248,6 +269,10 @@ const CHECKSUM: u64 = 20;
 const MOST_OBJECTS: u32 = 1_000_000;
 const MOST_HITS: usize = 100_000;
 const LARGEST_KEPT: u64 = 16 << 20;
+const LARGEST_SHOWN: u64 = 1 << 20;
+const BLOB_ROOM: u64 = 6 << 20;
+/// What an entry in the map of blobs costs.
+const BLOB_OVERHEAD: u64 = 128;
 const LEAST_EXPANSION: u64 = 512 << 20;
 const EXPANSION_FACTOR: u64 = 200;
 const MOST_EXPANSION: u64 = 32 << 30;

@@ -58,10 +58,14 @@ impl Commit {
         let mut header = lines(content);
         let tree = Id::parse(header.next()?.strip_prefix(b"tree ")?)?;
         let parents = header.map_while(|line| line.strip_prefix(b"parent ")).map(Id::parse);
-        let message = memchr::memmem::find(content, b"\n\n").map_or(&[][..], |end| &content[end + 2..]);
         let parents: Vec<_> = parents.take(MOST_PARENTS + 1).collect::<Option<_>>()?;
-        (parents.len() <= MOST_PARENTS).then(|| Self::new(tree, parents, message))
+        (parents.len() <= MOST_PARENTS).then(|| Self::new(tree, parents, message(content)))
     }
+}
+
+/// What follows the header of a commit or a tag.
+pub(super) fn message(content: &[u8]) -> &[u8] {
+    memchr::memmem::find(content, b"\n\n").map_or(&[], |end| &content[end + 2..])
 }
 
 /// The object that an annotated tag names.
@@ -101,8 +105,24 @@ impl Entry {
     }
 
     /// Whether its id names an object of this repository that is no tree.
-    pub(super) fn is_blob(&self) -> bool {
+    pub(crate) fn is_blob(&self) -> bool {
         !matches!(self.mode, FOLDER | SUBMODULE)
+    }
+
+    /// Whether it is a regular file that is not executable.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.mode == 0o100644
+    }
+
+    /// Its mode, in words.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self.mode {
+            0o100755 => "an executable",
+            0o120000 => "a symbolic link",
+            SUBMODULE => "a submodule",
+            FOLDER => "a folder",
+            _ => "a plain file",
+        }
     }
 }
 

@@ -1,12 +1,13 @@
 //! The objects of a pack that has been unpacked.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use sandbox_common::secrets::Hit;
 use sandbox_policies::call::Refusal;
 
 use super::error::refusal;
-use super::object::{Commit, Id, Kind, Tree, tag_target};
+use super::object::{Commit, Id, Kind, Tree, message, tag_target};
 use super::scratch::{Extent, Scratch};
 
 /// The commits, trees and tags of a pack, and the secrets in all its objects.
@@ -14,6 +15,8 @@ pub(crate) struct Pack {
     pub(super) scratch: Scratch,
     pub(super) kept: HashMap<Id, (Kind, Extent)>,
     pub(super) hits: HashMap<Id, (Kind, Vec<Hit>)>,
+    /// Its first few megabytes of files, for a person to see.
+    pub(super) blobs: HashMap<Id, Arc<[u8]>>,
 }
 
 impl Pack {
@@ -23,6 +26,18 @@ impl Pack {
 
     pub(crate) fn tree(&self, id: Id) -> Result<Option<Tree>, Refusal> {
         self.parse(id, Kind::Tree, Tree::parse)
+    }
+
+    pub(crate) fn blob(&self, id: Id) -> Option<Arc<[u8]>> {
+        self.blobs.get(&id).cloned()
+    }
+
+    pub(crate) fn commit_message(&self, id: Id) -> Result<Option<String>, Refusal> {
+        self.parse(id, Kind::Commit, message_text)
+    }
+
+    pub(crate) fn tag_message(&self, id: Id) -> Result<Option<String>, Refusal> {
+        self.parse(id, Kind::Tag, message_text)
     }
 
     /// What `id` names once the pack's annotated tags are followed.
@@ -57,6 +72,10 @@ impl Pack {
             || Refusal::malformed(format!("The {} {id} is malformed, or has too many parents.", kind.name()));
         parse(&self.scratch.load(extent).map_err(refusal)?).ok_or_else(malformed).map(Some)
     }
+}
+
+fn message_text(content: &[u8]) -> Option<String> {
+    Some(String::from_utf8_lossy(message(content).trim_ascii_end()).into())
 }
 
 const DEEPEST_TAG: usize = 8;

@@ -113,8 +113,11 @@ impl<'a> Approving<'a> {
         }
         let mut shown = self.describe(prepared, facts).await?;
         let failure = shown.failure.take();
-        let ruling = review.consult(&ask, self.proposal(prepared.call(), facts, shown), failure).await;
-        match &ruling {
+        let mut ruling = review.consult(&ask, self.proposal(prepared.call(), facts, shown), failure).await;
+        match &mut ruling {
+            Ok(Ruling::Wait(Awaited::Model(proposal) | Awaited::Queue(proposal, ..))) => {
+                proposal.details.extend(self.patch(prepared, facts).await?);
+            }
             Ok(Ruling::Cleared(_, stored)) => self.stored.clone_from(stored),
             Err(denial) if denial.reason == Reason::ApprovalDenied => {
                 self.end(Ending::Denied(denial.clone()))
@@ -147,7 +150,8 @@ impl<'a> Approving<'a> {
         &self,
         Cleared { prepared, permit, facts, .. }: &Cleared,
     ) -> Result<(Proposal, Forecast), Refusal> {
-        let proposal = self.proposal(permit.call(), facts, self.describe(prepared, facts).await?);
+        let mut proposal = self.proposal(permit.call(), facts, self.describe(prepared, facts).await?);
+        proposal.details.extend(self.patch(prepared, facts).await?);
         let forecast = match (&self.by, permit.approval().and(self.ask.as_ref())) {
             (By::Review(review), Some(ask)) => {
                 review.forecast(ask, &proposal, &self.caller.shared.server.draining).await
@@ -181,6 +185,12 @@ impl<'a> Approving<'a> {
         let (caller, prepared, facts) = (self.caller.clone(), prepared.clone(), facts.clone());
         let describe = async move { caller.session.describe(&prepared, &facts, caller.api()).await };
         offload_async(&self.caller.shared.server.closing, describe).await
+    }
+
+    async fn patch(&self, prepared: &Prepared, facts: &Facts) -> Result<Vec<String>, Refusal> {
+        let (caller, prepared, facts) = (self.caller.clone(), prepared.clone(), facts.clone());
+        let patch = async move { caller.session.patch(&prepared, &facts, caller.api()).await };
+        offload_async(&self.caller.shared.server.closing, patch).await
     }
 
     fn proposal(&self, call: &Call, facts: &Facts, shown: Description) -> Proposal {

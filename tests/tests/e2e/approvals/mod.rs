@@ -4,6 +4,7 @@ mod apply;
 mod auto;
 mod choices;
 mod modes;
+mod pushes;
 mod queue;
 mod records;
 mod retries;
