@@ -2,11 +2,11 @@
 
 #![no_main]
 
-use sandbox_github::base::hidden::{restore, strip};
+use sandbox_github::base::markdown::{Format, restore, strip};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (original, edited) = text.split_once('\0').unwrap_or((text, ""));
-    let shown = strip(original);
+    let shown = strip(original, Format::Markdown);
     assert!(is_within(&shown, original));
     assert_eq!(restore(original, &shown), original);
     assert!(is_within(edited, &restore(original, edited)));

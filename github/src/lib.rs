@@ -23,6 +23,7 @@ pub mod git;
 mod graphql;
 mod rest;
 
+mod event;
 mod stage;
 
 pub mod describe;
@@ -35,7 +36,9 @@ mod reply;
 pub use base::api::{Api, Lookup};
 pub use base::framing::{Framing, REFUSAL_HEADER, Unread, refuse};
 pub use base::hosts::{HostKind, Hosts, Service};
-pub use reply::{Filter, is_bulk, outcome};
+pub use base::reading::Reading;
+pub use event::filter_event;
+pub use reply::{Filter, is_bulk, outcome, reading};
 pub use sandbox_common::secrets;
 pub use session::{Intake, Session};
 pub use stage::{Parsed, Prepared};

@@ -5,11 +5,13 @@ use http::header::CONTENT_LENGTH;
 use http::response::Parts;
 use http::{Method, Response, StatusCode};
 use sandbox_policies::InForce;
-use sandbox_policies::call::{Facts, Protocol, Refusal};
+use sandbox_policies::call::{Effect, Facts, Place, Protocol, Refusal};
 use sandbox_policies::judge::Permit;
 use sandbox_receipts::Outcome;
 
+use crate::base::api::Api;
 use crate::base::encoding::{self, decode};
+use crate::base::reading::Reading;
 use crate::git::Step;
 use crate::session::Session;
 use crate::stage::{Content, Prepared};
@@ -29,9 +31,42 @@ impl Session {
             && !matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
         (is_filtered && has_body).then(|| Filter(prepared.content.clone()))
     }
+
+    /// Looks up the authors of a reply, and notes the strangers. It says whether to filter the reply again,
+    /// since it withholds text of someone who has turned out to be trusted.
+    pub async fn settle_authors(&self, policy: &InForce, reading: &mut Reading, api: Api<'_>) -> bool {
+        operation::authors::settle(&self.context, policy, reading, api).await
+    }
+}
+
+/// What a reply has let the agent read. `head` has been through its filter, if it has one.
+pub fn reading(permit: &Permit, facts: &Facts, head: &mut Parts) -> Reading {
+    let mut reading = head.extensions.remove::<Reading>().unwrap_or_default();
+    if !permit.carries_token() || head.status.as_u16() >= 400 {
+        return Reading { repositories: Default::default(), ..reading };
+    }
+    for action in &permit.call().actions {
+        // A search over REST has read only the repositories of its results.
+        let reaches = action.place != Place::Account || permit.call().protocol == Protocol::Graphql;
+        let reached = action.effects.iter().filter_map(|effect| match effect {
+            Effect::Reach(place) if reaches => Some(place),
+            _ => None,
+        });
+        let found = reached.chain([&action.place]).filter_map(|place| facts.locate(place).ok()?);
+        reading.repositories.extend(found.filter(|it| !reading.missing.contains(it)).cloned());
+    }
+    reading
+}
+
+impl Reading {
+    /// Whether [`Session::settle_authors`] has anything to look up.
+    pub fn has_doubts(&self) -> bool {
+        !self.doubted.is_empty()
+    }
 }
 
 /// Rewrites the body of one reply.
+#[derive(Clone)]
 pub struct Filter(Content);
 
 impl Filter {
@@ -56,7 +91,7 @@ impl Filter {
         let context = &session.context;
         let body = match &self.0 {
             Content::Git(step) => step.filter(context, permit, &mut head.headers, body)?,
-            Content::Graphql(plan) => graphql::filter(&context.scanner, policy, plan, head, body)?,
+            Content::Graphql(plan) => graphql::filter(context, policy, plan, head, body)?,
             Content::Plain | Content::RestWrite(_) => {
                 rest::reply::filter(context, policy, permit, head, body)?
             }

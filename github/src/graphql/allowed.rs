@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use apollo_compiler::Schema;
 use sandbox_policies::Operation;
 
+use crate::base::markdown::Format;
+
 /// What the allow-list says of one field.
 #[derive(Debug)]
 pub(super) struct Rule {
@@ -13,9 +15,19 @@ pub(super) struct Rule {
     pub(super) operations: Vec<Operation>,
     /// Whether it can lead into another repository.
     pub(super) leaves: bool,
-    pub(super) is_prose: bool,
+    /// How the page shows it, if it is prose.
+    pub(super) prose: Option<Format>,
+    /// The type that has it.
+    pub(super) parent: &'static str,
     /// Whether it is answered with an empty list, and never asked of GitHub.
     pub(super) is_empty: bool,
+}
+
+impl Rule {
+    /// Whether it is prose that anyone could have written.
+    pub(super) fn has_author(&self) -> bool {
+        self.prose.is_some() && rule(self.parent, "authorAssociation").is_some()
+    }
 }
 
 #[derive(Default)]
@@ -33,7 +45,8 @@ pub(super) fn schema() -> &'static Schema {
 
 /// The rule for a field of a type, or for a member of an input.
 pub(super) fn rule(parent: &str, field: &str) -> Option<&'static Rule> {
-    static FREE: Rule = Rule { operations: Vec::new(), leaves: false, is_prose: false, is_empty: false };
+    static FREE: Rule =
+        Rule { operations: Vec::new(), leaves: false, prose: None, parent: "", is_empty: false };
     if field == "__typename" || parent.starts_with("__") {
         return Some(&FREE);
     }
@@ -57,7 +70,8 @@ pub(super) fn is_wrapper(type_name: &str) -> bool {
 static LIST: LazyLock<HashMap<&str, Listed>> = LazyLock::new(|| {
     let mut types: Vec<(&str, Listed)> = Vec::new();
     for line in include_str!("../../data/graphql.txt").lines().filter(|line| !line.starts_with('#')) {
-        let (Some((access, fields)), Some((_, listed))) = (line.trim().split_once(':'), types.last_mut())
+        let (Some((access, fields)), Some((parent, listed))) =
+            (line.trim().split_once(':'), types.last_mut())
         else {
             let mut words = line.split_whitespace();
             let (name, by_id) = (words.next(), words.next().map(Operation::named));
@@ -67,8 +81,12 @@ static LIST: LazyLock<HashMap<&str, Listed>> = LazyLock::new(|| {
         for field in fields.split_whitespace() {
             let operations =
                 access.split('|').filter(|name| name.contains('/')).map(Operation::named).collect();
-            let (leaves, is_prose) = (field.ends_with('>'), field.ends_with('~'));
-            let rule = Rule { operations, leaves, is_prose, is_empty: access == "empty" };
+            let prose = field.strip_suffix('~').map(|name| match name {
+                "body" | "description" | "viewerMergeBodyText" => Format::Markdown,
+                _ => Format::Plain,
+            });
+            let rule =
+                Rule { operations, leaves: field.ends_with('>'), prose, parent, is_empty: access == "empty" };
             listed.fields.insert(field.trim_end_matches(['>', '~']), rule);
         }
     }

@@ -8,7 +8,7 @@ use apollo_compiler::ast::Type;
 use serde_json::{Map, Value, json};
 
 use super::allowed::{self, Rule};
-use crate::base::hidden;
+use crate::base::markdown;
 
 /// An operation with its variables, defaults, fragments and conditions resolved.
 #[derive(Clone)]
@@ -17,6 +17,7 @@ pub(super) struct Document {
     pub(super) name: Option<Name>,
     pub(super) roots: Vec<Field>,
     /// A key that the document does not use. Under it, we ask where each object that may be foreign is.
+    /// Under longer keys that start with it, we ask who wrote each text, and what a mutation has opened.
     pub(super) probe: String,
 }
 
@@ -61,6 +62,11 @@ impl Field {
         self.ty.inner_named_type()
     }
 
+    /// Whether it is a mutation that opens an issue or a pull request.
+    pub(super) fn opens(&self) -> bool {
+        matches!(self.type_name(), "CreateIssuePayload" | "CreatePullRequestPayload")
+    }
+
     /// An answer of the right shape, with what `known` has under the fields' names and nothing else.
     pub(super) fn shape(&self, known: &Value) -> Value {
         match known {
@@ -73,7 +79,7 @@ impl Field {
                 None if matches!(self.type_name(), "Int" | "Float") => 0.into(),
                 _ => Value::Null,
             },
-            Value::String(text) if self.rule.is_prose => hidden::strip(text).into(),
+            Value::String(text) if let Some(format) = self.rule.prose => markdown::strip(text, format).into(),
             _ if self.children.is_empty() => known.clone(),
             _ => {
                 let type_name = known["__typename"].as_str().unwrap_or(self.type_name());
@@ -126,6 +132,9 @@ impl<'a> Printer<'a> {
                 self.write(format_args!("...on {condition}{{"));
             }
             run.iter().for_each(|field| self.field(field));
+            if let Some(text) = run.iter().find(|field| field.rule.has_author()) {
+                self.ask_for_author(text.rule.parent);
+            }
             self.text.extend(run[0].conditions.iter().map(|_| '}'));
         }
         let probe = self.probe;
@@ -134,11 +143,23 @@ impl<'a> Printer<'a> {
             Some("SearchResultItem") => self.write(format_args!(
                 "...on RepositoryNode{{{probe}:repository{{nameWithOwner}}}}...on Repository{{{probe}Own:nameWithOwner}}"
             )),
+            Some("CreateIssuePayload") => self.write(format_args!("{probe}New:issue{{{OPENED}}}")),
+            Some("CreatePullRequestPayload") => self.write(format_args!("{probe}New:pullRequest{{{OPENED}}}")),
             Some(_) => self.write(format_args!("{probe}:repository{{nameWithOwner}}")),
             None if fields.is_empty() => self.text.push_str("__typename"),
             None => {}
         }
         self.text.push('}');
+    }
+
+    fn ask_for_author(&mut self, parent: &str) {
+        let (probe, home) = (self.probe, "repository{nameWithOwner isPrivate}");
+        self.write(format_args!("{probe}By:author{{__typename login}}{probe}As:authorAssociation "));
+        if parent == "DiscussionComment" {
+            self.write(format_args!("{probe}Of:discussion{{{home}}}"));
+        } else {
+            self.write(format_args!("{probe}In:{home}"));
+        }
     }
 
     fn field(&mut self, field: &'a Field) {
@@ -157,7 +178,7 @@ impl<'a> Printer<'a> {
         if allowed::schema().types.get(field.type_name()).is_some_and(|it| it.is_leaf()) {
             self.text.push(' ');
         } else {
-            self.selection(&field.children, field.is_probed.then(|| field.type_name()));
+            self.selection(&field.children, (field.is_probed || field.opens()).then(|| field.type_name()));
         }
     }
 
@@ -176,3 +197,5 @@ impl<'a> Printer<'a> {
         self.text.write_fmt(text).expect("a string takes any text");
     }
 }
+
+const OPENED: &str = "number repository{nameWithOwner}";

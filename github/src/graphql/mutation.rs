@@ -51,7 +51,7 @@ impl<'a> Mutation<'a> {
             ("clientMutationId", _) => self.input["clientMutationId"].clone(),
             ("actor", _) => Value::Null,
             ("commentEdge", Some(made)) => json!({ "node": made }),
-            ("subject", _) | (_, None) => self.target().clone(),
+            ("subject", _) | (_, None) => self.nodes.quote(self.target()),
             (_, Some(made)) => made.clone(),
         };
         Value::Object(root.children.iter().map(|child| (child.name.to_string(), object(child))).collect())

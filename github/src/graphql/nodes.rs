@@ -9,11 +9,16 @@ use serde_json::{Value, json};
 use super::error::too_large;
 use crate::base::api::{Api, unavailable};
 use crate::base::context::Context;
+use crate::base::reading::{NOTE, only_trusted};
 
 /// The objects that one document names. Each is in one of the agent's repositories, or is a person, a team
 /// or an issue type.
 #[derive(Clone, Default)]
-pub(super) struct Nodes(HashMap<String, Value>);
+pub(super) struct Nodes {
+    found: HashMap<String, Value>,
+    /// Their authors are not looked up, so under `authors = "trusted"` no answer may quote their text.
+    withholds: bool,
+}
 
 impl Nodes {
     pub(super) async fn look_up(
@@ -52,12 +57,25 @@ impl Nodes {
             Some(repository) => policy.covers(&repository),
             None => HOMELESS.iter().any(|kind| node["__typename"] == *kind),
         };
-        if nodes.values().all(is_within) { Ok(Self(nodes)) } else { Err(outside()) }
+        if nodes.values().all(is_within) {
+            Ok(Self { found: nodes, withholds: only_trusted(policy) })
+        } else {
+            Err(outside())
+        }
     }
 
     /// Null unless `id` is the id of one.
     pub(super) fn get(&self, id: &Value) -> &Value {
-        id.as_str().and_then(|id| self.0.get(id)).unwrap_or(&Value::Null)
+        id.as_str().and_then(|id| self.found.get(id)).unwrap_or(&Value::Null)
+    }
+
+    /// One of them, as an answer that does not come from GitHub may show it.
+    pub(super) fn quote(&self, node: &Value) -> Value {
+        let mut node = node.clone();
+        for key in ["title", "body"].into_iter().filter(|_| self.withholds) {
+            node.get_mut(key).into_iter().for_each(|text| *text = NOTE.into());
+        }
+        node
     }
 }
 

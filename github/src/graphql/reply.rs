@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use http::Response;
 use http::response::Parts;
-use sandbox_common::secrets::Scanner;
 use sandbox_common::text::shorten;
 use sandbox_policies::call::{Facts, Reason, Refusal};
 use sandbox_policies::judge::Permit;
@@ -16,23 +15,26 @@ use serde_json::{Map, Value};
 use super::document::{Document, Field};
 use super::nodes;
 use super::plan::Plan;
+use crate::base::context::Context;
 use crate::base::encoding::unreadable;
-use crate::base::hidden;
+use crate::base::markdown;
+use crate::base::reading::{Author, NOTE, Reader, Reading, only_trusted};
 
 pub(crate) fn filter(
-    scanner: &Scanner,
+    context: &Context,
     policy: &InForce,
     plan: &Plan,
-    head: &Parts,
+    head: &mut Parts,
     body: Bytes,
 ) -> Result<Bytes, Refusal> {
+    let scanner = &context.scanner;
     let mut reply = match serde_json::from_slice::<Value>(&body) {
         Ok(reply @ Value::Object(_)) => reply,
         _ if head.status.is_success() => return Err(unreadable()),
         _ => return Ok(scanner.without_credentials(body)),
     };
     if let Some(data) = reply.get_mut("data") {
-        confine(policy, &plan.document, data)?;
+        head.extensions.insert(confine(context, policy, &plan.document, data)?);
     }
     Ok(scanner.without_credentials(reply.to_string().into()))
 }
@@ -61,22 +63,40 @@ fn first<'a>(fields: &[Field], object: &'a Value, name: &str) -> Option<&'a Valu
 }
 
 /// Leaves in `data` only what the document asked for and the agent may read.
-pub(super) fn confine(policy: &InForce, document: &Document, data: &mut Value) -> Result<(), Refusal> {
+pub(super) fn confine(
+    context: &Context,
+    policy: &InForce,
+    document: &Document,
+    data: &mut Value,
+) -> Result<Reading, Refusal> {
     let strips = policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
-    let confiner = Confiner { policy, probe: &document.probe, strips };
+    let mut confiner =
+        Confiner { policy, reader: Reader::new(context, policy), probe: &document.probe, strips };
     // GitHub follows a renamed repository to wherever it is now.
     for root in document.roots.iter().filter(|root| root.name == "repository") {
         if data[root.key.as_str()].as_object().is_some_and(|found| confiner.home(found).is_none()) {
             let message = "That repository has moved, and its new name is outside this agent's repositories.";
             return Err(Refusal::new(Reason::Repository, message));
         }
+        let named = root.argument("owner").as_str().zip(root.argument("name").as_str());
+        let missing = named.filter(|_| data[root.key.as_str()].is_null());
+        confiner
+            .reader
+            .reading
+            .missing
+            .extend(missing.and_then(|(owner, name)| Repository::new(owner, name)));
+    }
+    for root in document.roots.iter().filter(|root| root.opens()) {
+        let made = &data[root.key.as_str()][format!("{}New", document.probe)];
+        confiner.reader.reading.opened.extend(nodes::home(made).zip(made["number"].as_u64()));
     }
     confiner.value(data, &Expected::of(&document.roots), &Home::Judged);
-    Ok(())
+    Ok(confiner.reader.reading)
 }
 
 struct Confiner<'a> {
     policy: &'a InForce,
+    reader: Reader<'a>,
     probe: &'a str,
     strips: bool,
 }
@@ -120,16 +140,22 @@ enum Home {
 }
 
 impl Confiner<'_> {
-    fn value(&self, value: &mut Value, expected: &Expected<'_>, home: &Home) {
+    fn value(&mut self, value: &mut Value, expected: &Expected<'_>, home: &Home) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item, expected, home)),
-            Value::String(text) if self.strips && expected.fields.iter().any(|field| field.rule.is_prose) => {
-                *text = hidden::strip(text).into_owned();
+            Value::String(text) if self.strips => {
+                if let Some(format) = expected.fields.iter().filter_map(|field| field.rule.prose).max() {
+                    *text = markdown::strip(text, format).into_owned();
+                }
             }
             Value::Object(object) => {
                 let found =
                     expected.fields.iter().any(|it| it.is_probed).then(|| Home::Found(self.home(object)));
                 let home = found.as_ref().unwrap_or(home);
+                if let Some(Home::Found(Some(repository))) = &found {
+                    self.reader.reading.repositories.insert(repository.clone());
+                }
+                self.withhold(object, expected);
                 object.retain(|key, member| {
                     let Some(expected) = expected.members.get(key.as_str()) else { return false };
                     match expected.fields.iter().find(|it| it.answer.is_some() || !self.may_show(it, home)) {
@@ -145,6 +171,35 @@ impl Confiner<'_> {
         }
     }
 
+    /// Puts a note in place of an object's prose, if its author is not to be read.
+    fn withhold(&mut self, object: &mut Map<String, Value>, expected: &Expected<'_>) {
+        let is_prose = |key: &String| {
+            expected
+                .members
+                .get(key.as_str())
+                .is_some_and(|it| it.fields.iter().any(|field| field.rule.has_author()))
+        };
+        let answer = |suffix| object.get(&format!("{}{suffix}", self.probe));
+        let has_text =
+            object.iter().any(|(key, text)| text.as_str().is_some_and(|it| !it.is_empty()) && is_prose(key));
+        // Fragments on other types may give the same key to what is no prose, and then nobody was asked for.
+        let Some(association) = has_text.then(|| answer("As")).flatten() else { return };
+        let home = answer("In").or_else(|| answer("Of")?.get("repository")).unwrap_or(&Value::Null);
+        let is_withheld = match nodes::home(home) {
+            None => only_trusted(self.policy),
+            Some(repository) => {
+                self.reader.context.is_private.learn(repository.clone(), &(home["isPrivate"] == true));
+                let by = answer("By").unwrap_or(&Value::Null);
+                // REST's name for a bot, which no person can have.
+                let suffix = if by["__typename"] == "Bot" { "[bot]" } else { "" };
+                let login = by["login"].as_str().map(|login| format!("{login}{suffix}"));
+                self.reader.withholds(Author::new(&repository, login.as_deref(), association.as_str()))
+            }
+        };
+        let texts = object.iter_mut().filter(|(key, text)| is_withheld && text.is_string() && is_prose(key));
+        texts.for_each(|(_, text)| *text = NOTE.into());
+    }
+
     fn may_show(&self, field: &Field, home: &Home) -> bool {
         let operations = &field.rule.operations;
         match home {
@@ -158,7 +213,7 @@ impl Confiner<'_> {
 
     /// The repository that the probe names, if it is one of the agent's.
     fn home(&self, object: &Map<String, Value>) -> Option<Repository> {
-        let (_, answer) = object.iter().find(|(key, _)| key.starts_with(self.probe))?;
+        let answer = object.get(self.probe).or_else(|| object.get(&format!("{}Own", self.probe)))?;
         answer
             .as_str()
             .map_or_else(|| nodes::home(answer), Repository::parse)

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::document::Document;
 use super::{parse, reply};
+use crate::base::context::Context;
+use crate::base::hosts::Hosts;
 
 fn parsed(query: &str, variables: Value) -> Result<Document, Refusal> {
     parse::parse(&json!({ "query": query, "variables": variables }))
@@ -26,7 +28,8 @@ fn what_is_sent_has_nothing_left_to_resolve() {
         json!({ "query": query, "operationName": "Chosen", "variables": { "hide": true, "unused": 1 } });
     let expected = json!({
         "query": "query Chosen($owner:String!,$name:String!,$states:[IssueState!])\
-            {mine:repository(owner:$owner,name:$name){issues(states:$states){nodes{title }}home0_:nameWithOwner}}",
+            {mine:repository(owner:$owner,name:$name){issues(states:$states){nodes{title home0_By:author{__typename login}home0_As:authorAssociation \
+        home0_In:repository{nameWithOwner isPrivate}}}home0_:nameWithOwner}}",
         "variables": { "owner": "acme", "name": "app", "states": ["OPEN"] },
     });
     assert_eq!(parse::parse(&body).unwrap().body(), expected);
@@ -94,7 +97,8 @@ fn an_alias_cannot_pose_as_the_probe_or_hide_a_title() {
     let query = r#"{ repository(owner: "a", name: "b") { issue(number: 1) { parent { home0_: url number: title } } } }"#;
     let parent = json!({ "home0_": "a/b", "number": "Plans", "home1_": { "nameWithOwner": "x/y" } });
     let mut data = json!({ "repository": { "issue": { "parent": parent }, "home1_": "a/b" } });
-    reply::confine(&policy, &parsed(query, Value::Null).unwrap(), &mut data).unwrap();
+    let context = Context::new(Hosts::new(None));
+    reply::confine(&context, &policy, &parsed(query, Value::Null).unwrap(), &mut data).unwrap();
     assert_eq!(data, json!({ "repository": { "issue": { "parent": { "home0_": "a/b", "number": "" } } } }));
 }
 

@@ -16,7 +16,7 @@ use crate::base::api::Api;
 use crate::base::context::Context;
 use crate::base::hosts::Service;
 use crate::base::path::encode;
-use crate::base::{hidden, scan};
+use crate::base::{markdown, scan};
 use crate::operation::input::Input;
 use crate::operation::{effects, facts};
 
@@ -46,7 +46,7 @@ pub(super) async fn complete(
             "updateIssue" | "updatePullRequest" | "updateIssueComment",
             Value::String(edited),
             Value::String(original),
-        ) if strips => ("body", hidden::restore(original, edited).into()),
+        ) if strips => ("body", markdown::restore(original, edited).into()),
         _ => return Ok(()),
     };
     root.argument_mut("input").and_then(Value::as_object_mut).map(|input| input.insert(key.into(), value));

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sandbox_policies::Repository;
-use sandbox_policies::call::{PullRequest, Reason, Refusal, RepositoryId, is_object_id};
+use sandbox_policies::call::{PullRequest, Reason, Refusal, RepositoryId, Visibility, is_object_id};
 use serde_json::{Value, json};
 
 use crate::base::api::{Api, unavailable};
@@ -26,7 +26,9 @@ pub(crate) async fn repository(
             at(format!("/notifications/threads/{number}"), "/repository/full_name").await?
         }
         RepositoryId::Alias(name) => {
-            at(format!("/repos/{name}"), "/full_name").await?.or_else(|| Some(name.clone()))
+            let described = api.find(&format!("/repos/{name}")).await?.unwrap_or_default();
+            context.learn_visibility(name, &described);
+            named(&described["full_name"]).or_else(|| Some(name.clone()))
         }
         RepositoryId::Own(name) => {
             api.json("/user").await?["login"].as_str().and_then(|owner| Repository::new(owner, name))
@@ -45,6 +47,18 @@ pub(crate) async fn repository(
     // The same reason as for a repository outside `repos`, so that ids cannot be probed.
     let unknown = || Refusal::new(Reason::Repository, "The id belongs to none of this agent's repositories.");
     found.inspect(|repository| context.repositories.learn(id.clone(), repository)).ok_or_else(unknown)
+}
+
+/// `None` if GitHub does not say, for whatever reason.
+pub(crate) async fn visibility(
+    context: &Context,
+    repository: &Repository,
+    api: Api<'_>,
+) -> Option<Visibility> {
+    if let Some(known) = context.visibility.recall(repository) {
+        return Some(known);
+    }
+    context.learn_visibility(repository, &api.json(&format!("/repos/{repository}")).await.ok()?)
 }
 
 pub(crate) async fn pull_request(

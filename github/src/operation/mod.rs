@@ -1,5 +1,6 @@
 //! What GitHub's operations mean, for REST and for GraphQL, which is judged as the REST that it equals.
 
+pub(crate) mod authors;
 pub(crate) mod effects;
 pub(crate) mod facts;
 pub(crate) mod input;

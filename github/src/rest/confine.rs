@@ -13,20 +13,17 @@ pub(super) fn crosses(operation: Operation) -> bool {
     ) || matches!(operation.name(), "repos/list-pull-requests-associated-with-commit" | "issues/get-event")
 }
 
-/// The reply without the items of other repositories, or `None` if it has none.
-pub(super) fn confine(
-    mut reply: Value,
-    is_within: &dyn Fn(&Repository) -> bool,
-) -> Result<Option<Value>, Refusal> {
+/// Takes the items of other repositories out, and says whether there were any.
+pub(super) fn confine(reply: &mut Value, is_within: &dyn Fn(&Repository) -> bool) -> Result<bool, Refusal> {
     let is_foreign =
         |item: &Value| homes(item).any(|name| !Repository::parse(name).is_some_and(|it| is_within(&it)));
-    if is_foreign(&reply) {
+    if is_foreign(reply) {
         return Err(Refusal::new(
             Reason::Repository,
             "What this refers to lies outside this agent's repositories.",
         ));
     }
-    let lists: Vec<&mut Vec<Value>> = match &mut reply {
+    let lists: Vec<&mut Vec<Value>> = match &mut *reply {
         Value::Array(items) => vec![items],
         Value::Object(members) => members.values_mut().filter_map(Value::as_array_mut).collect(),
         _ => Vec::new(),
@@ -40,7 +37,15 @@ pub(super) fn confine(
     if let Some((kept, total)) = kept.zip(reply.get_mut("total_count")) {
         *total = kept.into();
     }
-    Ok(kept.map(|_| reply))
+    Ok(kept.is_some())
+}
+
+/// The repositories of a reply and of its items.
+pub(super) fn sources(reply: &Value) -> impl Iterator<Item = Repository> {
+    let lists = reply.as_object().into_iter().flat_map(|members| members.values()).chain([reply]);
+    let items = lists.filter_map(Value::as_array).flatten().chain([reply]);
+    // Most of what a list of repositories holds is public, and is spared a look-up.
+    items.filter(|item| item["private"] != false).flat_map(homes).filter_map(Repository::parse)
 }
 
 /// The repositories that an item is from or quotes.

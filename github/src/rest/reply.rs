@@ -7,15 +7,18 @@ use http::header::{ACCEPT, CONTENT_TYPE, LINK};
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue};
 use memchr::memmem;
-use sandbox_policies::call::{Place, Refusal, RepositoryId};
+use sandbox_policies::call::{Effect, Place, Refusal, RepositoryId};
 use sandbox_policies::judge::Permit;
 use sandbox_policies::{HiddenText, InForce, Operation, Repository};
+use serde_json::Value;
 
 use super::confine;
 use crate::base::context::Context;
 use crate::base::encoding::unreadable;
 use crate::base::hosts::Service;
-use crate::base::{hidden, json};
+use crate::base::markdown::{self, Format};
+use crate::base::reading::{Reader, only_trusted};
+use crate::base::{json, prose};
 
 /// Whether the reply is a file or a git object, which passes as it is.
 pub(super) fn is_verbatim(operation: Option<Operation>, request: &HeaderMap) -> bool {
@@ -86,18 +89,11 @@ pub(crate) fn filter(
         return Err(unreadable());
     }
     let operation = permit.operation();
-    let crosses = permit.repository().is_none() || operation.is_some_and(confine::crosses);
-    if crosses
-        && policy.is_bounded()
-        && permit.carries_token()
-        && head.status.is_success()
-        && !body.is_empty()
-    {
-        let reply = serde_json::from_slice(&body).map_err(|_| unreadable())?;
-        if let Some(confined) = confine::confine(reply, &|repository: &Repository| policy.covers(repository))?
-        {
-            body = confined.to_string().into();
-        }
+    let strips = policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
+    if head.status.is_success() && !body.is_empty() {
+        let mut reader = Reader::new(context, policy);
+        body = read_items(&mut reader, permit, strips, body)?;
+        head.extensions.insert(reader.reading);
     }
     if let (Some(GET_ISSUE | CREATE_ISSUE), Some(repository)) = (operation, permit.repository())
         && policy.current.rules.names(ADD_SUB_ISSUE)
@@ -107,9 +103,7 @@ pub(crate) fn filter(
     }
 
     let name = operation.map(Operation::name).unwrap_or_default();
-    let strips = policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip)
-        && hidden::may_be_in(&body)
-        && has_prose(operation);
+    let strips = strips && has_prose(operation) && markdown::may_hide(&body);
     let is_alert = name.starts_with("secret-scanning/");
     static TOKEN: LazyLock<memmem::Finder<'_>> = LazyLock::new(|| memmem::Finder::new("token"));
     if strips || is_alert || TOKEN.find(&body).is_some() {
@@ -118,25 +112,62 @@ pub(crate) fn filter(
             match key {
                 b"temp_clone_token" | b"temp_download_token" => (raw.len() > 2).then(String::new),
                 b"secret" if is_alert => Some("[removed by the sandbox]".into()),
-                b"name" if !name.contains("release") => None,
-                b"fragment" if name != "search/issues-and-pull-requests" => None,
-                b"title" | b"body" | b"body_text" | b"body_html" | b"name" | b"fragment"
-                    if strips && hidden::may_be_in(raw) =>
-                {
-                    // Text that cannot be decoded cannot be shown to be harmless.
-                    text().map_or(Some(String::new()), |text| {
-                        Some(hidden::strip(&text).into_owned()).filter(|shown| *shown != text)
-                    })
-                }
+                b"name" if strips && name.contains("release") => prose::strip(raw, Format::Plain),
                 _ if key.ends_with(b"url") && memmem::find(raw, b"token=").is_some() => {
                     without_token(&text()?)
                 }
-                _ => None,
+                _ => prose::strip(raw, prose::format(key).filter(|_| strips)?),
             }
         };
         body = json::rewrite_strings(&body, edit).map_or(body, Bytes::from);
     }
     Ok(context.scanner.without_credentials(body))
+}
+
+/// The part of filtering that must parse the reply. A page from one repository is spared it, once that is known
+/// to be private or to hold a stranger's text.
+fn read_items(reader: &mut Reader<'_>, permit: &Permit, strips: bool, body: Bytes) -> Result<Bytes, Refusal> {
+    static ASSOCIATION: LazyLock<memmem::Finder<'_>> =
+        LazyLock::new(|| memmem::Finder::new("author_association"));
+    let (policy, operation, home) = (reader.policy, permit.operation(), permit.repository());
+    let crosses = home.is_none() || operation.is_some_and(confine::crosses);
+    let minds_authors = has_prose(operation)
+        && (crosses || home.is_some_and(|home| reader.minds_authors_in(home)))
+        && (only_trusted(policy) || ASSOCIATION.find(&body).is_some());
+    let opens = matches!(operation, Some(CREATE_ISSUE | CREATE_PULL));
+    if !crosses && !minds_authors && !opens {
+        return Ok(body);
+    }
+
+    let mut reply: Value = serde_json::from_slice(&body).map_err(|_| unreadable())?;
+    let mut is_changed = false;
+    if crosses && permit.carries_token() {
+        is_changed =
+            policy.is_bounded() && confine::confine(&mut reply, &|it: &Repository| policy.covers(it))?;
+        reader.reading.repositories.extend(confine::sources(&reply));
+        // The count of a search tells of results that this page does not list.
+        if reply["total_count"].as_u64() > reply["items"].as_array().map(|items| items.len() as u64) {
+            let effects = permit.call().actions.iter().flat_map(|action| &action.effects);
+            reader.reading.repositories.extend(effects.filter_map(|effect| match effect {
+                Effect::Reach(Place::Repository(searched)) => Some(searched.clone()),
+                _ => None,
+            }));
+        }
+    }
+    reader.reading.opened.extend(home.cloned().zip(reply["number"].as_u64()).filter(|_| opens));
+    if minds_authors {
+        let sent =
+            serde_json::from_slice(permit.request().body.in_memory().unwrap_or_default()).unwrap_or_default();
+        prose::withhold(&mut reply, home, &sent, &mut |author| reader.withholds(author));
+    }
+    if operation == Some(SEARCH_ISSUES) && (strips || only_trusted(policy)) {
+        let items = reply.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten();
+        for item in items.filter(|item| item.get("text_matches").is_some()) {
+            prose::confine_matches(item);
+            is_changed = true;
+        }
+    }
+    Ok(if is_changed || reader.reading.withheld > 0 { reply.to_string().into() } else { body })
 }
 
 #[derive(serde::Deserialize)]
@@ -147,9 +178,20 @@ struct Identified {
 /// Whether the reply can hold what people wrote in issues, reviews, comments or releases.
 fn has_prose(operation: Option<Operation>) -> bool {
     let Some(path) = operation.and_then(Operation::path) else { return true };
-    ["issues", "pulls", "comments", "releases", "events", "notifications", "discussions", "stacks", "items"]
-        .iter()
-        .any(|word| path.contains(word))
+    [
+        "issues",
+        "pulls",
+        "comments",
+        "releases",
+        "events",
+        "notifications",
+        "discussions",
+        "stacks",
+        "items",
+        "runs",
+    ]
+    .iter()
+    .any(|word| path.contains(word))
 }
 
 /// The address still works through the sandbox, which adds the real token if the rules allow.
@@ -163,4 +205,6 @@ const FILES: [&str; 4] =
     ["repos/get-content", "repos/get-readme", "repos/get-readme-in-directory", "licenses/get-for-repo"];
 const GET_ISSUE: Operation = Operation::named("issues/get");
 const CREATE_ISSUE: Operation = Operation::named("issues/create");
+const CREATE_PULL: Operation = Operation::named("pulls/create");
+const SEARCH_ISSUES: Operation = Operation::named("search/issues-and-pull-requests");
 const ADD_SUB_ISSUE: Operation = Operation::named("issues/add-sub-issue");

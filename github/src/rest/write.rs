@@ -5,7 +5,7 @@ use sandbox_policies::call::{Action, Body, Call, Facts, Finding, Place, Refusal,
 use sandbox_policies::{Agent, HiddenText, InForce, Operation};
 
 use crate::base::api::Api;
-use crate::base::{hidden, scan};
+use crate::base::{markdown, scan};
 use crate::operation::input::Input;
 
 /// A write that has been read, but not yet compared with what it replaces.
@@ -71,7 +71,7 @@ async fn complete_edit(
     if let (true, Some(original), Some(edited)) =
         (restores, current["body"].as_str(), input.body["body"].as_str())
     {
-        let restored = hidden::restore(original, edited);
+        let restored = markdown::restore(original, edited);
         if restored != edited {
             input.body["body"] = restored.into_owned().into();
             call.request.body = Body::from(&input.body);

@@ -80,6 +80,15 @@ pub enum Fact {
     History(History),
 }
 
+/// Who can read a repository.
+#[derive(Clone, Debug)]
+pub struct Visibility {
+    /// Its present name.
+    pub name: Repository,
+    /// An internal repository is private too.
+    pub is_private: bool,
+}
+
 /// The branches that a pull request joins.
 #[derive(Clone, Debug)]
 pub struct PullRequest {

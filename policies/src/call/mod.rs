@@ -10,7 +10,7 @@ mod refusal;
 mod request;
 
 pub use action::{Action, Effect, Pin, Place, RepositoryId, Tip};
-pub use facts::{Fact, Facts, History, Need, PullRequest, RefMove};
+pub use facts::{Fact, Facts, History, Need, PullRequest, RefMove, Visibility};
 pub use refs::{RefName, is_object_id};
 pub use refusal::{Reason, Refusal};
 pub use request::{Body, Request, Spool};

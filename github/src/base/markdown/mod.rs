@@ -1,0 +1,74 @@
+//! What a GitHub page makes of Markdown: the text that it hides but a model reads, and the images that it loads.
+
+mod html;
+mod page;
+mod restore;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
+use self::page::Page;
+pub use self::restore::restore;
+
+/// How GitHub shows a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Format {
+    /// As it is: a title.
+    Plain,
+    Markdown,
+    /// It is Markdown that GitHub has rendered already.
+    Html,
+}
+
+/// `text` without what its page does not show.
+pub fn strip(text: &str, format: Format) -> Cow<'_, str> {
+    let hidden = hidden(text, format);
+    if hidden.is_empty() {
+        return without_invisible(text);
+    }
+    let starts = std::iter::once(0).chain(hidden.iter().map(|range| range.end));
+    let ends = hidden.iter().map(|range| range.start).chain([text.len()]);
+    starts.zip(ends).map(|(start, end)| without_invisible(&text[start..end])).collect::<String>().into()
+}
+
+/// Whether a text, plain or as JSON, could hold anything that [`strip`] removes.
+pub fn may_hide(text: &[u8]) -> bool {
+    !text.is_ascii() || MARKUP.is_match(text)
+}
+
+/// The addresses that the page loads unasked, as written.
+pub fn images(text: &str) -> Vec<String> {
+    if MARKUP.is_match(text) { Page::of_markdown(text).images } else { Vec::new() }
+}
+
+/// In order, and apart from each other.
+fn hidden(text: &str, format: Format) -> Vec<Range<usize>> {
+    match format {
+        Format::Markdown if MARKUP.is_match(text) => Page::of_markdown(text).hidden,
+        Format::Html => Page::of_html(text).hidden,
+        Format::Plain | Format::Markdown => Vec::new(),
+    }
+}
+
+fn without_invisible(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() || !text.contains(is_invisible) {
+        text.into()
+    } else {
+        text.replace(is_invisible, "").into()
+    }
+}
+
+/// Zero-width, bidirectional and tag characters. The two joiners shape real scripts and emoji, and stay.
+fn is_invisible(character: char) -> bool {
+    matches!(character, '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// Without one of these a text hides nothing and loads nothing, so it need not be parsed.
+static MARKUP: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    AhoCorasick::new(["<", "]:", "](", "|", "&", "```", "~~~", "\\u"]).expect("a few short patterns")
+});
