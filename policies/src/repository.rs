@@ -11,7 +11,8 @@ impl Repository {
     /// A repository, if both parts are names that GitHub could give and that mean nothing else.
     pub fn new(owner: &str, name: &str) -> Option<Self> {
         let full = [owner, name].join("/").to_ascii_lowercase();
-        (is_name(owner, b"") && is_name(name, b"") && !full.ends_with(".git")).then(|| Self(full.into()))
+        (is_name(owner, b"") && is_name(name, b"") && ![".git", ".wiki"].iter().any(|it| full.ends_with(it)))
+            .then(|| Self(full.into()))
     }
 
     /// Reads `owner/name`.
@@ -94,7 +95,9 @@ mod tests {
 
     #[test]
     fn a_name_that_could_mean_another_is_none() {
-        for name in ["acme", "acme/..", "acme/app.git", "acme/app/x", "acme/ap p", "acme/\u{212a}"] {
+        for name in
+            ["acme", "acme/..", "acme/app.git", "acme/app.wiki", "acme/app/x", "acme/ap p", "acme/\u{212a}"]
+        {
             assert_eq!(Repository::parse(name), None, "{name}");
         }
         assert!(pattern("https://github.com/acme/app/issues/1").is_err());

@@ -119,10 +119,12 @@ impl fmt::Display for Path {
     }
 }
 
-/// The repository at the start of a web path, and the segments after it.
+/// The repository at the start of a web path, and the segments after it. A wiki is part of its repository.
 pub(crate) fn split_web_path(path: &str) -> Result<(Repository, Vec<String>), Refusal> {
     if let [owner, name, rest @ ..] = Path::parse(path)?.segments()
-        && let Some(repository) = Repository::new(owner, name.strip_suffix(".git").unwrap_or(name))
+        && let Some(repository) = Repository::new(owner, &without_wiki(name).unwrap_or_else(|| without_git(name)))
+        // On the host of raw files, `/wiki/OWNER/NAME` is a wiki's.
+        && !owner.eq_ignore_ascii_case("wiki")
     {
         return Ok((repository, rest.to_vec()));
     }
@@ -130,6 +132,20 @@ pub(crate) fn split_web_path(path: &str) -> Result<(Repository, Vec<String>), Re
         Reason::NoRule,
         "The path names no repository. GitHub's pages are not served: use the API.",
     ))
+}
+
+/// Whether a web path is a wiki's.
+pub(crate) fn is_wiki(path: &str) -> bool {
+    Path::parse(path)
+        .is_ok_and(|path| path.segments().get(1).is_some_and(|name| without_wiki(name).is_some()))
+}
+
+fn without_wiki(name: &str) -> Option<String> {
+    without_git(name).to_ascii_lowercase().strip_suffix(".wiki").map(str::to_owned)
+}
+
+fn without_git(name: &str) -> String {
+    name.strip_suffix(".git").unwrap_or(name).to_owned()
 }
 
 /// Text as one segment of a path, or one value of a query.

@@ -18,7 +18,7 @@ use super::step::{Step, framing};
 use crate::base::context::Context;
 use crate::base::encoding::expect_filter;
 use crate::base::framing::{Framing, Unread};
-use crate::base::path::split_web_path;
+use crate::base::path::{is_wiki, split_web_path};
 use crate::base::{json, scan};
 use crate::operation::effects::present_name;
 use crate::pack::Unpacker;
@@ -48,6 +48,14 @@ pub(crate) fn read(
     let (repository, route) =
         split_web_path(path).map_err(|refusal| unread(refusal, framing.clone(), None, None))?;
     let route: Vec<&str> = route.iter().map(String::as_str).collect();
+    // Its history cannot be looked up, so no guardrail could be checked.
+    let is_fetch = route == [UPLOAD_PACK]
+        || call.request.path_and_query.query() == Some("service=git-upload-pack")
+            && route == ["info", "refs"];
+    if is_wiki(path) && !is_fetch {
+        let refusal = Refusal::new(Reason::NoRule, "A wiki can be fetched, but not pushed to.");
+        return Err(unread(refusal, framing, None, Some(repository)));
+    }
     let reader = Reader {
         scanner: &context.scanner,
         unpacker,
