@@ -27,10 +27,6 @@ impl Agent {
                 ));
             }
         }
-        for host in self.hosts.written().iter().filter(|host| host.contains('*')) {
-            risks
-                .push(format!("`hosts` has {host}: the agent can send anything to whoever has a name there"));
-        }
         let loosened = [
             (
                 self.read_hosts.written().iter().any(|it| it.trim() == "*"),
@@ -158,7 +154,7 @@ mod tests {
             ("branches = ['*']", "main"),
             ("branches = ['a']\nprotected_files = []", "workflows"),
             ("env = ['GH_TOKEN']", "GH_TOKEN"),
-            ("hosts = ['*.example.org']", "*.example.org"),
+            ("read_hosts = ['*']", "read_hosts"),
             ("secrets = 'allow'", "secrets"),
             ("always_ask = ['remote-images', 'startup-files']", "private-to-public"),
         ] {
