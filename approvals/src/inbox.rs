@@ -1,6 +1,7 @@
 //! Where one run's questions meet the queue that people answer.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -9,13 +10,14 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use sandbox_host::HostCommands;
 use sandbox_policies::judge::{self, Ask};
-use sandbox_policies::{ApprovalMode, Operation, Repository, Settings};
+use sandbox_policies::{ApprovalMode, Console, Operation, Repository, Settings};
 use sandbox_receipts::RunId;
 use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, Stamp, Submission};
 use sandbox_state::{Approvals, Error};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
+use crate::listing::listed;
 use crate::model::Rater;
 use crate::notify;
 use crate::pulls::Pulls;
@@ -26,7 +28,9 @@ pub struct Inbox {
     pub(crate) rater: Rater,
     pub(crate) run: String,
     pub(crate) pulls: Pulls,
+    pub(crate) started_by: OnceLock<Vec<String>>,
     notify: Vec<String>,
+    console: Console,
     commands: HostCommands,
     notices: TaskTracker,
     /// Oldest first. A request stays here when its client gives up, since most clients try again.
@@ -75,13 +79,20 @@ impl Inbox {
             commands,
             run: run.to_string(),
             pulls: Pulls::default(),
+            started_by: OnceLock::new(),
             notify: settings.notify.clone(),
+            console: settings.console.clone(),
             notices: TaskTracker::new(),
             open: Mutex::default(),
             grants: Mutex::default(),
             changes: watch::Sender::new(()),
             is_attended: false.into(),
         }
+    }
+
+    /// Has each request name the person whose run this is.
+    pub fn attribute_to(&self, names: Vec<String>) {
+        self.started_by.get_or_init(|| names);
     }
 
     /// Says that a person sees this run's requests at its terminal.
@@ -171,8 +182,7 @@ impl Inbox {
                     self.notices.spawn(notify::tell(
                         self.notify.clone(),
                         self.commands.clone(),
-                        request.clone(),
-                        is_held,
+                        listed(&request, is_held, &self.console),
                     ));
                 }
                 request

@@ -227,7 +227,8 @@ impl<'a> Review<'a> {
         let verdict =
             self.rating_of(&question).map(|(Rating::Clear(words) | Rating::Ask(words))| words.clone());
         let once = ask.questions.iter().any(|asked| asked.mode == ApprovalMode::Once);
-        Proposal { run: self.inbox.run.clone(), verdict, once, ..question }
+        let started_by = self.inbox.started_by.get().cloned().unwrap_or_default();
+        Proposal { run: self.inbox.run.clone(), started_by, verdict, once, ..question }
     }
 }
 

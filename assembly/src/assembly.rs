@@ -98,6 +98,14 @@ impl Assembly {
     pub fn start(self, receipts: Option<PathBuf>, opening: Opening) -> anyhow::Result<Running> {
         let Plan { live, state, commands, .. } = &self.plan;
         let receipts = receipts.unwrap_or_else(|| sandbox_receipts::default_path(state, self.run));
+        // A gateway's operator is not whom its agents work for.
+        if let (Approver::Inbox(inbox), Some(_)) = (&self.approver, &opening.agent) {
+            let actors = ["GITHUB_ACTOR", "GITHUB_TRIGGERING_ACTOR"].map(|name| std::env::var(name).ok());
+            let mut names: Vec<_> =
+                actors.into_iter().flatten().chain([sandbox_receipts::person()]).collect();
+            names.dedup();
+            inbox.attribute_to(names);
+        }
         let log = Log::create(&receipts, self.run, &self.access.keys, self.complete(opening))?;
         let proxy = Proxy::new(Config {
             live: live.clone(),

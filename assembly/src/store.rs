@@ -22,6 +22,8 @@ pub struct Access {
     pub(crate) bodies: Bodies,
     notary: Arc<dyn Notary>,
     state: PathBuf,
+    /// Who acts through this process, if that is not its user.
+    by: Option<String>,
 }
 
 impl Access {
@@ -40,7 +42,12 @@ impl Access {
                 Arc::new(Valkey::open(&shared.url, password, notary.clone())?)
             }
         };
-        Ok(Self { store, live, keys, bodies, notary, state: state.to_owned() })
+        Ok(Self { store, live, keys, bodies, notary, state: state.to_owned(), by: None })
+    }
+
+    /// The same store, whose logs name `person` as the one who acted.
+    pub fn on_behalf_of(&self, person: &str) -> Self {
+        Self { by: Some(person.to_owned()), ..self.clone() }
     }
 
     /// The queue of approvals.
@@ -102,7 +109,12 @@ impl Access {
         let opening = Opening {
             command: ["sandbox", "agents", verb, agent].map(str::to_owned).into(),
             agent: Some(agent.to_owned()),
-            act: Some(Act { verb: verb.to_owned(), agent: agent.to_owned(), credential }),
+            act: Some(Act {
+                verb: verb.to_owned(),
+                agent: agent.to_owned(),
+                credential,
+                by: self.by.clone(),
+            }),
             ..Opening::default()
         };
         let run = RunId::generate()?;

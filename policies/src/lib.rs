@@ -21,8 +21,8 @@ pub use agent::{
 pub use catalogue::{Operation, Parameter, Route, Shape, is_sensitive_word};
 pub use ceiling::{Bound, Ceiling};
 pub use file::{
-    Additions, App, Credential, Model, Origin, Policy, Problem, SecretSource, Settings, SharedState,
-    TokenSource, agent_name, duration, nearest,
+    Additions, App, Approver, Console, Credential, Model, Oidc, Origin, Policy, Problem, SecretSource,
+    Settings, SharedState, TokenSource, agent_name, duration, is_confidential, nearest,
 };
 pub use in_force::InForce;
 pub use live::{Current, Live};

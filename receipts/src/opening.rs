@@ -94,6 +94,9 @@ pub struct Act {
     /// The id of the credential that is issued.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential: Option<String>,
+    /// The person who did it through the console.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 /// The first record of a log.

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use sandbox_approvals::listed;
 use sandbox_common::text::{count, visible};
+use sandbox_policies::Console;
 use sandbox_receipts::person;
 use sandbox_state::Approvals;
 use sandbox_state::approvals::{ApprovalRequest, Choice, Outlines};
@@ -65,11 +66,12 @@ enum Command {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let queue = args.store.open()?.queue();
+    let access = args.store.open()?;
+    let (queue, console) = (access.queue(), &access.live.starting().settings.console);
     store::block_on(async {
         match args.command {
-            Command::List(listing) => list(&queue, &listing).await,
-            Command::Watch { json } => watch::run(&queue, json).await,
+            Command::List(listing) => list(&queue, &listing, console).await,
+            Command::Watch { json } => watch::run(&queue, json.then_some(console)).await,
             Command::Approve { id, for_run: true, .. } => answer(&queue, &id, Choice::ApproveForRun).await,
             Command::Approve { id, with_pull_request: true, .. } => {
                 answer(&queue, &id, Choice::ApproveWithPull).await
@@ -82,13 +84,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn list(queue: &Approvals, listing: &Listing) -> anyhow::Result<()> {
+async fn list(queue: &Approvals, listing: &Listing, console: &Console) -> anyhow::Result<()> {
     let requests = unanswered(queue).await?;
     let held = queue.held().await?;
     let mut out = listing.destination.open()?;
     for request in &requests {
         if listing.json {
-            output::json_line(&mut out, &listed(request, held.contains(request)))?;
+            output::json_line(&mut out, &listed(request, held.contains(request), console))?;
         } else {
             writeln!(out, "{}\n", show::request(request, held.contains(request), show::width()).join("\n"))?;
         }

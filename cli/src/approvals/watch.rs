@@ -7,6 +7,7 @@ use std::time::Duration;
 use nix::sys::termios::{FlushArg, tcflush};
 use sandbox_approvals::listed;
 use sandbox_common::text::visible;
+use sandbox_policies::Console;
 use sandbox_state::Approvals;
 use sandbox_state::approvals::{ApprovalRequest, Choice, Outlines, PRESENCE, Presence};
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,8 +18,8 @@ use super::show;
 use crate::output::{self, say};
 use sandbox_receipts::person;
 
-/// Watches until it is told to stop.
-pub async fn run(queue: &Approvals, json: bool) -> anyhow::Result<()> {
+/// Watches until it is told to stop. With `json`, it prints objects that link to that console.
+pub async fn run(queue: &Approvals, json: Option<&Console>) -> anyhow::Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut hangup = signal(SignalKind::hangup())?;
     let mut presence = queue.arrive().await?;
@@ -26,7 +27,7 @@ pub async fn run(queue: &Approvals, json: bool) -> anyhow::Result<()> {
     let mut watcher = Watcher {
         queue,
         json,
-        lines: (!json).then(read_lines),
+        lines: json.is_none().then(read_lines),
         outlines: Outlines::default(),
         seen: HashSet::new(),
     };
@@ -53,7 +54,7 @@ async fn stay(queue: &Approvals, presence: &mut Presence) {
 
 struct Watcher<'a> {
     queue: &'a Approvals,
-    json: bool,
+    json: Option<&'a Console>,
     /// What the person types, until the input ends.
     lines: Option<mpsc::Receiver<String>>,
     outlines: Outlines,
@@ -85,8 +86,8 @@ impl Watcher<'_> {
             }
             let Some(request) = self.queue.unanswered(&outline).await? else { continue };
             let is_held = self.queue.held().await?.contains(&request);
-            if self.json {
-                output::json_line(&mut io::stdout(), &listed(&request, is_held))?;
+            if let Some(console) = self.json {
+                output::json_line(&mut io::stdout(), &listed(&request, is_held, console))?;
             } else {
                 writeln!(io::stdout(), "\n{}", show::request(&request, is_held, show::width()).join("\n"))?;
                 self.ask(&request).await?;

@@ -63,6 +63,8 @@ pub struct Agent {
     pub env: Vec<String>,
     pub host_ports: Vec<u16>,
     pub published_ports: Vec<u16>,
+    /// The host and port of the file's `[console]`, which no entry admits.
+    pub console: Option<(String, u16)>,
 }
 
 impl Agent {
@@ -99,6 +101,7 @@ impl Agent {
             env: Vec::new(),
             host_ports: Vec::new(),
             published_ports: Vec::new(),
+            console: None,
         }
     }
 
@@ -126,7 +129,17 @@ impl Agent {
         // Whoever writes a policy can make up a credential for any host.
         let is_limited = matches!(&self.ceiling, Some(Bound::Of(ceiling)) if ceiling.has("hosts"));
         let attached = self.credentials.iter().filter(|_| !is_limited).map(|credential| &credential.hosts);
-        attached.chain([&self.hosts]).find_map(|hosts| hosts.find(name, port))
+        attached
+            .chain([&self.hosts])
+            .find_map(|hosts| hosts.find(name, port))
+            .filter(|_| !self.is_console(name, port))
+    }
+
+    /// Whether this is where people answer the agent's requests.
+    pub fn is_console(&self, name: &str, port: u16) -> bool {
+        self.console
+            .as_ref()
+            .is_some_and(|(own, own_port)| own.eq_ignore_ascii_case(name) && *own_port == port)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::node::{Fields, Key, Node};
 use super::problem::{Origin, Problem, nearest};
-use super::settings::variable;
+use super::source::variable;
 use crate::agent::Limited;
 use crate::agent::leaks::login;
 use crate::agent::rule::{List, Target, operation};

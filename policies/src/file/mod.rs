@@ -2,9 +2,11 @@
 
 mod agents;
 mod ceiling;
+mod console;
 mod node;
 mod problem;
 mod settings;
+mod source;
 #[cfg(test)]
 mod tests;
 
@@ -15,12 +17,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use agents::Additions;
+pub use console::{Approver, Console, Oidc, is_confidential};
 pub use node::duration;
 use node::{Fields, Node};
 use problem::Source;
 pub use problem::{Origin, Problem, nearest};
-pub use settings::{App, Credential, Model, SecretSource, Settings, SharedState, TokenSource};
+pub use settings::{App, Credential, Model, Settings, SharedState, TokenSource};
 use sha2::{Digest, Sha256};
+pub use source::SecretSource;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -47,7 +51,8 @@ impl Policy {
 
     /// Reads the text of the file called `name`.
     pub fn parse(name: &str, text: String, additions: &Additions) -> Result<Self, Problem> {
-        let tables = ["version", "github", "agents", "credentials", "approvals", "receipts", "state"];
+        let tables =
+            ["version", "github", "agents", "credentials", "approvals", "receipts", "state", "console"];
         with_root(name, text, &tables, |root, digest| Self::of_root(root, digest, additions))
     }
 
@@ -68,6 +73,7 @@ impl Policy {
                     .problem("an agent's name is up to 64 letters, digits, `-`, `_` and `.`"));
             }
             let agent = agents::build(key.name, Some(node), &shared, additions)?;
+            let agent = Agent { console: policy.settings.console.address(), ..agent };
             let own = agent.credentials.iter().filter(|own| !shared.iter().any(|it| Arc::ptr_eq(it, own)));
             policy.credentials.extend(own.cloned());
             policy.agents.insert(agent.name.clone(), Arc::new(agent));

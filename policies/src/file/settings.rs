@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use http::HeaderName;
 
+use super::console::Console;
 use super::node::Node;
 use super::problem::Problem;
+use super::source::{SecretSource, command, require_source, secret_source, variable};
 use crate::Hosts;
 use crate::agent::hosts;
 
@@ -30,6 +32,7 @@ pub struct Settings {
     pub model: Option<Model>,
     /// A shared store, in place of the embedded one.
     pub state: Option<SharedState>,
+    pub console: Console,
 }
 
 /// Where the GitHub token comes from.
@@ -39,15 +42,6 @@ pub enum TokenSource {
     Plain(SecretSource),
     /// It is minted for a GitHub App.
     App(App),
-}
-
-/// Where a secret comes from. A policy never holds one itself.
-#[derive(Clone, Debug)]
-pub enum SecretSource {
-    Env(String),
-    File(String),
-    /// A program and its arguments.
-    Command(Vec<String>),
 }
 
 /// A GitHub App.
@@ -97,11 +91,15 @@ impl Settings {
             TokenSource::Plain(source) | TokenSource::App(App { key: source, .. }) => source,
         });
         let model = self.model.as_ref().and_then(|model| model.key.as_ref());
-        [token, model, self.state.as_ref().and_then(|state| state.password.as_ref())].into_iter().flatten()
+        let console = self.console.oidc.as_ref().and_then(|oidc| oidc.client_secret.as_ref());
+        [token, model, console, self.state.as_ref().and_then(|state| state.password.as_ref())]
+            .into_iter()
+            .flatten()
     }
 
     pub(super) fn read(root: &super::node::Fields<'_>) -> Result<Self, Problem> {
         let mut settings = Self { state: root.read("state", shared_state)?, ..Self::default() };
+        settings.console = root.read("console", Console::read)?.unwrap_or_default();
         if let Some(github) = root.read("github", |node| node.fields(&["token", "host"]))? {
             settings.token = github.read("token", token)?;
             settings.host = github.read("host", |node| node.parsed(enterprise_host))?;
@@ -140,25 +138,6 @@ impl Credential {
     }
 }
 
-/// The name of an environment variable.
-pub(super) fn variable(typed: &str) -> Result<String, &'static str> {
-    let name = typed.trim().trim_start_matches('$');
-    if name.is_empty() || name.contains(['=', '\0']) {
-        return Err("give only the name of a variable; its value is taken from the environment");
-    }
-    Ok(name.to_owned())
-}
-
-/// A list whose absence means no limit, so that an empty one would do the opposite of what it says.
-fn keys(node: Node<'_>) -> Result<Vec<String>, Problem> {
-    let keys = node.texts()?;
-    if keys.is_empty() {
-        Err(node.origin().problem("the list is empty: name a key, or leave it out"))
-    } else {
-        Ok(keys)
-    }
-}
-
 fn enterprise_host(typed: &str) -> Result<String, String> {
     match hosts::parse(typed.trim().trim_end_matches('/').trim_end_matches("/api/v3"))? {
         (name, None | Some(443)) if !name.contains('*') => {
@@ -187,31 +166,14 @@ fn token(node: Node<'_>) -> Result<TokenSource, Problem> {
     }))
 }
 
-fn secret_source(node: Node<'_>) -> Result<SecretSource, Problem> {
-    require_source(node)?;
-    node.fields(&["env", "file", "command"])?;
-    match node.entries()?[..] {
-        [(ref key, value)] if key.name == "env" => value.parsed(variable).map(SecretSource::Env),
-        [(ref key, value)] if key.name == "file" => Ok(SecretSource::File(value.text()?.to_owned())),
-        [(_, value)] => command(value).map(SecretSource::Command),
-        _ => Err(node.origin().problem("give exactly one of `env`, `file` and `command`")),
+/// A list whose absence means no limit, so that an empty one would do the opposite of what it says.
+fn keys(node: Node<'_>) -> Result<Vec<String>, Problem> {
+    let keys = node.texts()?;
+    if keys.is_empty() {
+        Err(node.origin().problem("the list is empty: name a key, or leave it out"))
+    } else {
+        Ok(keys)
     }
-}
-
-/// What stands here may be the secret itself, so the error names the line without showing it.
-fn require_source(node: Node<'_>) -> Result<(), Problem> {
-    let message =
-        "a policy holds no secret, only where to find it: write { env = \"NAME\" } or { file = \"PATH\" }";
-    if node.is_table() { Ok(()) } else { Err(super::Origin::named(node.origin()).problem(message)) }
-}
-
-/// A list is a program and its arguments; text is run by the shell.
-fn command(node: Node<'_>) -> Result<Vec<String>, Problem> {
-    let words = match node.text() {
-        Ok(script) => vec!["/bin/sh".into(), "-c".into(), script.to_owned()],
-        Err(_) => node.texts()?,
-    };
-    if words.is_empty() { Err(node.origin().problem("the command is empty")) } else { Ok(words) }
 }
 
 fn model(node: Node<'_>) -> Result<Model, Problem> {
