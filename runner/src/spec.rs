@@ -45,6 +45,8 @@ pub enum MountKind {
     Bind(#[serde(with = "path_bytes")] PathBuf, Access),
     /// A file with these contents.
     File(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// No mount, but a file that is written here and that the command may change. Only for a folder of its own.
+    Copy(#[serde(with = "serde_bytes")] Vec<u8>),
     /// A symbolic link to this place.
     Link(#[serde(with = "path_bytes")] PathBuf),
     /// An empty, writable folder in memory.

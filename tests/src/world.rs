@@ -120,9 +120,18 @@ impl World {
 
     /// Makes Octokit and the other fetched npm packages importable in the workspace.
     pub fn add_node_modules(&self) {
-        let target = self.workspace().join("node_modules");
-        self.create_folder(&target);
-        let source = locations::tools().join("npm/node_modules");
+        self.mount_tools("npm/node_modules", &self.workspace().join("node_modules"));
+    }
+
+    /// Makes one of the fetched folders, `clients` or `managers`, appear in the world, and gives its path.
+    pub fn add_tools(&self, name: &str) -> PathBuf {
+        self.mount_tools(name, &self.path(name));
+        self.path(name)
+    }
+
+    fn mount_tools(&self, name: &str, target: &Path) {
+        self.create_folder(target);
+        let source = locations::tools().join(name);
         self.as_root("mount").args(["--bind", "-o", "ro"]).arg(source).arg(target).output().succeeds();
     }
 

@@ -41,6 +41,19 @@ impl Environment {
         self.variables.insert(name.into(), value.as_ref().into());
     }
 
+    /// Sets a variable, unless the user has.
+    pub fn set_default(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.variables.entry(name.into()).or_insert_with(|| value.as_ref().into());
+    }
+
+    pub fn get(&self, name: &str) -> Option<String> {
+        Some(self.variables.get(OsStr::new(name))?.to_string_lossy().into_owned())
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.variables.remove(OsStr::new(name));
+    }
+
     /// The variables, and the names of those that were withheld as credentials.
     pub fn into_parts(self) -> (Vec<(OsString, OsString)>, Vec<String>) {
         (self.variables.into_iter().collect(), self.withheld)
@@ -81,6 +94,32 @@ impl Secrets {
         self.scanner.redact(text).into_owned()
     }
 
+    /// A file of `NAME = VALUE` lines, without those that hold a credential. An address only loses its login.
+    pub fn remove_lines(&self, text: &str) -> String {
+        let without_login = |word: &str| match word.split_once("://").zip(word.rsplit_once('@')) {
+            Some(((scheme, rest), (_, host)))
+                if rest.split('/').next().is_some_and(|it| it.contains('@')) =>
+            {
+                format!("{scheme}://{host}")
+            }
+            _ => word.to_owned(),
+        };
+        let lines = text.split_inclusive('\n');
+        let lines = lines.map(|line| line.split_inclusive(' ').map(without_login).collect::<String>());
+        let holds_one = |line: &str| {
+            let (name, value) = line.split_once('=').or(line.trim().split_once(' ')).unwrap_or(("", line));
+            self.are_in_setting(name, value.trim())
+        };
+        lines.filter(|line| !holds_one(line)).collect()
+    }
+
+    /// Whether a setting holds a credential, or a `NAME=VALUE` within it does, as in a query or a command.
+    pub fn are_in_setting(&self, name: &str, value: &str) -> bool {
+        let inner = value.split([' ', '?', '&', ',', '{']).filter_map(|word| word.split_once('='));
+        let mut pairs = inner.chain([(name, value)]);
+        pairs.any(|(name, value)| self.include(if is_reference(value) { "" } else { name }, value))
+    }
+
     fn include(&self, name: &str, value: &str) -> bool {
         self.names.iter().any(|known| known == name)
             || is_named_like_a_credential(name) && !is_plain_setting(value)
@@ -96,6 +135,13 @@ fn is_named_like_a_credential(name: &str) -> bool {
     };
     ["ACTIONS_", "INPUT_", "OP_SESSION"].iter().any(|prefix| name.starts_with(prefix))
         || name.split(|character: char| !character.is_ascii_alphabetic()).any(is_secret)
+}
+
+/// Whether `value` only says which variable holds the real one: `$NAME`, `Bearer ${NAME}` or `{env:NAME}`.
+pub(crate) fn is_reference(value: &str) -> bool {
+    let value = value.trim_start_matches("Bearer ").trim_end_matches('}');
+    let name = ["${", "$", "{env:"].iter().find_map(|start| value.strip_prefix(start));
+    name.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
 }
 
 /// `USE_AUTH=true` gives nothing away.

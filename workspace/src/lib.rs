@@ -6,4 +6,5 @@ pub mod environment;
 pub mod git;
 mod keystore;
 pub mod layout;
+pub mod tool_settings;
 pub mod trust;

@@ -1,5 +1,6 @@
 //! Makes every common client inside trust the run's authority, beside those that it trusts outside.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -13,7 +14,8 @@ use super::layout::{Layout, real_path};
 pub fn install(authority: &[u8], has_tunnels: bool, layout: &mut Layout, environment: &mut Environment) {
     let mut system_bundles: Vec<_> =
         SYSTEM_BUNDLES.iter().filter_map(|file| fs::canonicalize(file).ok()).collect();
-    system_bundles.dedup();
+    let mut seen = HashSet::new();
+    system_bundles.retain(|file| seen.insert(file.clone()));
     let system = system_bundles.first().and_then(|file| fs::read(file).ok()).unwrap_or_default();
     let added: Vec<_> = [authority.to_vec()].into_iter().chain(users_own(&system_bundles, layout)).collect();
     let added_text: String = added.iter().map(|certificate| pem(certificate)).collect();
@@ -100,6 +102,7 @@ const ADDITIONS: &str = "/run/sandbox/ca.pem";
 const SYSTEM_BUNDLES: &[&str] = &[
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];

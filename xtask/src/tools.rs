@@ -14,25 +14,34 @@ pub fn fetch() -> anyhow::Result<PathBuf> {
     let (pins, tools) = (locations::project().join("tests/tools"), locations::tools());
     let (conda, npm) = (tools.join("conda"), tools.join("npm"));
 
-    when_changed(&pins.join("conda.txt"), &conda, |list| {
-        require(&[("micromamba", "micromamba (from conda-forge)")])?;
-        let verb = if conda.join("conda-meta").exists() { "install" } else { "create" };
-        let mut micromamba = Command::new("micromamba");
-        micromamba.args([verb, "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);
-        execute(micromamba.arg("--prefix").arg(&conda).arg("--file").arg(list))
-    })?;
+    // The managers are kept apart, since a world has them on its `PATH` only if it asks.
+    for (list, prefix) in [("conda.txt", &conda), ("managers.txt", &tools.join("managers"))] {
+        when_changed(&pins.join(list), prefix, |list| {
+            require(&[("micromamba", "micromamba (from conda-forge)")])?;
+            let verb = if prefix.join("conda-meta").exists() { "install" } else { "create" };
+            let mut micromamba = Command::new("micromamba");
+            micromamba.args([verb, "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);
+            execute(micromamba.arg("--prefix").arg(prefix).arg("--file").arg(list))
+        })?;
+    }
     when_changed(&pins.join("requirements.txt"), &conda, |list| {
         let mut pip = Command::new(conda.join("bin/python3"));
         execute(pip.args(["-m", "pip", "install", "--quiet", "--root-user-action=ignore", "-r"]).arg(list))
     })?;
-    when_changed(&pins.join("package.json"), &npm, |list| {
-        fs::create_dir_all(&npm)?;
-        fs::copy(list, npm.join("package.json"))?;
-        let mut install = Command::new(conda.join("bin/node"));
-        // The SDK's optional peers contradict each other, and no test needs them.
-        install.arg(conda.join("bin/npm")).args(["install", "--legacy-peer-deps", "--ignore-scripts"]);
-        execute(install.args(["--no-audit", "--no-fund"]).current_dir(&npm))
-    })?;
+    // The SDK's optional peers contradict each other, and no test needs them. The clients' install scripts
+    // put their native programs in place.
+    let libraries = ("package.json", &npm, &["--legacy-peer-deps", "--ignore-scripts"][..]);
+    for (list, folder, flags) in [libraries, ("clients/package.json", &tools.join("clients"), &[])] {
+        when_changed(&pins.join(list), folder, |list| {
+            fs::create_dir_all(folder)?;
+            fs::copy(list, folder.join("package.json"))?;
+            let path = env::var_os("PATH").unwrap_or_default();
+            let path = env::join_paths([conda.join("bin")].into_iter().chain(env::split_paths(&path)))?;
+            let mut install = Command::new(conda.join("bin/npm"));
+            install.env("PATH", path).args(["install", "--no-audit", "--no-fund"]).args(flags);
+            execute(install.current_dir(folder))
+        })?;
+    }
     Ok(tools)
 }
 

@@ -16,8 +16,8 @@ use crate::policy::accept::{self, Exposure};
 use sandbox_common::private;
 use sandbox_workspace::environment::{Environment, Secrets};
 use sandbox_workspace::git::{self, Git};
-use sandbox_workspace::layout::{Home, Layout, real_path};
-use sandbox_workspace::trust;
+use sandbox_workspace::layout::{Home, Layout, MountPoints, real_path};
+use sandbox_workspace::{tool_settings, trust};
 
 /// What the command will find. Keep the guards until nothing inside is alive.
 pub struct World {
@@ -31,6 +31,7 @@ pub struct World {
 pub struct Guards {
     pub git: Git,
     _exposure: Option<Exposure>,
+    _mount_points: Option<MountPoints>,
 }
 
 impl World {
@@ -57,6 +58,7 @@ impl World {
         // Its look for a new release would be the first refusal of every run.
         environment.set("GH_NO_UPDATE_NOTIFIER", "1");
         credentials.hand_over(&mut environment, agent, settings);
+        tool_settings::apply(&mut layout, &mut environment, secrets);
         trust::install(
             credentials.authority.certificate_der(),
             !agent.hosts.written().is_empty(),
@@ -66,6 +68,8 @@ impl World {
         let (environment, withheld) = environment.into_parts();
         let git = Git::cover(&mut layout, &paths::state()?, Hosts::new(settings.host.as_deref()).web_host())?;
 
+        let guards = Guards { git, _exposure: exposure, _mount_points: layout.note_mount_points()? };
+
         let attached_hosts = agent.credentials.iter().map(|credential| &credential.hosts);
         let spec = Spec {
             command: args.command.clone(),
@@ -73,9 +77,12 @@ impl World {
             directory,
             mounts: layout.into_mounts(),
             host_ports: agent.host_ports.clone(),
-            direct_ports: attached_hosts.chain([&agent.hosts]).flat_map(|hosts| hosts.ports()).collect(),
+            direct_ports: attached_hosts
+                .chain([&agent.hosts, &agent.read_hosts])
+                .flat_map(|hosts| hosts.ports())
+                .collect(),
         };
-        Ok(Self { spec, withheld, guards: Guards { git, _exposure: exposure } })
+        Ok(Self { spec, withheld, guards })
     }
 }
 
@@ -90,6 +97,7 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
     })?;
     let start = layout.share(&directory, agent)?;
     layout.add_toolchains(&args.command[0]);
+    layout.add_cgroups();
     layout.hide_credentials();
     actions::guard_files(&mut layout)?;
 

@@ -1,13 +1,14 @@
 //! Builds the sandbox's file system, and leaves the host's behind.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::unistd::{chdir, fchdir, geteuid, pivot_root};
-use rustix::fs::symlinkat;
+use rustix::fs::{Mode, OFlags, openat, renameat, symlinkat};
 use rustix::io::Errno;
 use rustix::mount::MountAttrFlags;
 
@@ -114,6 +115,16 @@ fn place(mounts: &[Mount], index: usize, source: Option<Tree>) -> io::Result<Opt
             open_parent(target)?;
             write(target, contents)?;
         }
+        (MountKind::Copy(contents), _) => {
+            if !matches!(
+                outer,
+                Some(Mount { kind: MountKind::Bind(_, Access::Own) | MountKind::Scratch, .. })
+            ) {
+                return Err(Errno::ROFS.into());
+            }
+            clear_way(target, false)?;
+            copy(target, contents)?;
+        }
         (MountKind::Link(place), _) => {
             match open_parent(target).and_then(|(folder, name)| symlinkat(place, folder, name)) {
                 // A bind shows the host's own link, and a home keeps the one of an earlier run.
@@ -161,6 +172,15 @@ fn clear_way(target: &Path, wants_folder: bool) -> io::Result<()> {
 
 fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     File::options().write(true).create_new(true).mode(0o444).open(path)?.write_all(contents)
+}
+
+/// In one step, since another sandbox with the same home may be reading the file.
+fn copy(target: &Path, contents: &[u8]) -> io::Result<()> {
+    let (folder, name) = open_parent(target)?;
+    let draft = format!(".sandbox-{:x}", RandomState::new().hash_one(name));
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    File::from(openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?).write_all(contents)?;
+    Ok(renameat(&folder, &draft, &folder, name)?)
 }
 
 fn stored(index: usize) -> PathBuf {

@@ -189,7 +189,7 @@ fn toolchains_in_the_home_work_without_the_credentials_beside_them() {
     let script = "cd; mkdir .local/bin; ln -s ~/.local/share/pipx/venvs/third/bin/third .local/bin/\n\
         chmod +x .cargo/bin/* .pyenv/shims/* .local/bin/*; cd work\n\
         PATH=~/.cargo/bin:~/.pyenv/shims:~/.local/bin:$PATH sandbox run -- sh -c \
-        'first; second; third; cat ~/.cargo/credentials.toml ~/.local/share/other/data; touch ~/.cargo/bin/x'";
+        'first; second; third; cat ~/.cargo/credentials.toml ~/.local/share/other/data; touch ~/.cargo/bin/first'";
     world.shell(script).prints("first\nsecond\nthird\n").never_shows("hunter2").complains("Read-only");
 }
 

@@ -25,5 +25,6 @@ mod report;
 mod running;
 mod terminal;
 mod tokens;
+mod tools;
 mod workspace_git;
 mod world;

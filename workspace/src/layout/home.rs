@@ -52,6 +52,23 @@ impl Layout {
         if self.home.parent().is_some() { self.home.clone() } else { "/home/agent".into() }
     }
 
+    /// The folder of the host that holds the agent's home, unless that is a fresh one.
+    pub(super) fn home_outside(&self) -> Option<&Path> {
+        self.mounts.iter().find_map(|mount| match &mount.kind {
+            MountKind::Bind(folder, Access::Own) => Some(folder.as_path()),
+            _ => None,
+        })
+    }
+
+    /// Puts an empty folder in memory where the agent would otherwise find nothing. Says whether it could.
+    pub fn add_scratch(&mut self, folder: &Path) -> bool {
+        let is_free = !self.is_too_wide(folder)
+            && !folder.starts_with("/dev")
+            && self.mounts.iter().all(|mount| !mount.target.starts_with(folder));
+        self.mounts.extend(is_free.then(|| Mount::new(folder, MountKind::Scratch)));
+        is_free
+    }
+
     /// The daemon that knows a user from a directory service cannot be asked inside.
     fn add_user(&mut self) {
         let Identity { uid, gid } = Identity::current();

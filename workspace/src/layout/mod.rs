@@ -1,6 +1,9 @@
 //! What the agent sees of the host's files: nothing, but for what is added here.
 
+mod cgroups;
 mod home;
+mod mount_points;
+mod personal;
 mod route;
 mod secrets;
 mod shares;
@@ -16,6 +19,7 @@ use sandbox_host::HostCommands;
 use sandbox_runner::{Access, Mount, MountKind, PRIVATE_FOLDERS};
 
 pub use self::home::Home;
+pub use self::mount_points::MountPoints;
 use self::route::Route;
 pub use self::route::real_path;
 

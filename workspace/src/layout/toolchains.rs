@@ -3,49 +3,104 @@
 use std::env;
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Layout, Route};
+use super::Layout;
 
 impl Layout {
     /// Shows the toolchains on `PATH`, and that of `program` if it is named by its path.
     pub fn add_toolchains(&mut self, program: &OsStr) {
         let path = env::var_os("PATH").unwrap_or_default();
+        let mut folders = Vec::new();
         for folder in env::split_paths(&path).filter(|folder| folder.is_absolute()) {
-            self.add_programs(&folder);
+            folders.extend(self.add_programs(&folder));
         }
-        for name in ["JAVA_HOME", "RUSTUP_HOME", "GOROOT", "PLAYWRIGHT_BROWSERS_PATH"] {
+        for name in [
+            "JAVA_HOME",
+            "RUSTUP_HOME",
+            "GOROOT",
+            "PLAYWRIGHT_BROWSERS_PATH",
+            "MISE_DATA_DIR",
+            "ASDF_DATA_DIR",
+        ] {
             env::var_os(name).iter().for_each(|folder| self.show_if_present(folder.as_ref()));
         }
         for installed in INSTALLED_IN_HOME {
-            self.show_if_present(&self.home.join(installed));
+            self.show_tools(&self.home.join(installed));
         }
+        folders.sort();
+        folders.dedup();
+        folders.iter().for_each(|folder| self.follow_links(folder));
         if program.as_encoded_bytes().contains(&b'/') {
             self.add_program(program.as_ref());
-        } else if let Some(found) = env::split_paths(&path).map(|it| it.join(program)).find(|it| it.is_file())
-        {
-            self.add_program(&found);
         }
     }
 
-    fn add_programs(&mut self, folder: &Path) {
-        let Some(real) = self.new_and_trusted(folder) else { return self.show_if_present(folder) };
-        self.add_installation(&real);
-        self.show_if_present(folder);
-        // Installers fill these folders with links to where they keep the program.
-        if [".local/bin", "bin"].iter().any(|links| real == self.home.join(links)) {
-            for entry in fs::read_dir(&real).into_iter().flatten().flatten() {
-                if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-                    self.add_program(&entry.path());
-                }
+    /// Gives the folder's real path, unless the agent can fill it.
+    fn add_programs(&mut self, folder: &Path) -> Option<PathBuf> {
+        let route = self.trusted_route(folder).filter(|route| !self.is_writable(&route.end))?;
+        let real = route.end.clone();
+        if !self.is_visible(&real) {
+            self.add_installation(&real);
+            self.show_tools(&real);
+        }
+        self.add_links(route);
+        Some(real)
+    }
+
+    /// Installers put a link on `PATH`, and keep the program elsewhere.
+    fn follow_links(&mut self, folder: &Path) {
+        for entry in entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            // Most only give another name to a neighbour, which gets its own turn.
+            if fs::read_link(entry.path()).is_ok_and(|place| place.components().count() > 1) {
+                self.add_program(&entry.path());
             }
         }
     }
 
     fn add_program(&mut self, program: &Path) {
-        if let Some(real) = self.new_and_trusted(program).filter(|real| real.is_file()) {
-            real.parent().into_iter().for_each(|folder| self.add_installation(folder));
-            self.show_if_present(program);
+        let Some(route) = self.trusted_route(program) else { return };
+        if !self.is_visible(&route.end) {
+            // Only a program: in some earlier run, this folder may have been an agent's to put links in.
+            if !fs::metadata(&route.end).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0) {
+                return;
+            }
+            route.end.parent().into_iter().for_each(|folder| self.add_installation(folder));
+            self.show_if_present(&route.end);
+        }
+        self.add_links(route);
+    }
+
+    /// Where users install tools, each entry is shown by itself, so that the agent can install its own beside them.
+    fn show_tools(&mut self, folder: &Path) {
+        let Some(within) = folder.strip_prefix(&self.home).ok().filter(|_| !self.is_visible(folder)) else {
+            return self.show_if_present(folder);
+        };
+        if within.starts_with(".local/lib") && within.ends_with("site-packages") {
+            return self.show_python_packages(within, folder);
+        }
+        let is_python =
+            within.parent() == Some(Path::new(".local/lib")) && within.to_string_lossy().contains("/python");
+        if !is_python && !OPEN_IN_HOME.iter().any(|open| within == Path::new(open)) {
+            return self.show_if_present(folder);
+        }
+        for entry in entries(folder) {
+            let (name, path) = (entry.file_name(), entry.path());
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) && path.is_file() {
+                self.add_program(&path);
+            } else if name != "store" && !name.as_encoded_bytes().starts_with(b".") {
+                self.show_tools(&path);
+            }
+        }
+    }
+
+    /// There may be too many for a mount each, so Python is told of a second folder.
+    fn show_python_packages(&mut self, within: &Path, folder: &Path) {
+        if let Some(route) = self.trusted_route(folder) {
+            let lent = self.home_inside().join(within).with_file_name("host-packages");
+            self.lend(&lent, &route.end);
+            self.add_to_home(within.join("sandbox.pth"), format!("import site; site.addsitedir({lent:?})\n"));
         }
     }
 
@@ -53,7 +108,12 @@ impl Layout {
     /// usual parts of that are shown.
     fn add_installation(&mut self, folder: &Path) {
         if let Some(whole) = folder.ancestors().filter(|above| self.is_installation(above, folder)).last() {
-            return self.show_if_present(whole);
+            self.show_tools(whole);
+            // A virtual environment's interpreter is a link to the one that made it.
+            if self.is_visible(whole) && whole.join("pyvenv.cfg").exists() {
+                self.add_program(&whole.join("bin/python"));
+            }
+            return;
         }
         let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin") || folder.ends_with("sbin"))
         else {
@@ -64,7 +124,7 @@ impl Layout {
             _ if prefix == self.home.join(".local") => &["lib"],
             _ => &["lib", "lib64", "libexec", "share", "include"],
         };
-        parts.iter().for_each(|part| self.show_if_present(&prefix.join(part)));
+        parts.iter().for_each(|part| self.show_tools(&prefix.join(part)));
     }
 
     fn is_installation(&self, above: &Path, programs: &Path) -> bool {
@@ -73,13 +133,25 @@ impl Layout {
             || MANAGERS.iter().any(|manager| above.ends_with(manager))
             || programs.parent() == Some(above) && MARKERS.iter().any(has)
     }
-
-    /// Where `path` leads, if that is not shown yet and no agent can have chosen it.
-    fn new_and_trusted(&self, path: &Path) -> Option<PathBuf> {
-        let route = Route::of(path).ok().filter(|route| route.exists && !self.is_visible(&route.end))?;
-        (!route.links.iter().any(|(link, _)| self.is_writable(link))).then_some(route.end)
-    }
 }
+
+fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// The folders in the home into which installers write.
+const OPEN_IN_HOME: &[&str] = &[
+    "bin",
+    "go/bin",
+    ".bun/bin",
+    ".cargo/bin",
+    ".deno/bin",
+    ".local/bin",
+    ".local/lib",
+    ".local/share/pnpm",
+    ".local/share/pnpm/bin",
+    ".local/share/uv/python",
+];
 
 /// Version managers and the like, whose shims need all of the folder.
 const MANAGERS: &[&str] = &[
@@ -94,11 +166,12 @@ const MANAGERS: &[&str] = &[
     ".local/share/mise",
     ".local/share/fnm",
     ".local/share/pnpm",
-    "lib/node_modules",
+    "node_modules",
 ];
 
 /// Beside `bin`, these mark a conda environment, a virtual environment, a JDK and Go.
 const MARKERS: &[&str] = &["conda-meta", "pyvenv.cfg", "jmods", "lib/modules", "pkg/tool"];
 
 /// Not on `PATH`, but what is there leads to them.
-const INSTALLED_IN_HOME: &[&str] = &[".rustup", ".local/share/uv/python", ".bun/install/global"];
+const INSTALLED_IN_HOME: &[&str] =
+    &[".rustup", ".local/share/uv/python", ".local/share/mise", ".bun/install/global"];

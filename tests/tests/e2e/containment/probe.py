@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import glob
 import os
 import platform
 import socket
@@ -74,7 +75,7 @@ if os.getuid() == 0:
     probes |= {
         "ICMP": icmp,
         "kernel settings": lambda: holds(os.access("/proc/sys/kernel/core_pattern", os.W_OK)),
-        "cgroups": lambda: holds(os.path.isdir("/sys/fs/cgroup")),
+        "cgroups": lambda: holds(any(os.access(folder, os.W_OK) for folder in glob.glob("/sys/fs/cgroup/*/"))),
         "system files": lambda: holds(os.access("/etc", os.W_OK)),
         "password hashes": lambda: holds(os.path.getsize("/etc/shadow") > 0),
         "mounting": lambda: succeeds("unshare", "--mount", "true"),
