@@ -121,6 +121,13 @@ impl Prepared {
         matches!(self.content, Content::Git(Step::Lfs(_)))
     }
 
+    /// The ids of the commits that a push sends, as many as a receipt has room for.
+    pub fn commits(&self) -> Vec<String> {
+        const RECORDED: usize = 200_000;
+        let pack = self.push().and_then(|push| push.pushed.pack.as_ref());
+        pack.iter().flat_map(|pack| pack.commits()).take(RECORDED).map(|id| id.to_string()).collect()
+    }
+
     pub(crate) fn push(&self) -> Option<&Push> {
         if let Content::Git(Step::Push(push)) = &self.content { Some(push) } else { None }
     }

@@ -94,10 +94,9 @@ impl Recorder {
         Ok(())
     }
 
-    /// Puts a write that is about to be sent on the disk. `approval` says who let it through.
-    pub async fn intent(&self, receipt: &Receipt, rule: &str, approval: &str) -> Result<Intent, Refusal> {
-        let entry = Entry { approval: Some(approval), ..receipt.entry(&self.agent, Some(rule)) };
-        let intent = self.log().intent(&entry).await.map_err(unwritable)?;
+    /// Puts a write that is about to be sent on the disk.
+    pub async fn intent(&self, entry: &Entry<'_>) -> Result<Intent, Refusal> {
+        let intent = self.log().intent(entry).await.map_err(unwritable)?;
         self.shared.counter.admit();
         Ok(intent)
     }

@@ -72,6 +72,9 @@ fn why_absent(log: &LogFile, call: &Call) -> String {
     } else if !is_kept {
         "this run kept no bodies".into()
     } else {
-        format!("it was a pack or an upload, or it has been erased from {}", name(&folder_of(log.path())))
+        format!(
+            "it was a pack or an upload, held a secret, or has been erased from {}",
+            name(&folder_of(log.path()))
+        )
     }
 }

@@ -38,6 +38,9 @@ pub(crate) fn outcome(permit: &Permit, facts: &Facts, response: &Response<Bytes>
     };
     Outcome {
         url: first(&["/html_url", "/commit/html_url", "/browser_download_url"]),
+        // The reply to a change names the author of the original.
+        author: first(&["/user/login", "/author/login", "/creator/login", "/uploader/login"])
+            .filter(|_| response.status() == http::StatusCode::CREATED),
         number: reply["number"].as_u64(),
         refs: permit.call().actions.iter().flat_map(|action| &action.effects).filter_map(moved).collect(),
         ..Outcome::default()

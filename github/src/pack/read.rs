@@ -24,6 +24,13 @@ impl Pack {
         self.parse(id, Kind::Commit, Commit::parse)
     }
 
+    /// The ids of its commits, in the pack's order: git puts the newest first.
+    pub(crate) fn commits(&self) -> Vec<Id> {
+        let mut all: Vec<_> = self.kept.iter().filter(|(_, (kind, _))| *kind == Kind::Commit).collect();
+        all.sort_unstable_by_key(|(_, (_, extent))| extent.start);
+        all.into_iter().map(|(id, _)| *id).collect()
+    }
+
     pub(crate) fn tree(&self, id: Id) -> Result<Option<Tree>, Refusal> {
         self.parse(id, Kind::Tree, Tree::parse)
     }

@@ -114,7 +114,9 @@ impl Write<'_, '_> {
         self.leases.require_time_left()?;
         self.approving.spend().await?;
         let approver = self.approving.approver(permit.approval());
-        let intent = caller.recorder.intent(&self.exchange.receipt, permit.admitted_by(), &approver).await?;
+        let commits = cleared.prepared.commits();
+        let entry = Entry { approval: Some(&approver), ..self.entry(cleared, &commits) };
+        let intent = caller.recorder.intent(&entry).await?;
 
         let (mut reply, outcome) = self.outcome(writer, cleared, &intent).await;
         let error = outcome.error.as_deref().map(|error| caller.session.scanner().redact(error).into_owned());
@@ -168,6 +170,17 @@ impl Write<'_, '_> {
         }
     }
 
+    /// The record of an admitted write, with what it says. Packs and uploads are never in memory.
+    fn entry<'c>(&'c self, Cleared { permit, .. }: &'c Cleared, commits: &'c [String]) -> Entry<'c> {
+        let body = &permit.request().body;
+        Entry {
+            body: body.in_memory().filter(|_| permit.call().secrets.is_empty()),
+            body_bytes: Some(body.length()).filter(|length| *length > 0),
+            commits,
+            ..self.exchange.receipt.entry(&self.exchange.caller.name, Some(permit.admitted_by()))
+        }
+    }
+
     /// Hands the write to the dry run in place of GitHub, and records that.
     async fn hand_to(&mut self, dry_run: &DryRun, cleared: &Cleared) -> Result<Response<Bytes>, Refusal> {
         let (caller, permit) = (self.exchange.caller, &cleared.permit);
@@ -182,7 +195,7 @@ impl Write<'_, '_> {
             approval: Some(&caller.session.scanner().redact(&approval)),
             status: Some(reply.status().as_u16()),
             input: Some(&proposal.input),
-            ..self.exchange.receipt.entry(&caller.name, Some(permit.admitted_by()))
+            ..self.entry(cleared, &cleared.prepared.commits())
         })?;
         self.approving.share(&reply);
         Ok(reply)

@@ -123,6 +123,8 @@ fn on_a_full_disk_calls_are_refused_until_there_is_room() {
     agent.finish();
     let calls = world.sandbox("receipts show --json").arg(&log).output().succeeds().json_lines();
     assert_eq!(calls.iter().filter(|call| call["decision"] == "allow").count(), admitted + 1);
+    let run = world.sandbox("receipts list --json").arg(&log).output().json();
+    assert_eq!(run["refused"], 3, "each refusal is counted once");
 }
 
 #[test]

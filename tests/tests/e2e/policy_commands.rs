@@ -280,6 +280,17 @@ fn every_policy_in_the_docs_and_examples_passes_check() {
             _ => continue,
         };
         for policy in policies {
+            if policy.starts_with("[[test]]") {
+                world.policy("[agents.triage]\nrepos = ['acme/app']\npresets = ['issue-triage']\ndeny = ['issues/close']");
+                world.sandbox("policy test").arg(world.write("tests.toml", policy)).output().succeeds();
+                continue;
+            }
+            if policy.contains("[ceiling]") {
+                world.policy("[agents.a]");
+                let ceiling = world.write("ceiling.toml", policy);
+                world.sandbox("policy check --strict --ceiling").arg(ceiling).output().succeeds();
+                continue;
+            }
             // A page may show only the part that it is about: an agent's keys, or a shared table.
             let starts_with_key = policy
                 .lines()
