@@ -5,11 +5,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::Response;
 use sandbox_approvals::Ruling;
-use sandbox_github::Parsed;
+use sandbox_github::{Parsed, Service};
 use sandbox_net::Body;
 use sandbox_net::upstream::UpstreamError;
 use sandbox_policies::InForce;
-use sandbox_policies::call::{Facts, Reason, Refusal};
+use sandbox_policies::call::{Facts, Reason, Refusal, Request};
 use sandbox_receipts::{Entry, Intent, Outcome};
 
 use super::approval::Approving;
@@ -170,11 +170,13 @@ impl Write<'_, '_> {
         }
     }
 
-    /// The record of an admitted write, with what it says. Packs and uploads are never in memory.
+    /// The record of an admitted write, with what it says. Of a pack or an upload, that is the digest.
     fn entry<'c>(&'c self, Cleared { permit, .. }: &'c Cleared, commits: &'c [String]) -> Entry<'c> {
-        let body = &permit.request().body;
+        let Request { host, path_and_query, body, .. } = permit.request();
+        let service = self.exchange.caller.session.hosts().locate(host, path_and_query.path());
+        let is_text = matches!(service, Some((Service::Api | Service::Graphql, _)));
         Entry {
-            body: body.in_memory().filter(|_| permit.call().secrets.is_empty()),
+            body: body.in_memory().filter(|_| is_text && permit.call().secrets.is_empty()),
             body_bytes: Some(body.length()).filter(|length| *length > 0),
             commits,
             ..self.exchange.receipt.entry(&self.exchange.caller.name, Some(permit.admitted_by()))
