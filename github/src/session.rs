@@ -14,6 +14,7 @@ use crate::base::api::Api;
 use crate::base::context::Context;
 use crate::base::framing::{Framing, Unread};
 use crate::base::hosts::{Hosts, Service};
+use crate::base::quota::{self, is_paused};
 use crate::base::{head, signed};
 use crate::describe::{self, Description};
 use crate::history::{self, Pushed, Sources};
@@ -211,7 +212,15 @@ impl Session {
         need: &Need,
         api: Api<'_>,
     ) -> Result<Fact, Refusal> {
-        self.look_up(policy, prepared.push().map(|push| &push.pushed), need, api).await
+        let found = self.look_up(policy, prepared.push().map(|push| &push.pushed), need, api).await;
+        match (found, need) {
+            // git has no part in the API's quota, so a spent one must not stop a clone.
+            (Err(refusal), Need::Repository(id)) if is_paused(&refusal) && !prepared.call.is_write() => {
+                let known = self.context.repositories.recall_within(id, quota::LONGEST_PAUSE.unsigned_abs());
+                known.map(Fact::Repository).ok_or(refusal)
+            }
+            (found, _) => found,
+        }
     }
 
     async fn look_up(

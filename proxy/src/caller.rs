@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sandbox_github::base::quota::WithinQuota;
 use sandbox_github::{Api, Session};
 use sandbox_net::budget::Budget;
 use sandbox_policies::call::{Reason, Refusal};
@@ -25,7 +26,7 @@ pub(crate) struct Caller {
     pub limits: Arc<Limits>,
     pub sender: Arc<Sender>,
     pub sink: Sink,
-    lookups: Lookups,
+    lookups: WithinQuota<Lookups>,
 }
 
 impl Caller {
@@ -35,7 +36,7 @@ impl Caller {
         let recorder = Arc::new(Recorder::of_agent(shared.clone(), name, session.clone()));
         let limits = Arc::new(Limits::new(config.store.clone(), name, memory));
         let (sender, sink) = Sender::new(&shared, name, session.clone());
-        let lookups = Lookups::new(sender.clone(), recorder.clone(), limits.clone());
+        let lookups = WithinQuota::new(Lookups::new(sender.clone(), recorder.clone(), limits.clone()));
         Self { shared, name: name.to_owned(), session, recorder, limits, sender, sink, lookups }
     }
 

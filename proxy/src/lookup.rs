@@ -58,7 +58,9 @@ impl Lookups {
         match receive.await {
             Ok(body) => Ok(Response::from_parts(head, body)),
             Err(IntakeError::NoRoom(refusal)) => Err(refusal),
-            Err(IntakeError::TooLarge { .. }) => Err(unavailable("the answer is too large")),
+            Err(IntakeError::TooLarge { .. }) => {
+                Err(unavailable(format_args!("the answer is over {} MiB", Filter::LIMIT >> 20)))
+            }
             Err(IntakeError::CutOff(cause)) => Err(unavailable(cause)),
         }
     }

@@ -6,7 +6,7 @@ use http::Method;
 use sandbox_common::secrets::Scanner;
 use sandbox_common::text::shorten;
 use sandbox_github::Framing;
-use sandbox_policies::call::{self, Call, Effect, Facts, Protocol};
+use sandbox_policies::call::{self, Call, Effect, Facts, Protocol, Refusal};
 use sandbox_policies::{Operation, Repository};
 use sandbox_receipts::{Action, Decision, Entry, Kind};
 
@@ -55,6 +55,14 @@ impl Receipt {
         {
             let actions = call.actions.iter().filter_map(|action| describe_action(scanner, action, facts));
             self.actions = actions.collect();
+        }
+    }
+
+    /// Takes in the operation for which a call was refused, if the call only implies it.
+    pub fn add_refused(&mut self, refusal: &Refusal) {
+        if let Some(operation) = refusal.details.as_ref().and_then(|details| details.implied) {
+            let repository = self.repository.as_ref().map(ToString::to_string);
+            self.actions.push(Action { operation: operation.to_string(), repository, ..Action::default() });
         }
     }
 

@@ -213,7 +213,7 @@ impl Explanation {
     }
 }
 
-fn refused(Refusal { reason, message, rule, flag }: Refusal) -> Explanation {
+fn refused(Refusal { reason, message, rule, flag, .. }: Refusal) -> Explanation {
     let (reason, message) = (Some(reason.as_str()), Some(message));
     let mut explanation = Explanation { verdict: "refuse", reason, message, flag, ..Explanation::default() };
     explanation.cite(rule.as_ref());

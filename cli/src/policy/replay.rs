@@ -42,10 +42,7 @@ impl Replay {
             ..receipts::Action::default()
         }];
         let actions = if recorded.actions.is_empty() { &only[..] } else { &recorded.actions };
-        let mut actions: Vec<_> = actions.iter().map(|it| action(it, recorded.write)).collect();
-        if let (Some(operation), Some(first)) = (refused_effect(recorded), actions.first()) {
-            actions.push(Action::new(operation, first.place.clone()));
-        }
+        let actions: Vec<_> = actions.iter().map(|it| action(it, recorded.write)).collect();
         let is_known = path.is_some()
             || protocol == Protocol::Graphql
             || actions.iter().all(|it| it.operation.is_some());
@@ -85,21 +82,6 @@ pub enum Asks {
 /// A host and a port as `hosts` spells them.
 pub fn host_entry(name: &str, port: u16) -> String {
     if matches!(port, 80 | 443) { name.to_owned() } else { format!("{name}:{port}") }
-}
-
-/// An operation that the judge worked out from a ref's history and then refused. Only the message names it.
-fn refused_effect(recorded: &receipts::Call) -> Option<Operation> {
-    const EFFECTS: [Operation; 3] = [
-        Operation::named("git/force-push"),
-        Operation::named("git/push-tag"),
-        Operation::named("git/delete-branch"),
-    ];
-    let is_by_rule = matches!(recorded.reason.as_deref()?.parse(), Ok(Reason::NoRule | Reason::Denied));
-    let message = recorded.message.as_deref().filter(|_| is_by_rule)?;
-    let is_new = |name| {
-        recorded.operation.as_deref() != Some(name) && recorded.actions.iter().all(|it| it.operation != name)
-    };
-    EFFECTS.into_iter().find(|effect| message.contains(effect.name()) && is_new(effect.name()))
 }
 
 fn action(recorded: &receipts::Action, is_write: bool) -> Action {

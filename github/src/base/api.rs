@@ -4,6 +4,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use sandbox_common::text::shorten;
 use sandbox_policies::call::{Body, Reason, Refusal, Request};
 use serde_json::{Value, json};
 
@@ -68,20 +69,43 @@ impl Api<'_> {
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("sandbox/", env!("CARGO_PKG_VERSION"))));
-        let mut method = Method::GET;
         if service == Service::Graphql {
-            method = Method::POST;
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        } else if service == Service::Web {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-git-upload-pack-request"));
+            headers.insert("git-protocol", HeaderValue::from_static("version=2"));
         }
+        let method = if service == Service::Api { Method::GET } else { Method::POST };
         self.lookup.send(Request { method, host: host.to_owned(), path_and_query, headers, body }).await
     }
 }
 
 pub(crate) fn parse(response: &Response<Bytes>) -> Result<Value, Refusal> {
     if response.status() != StatusCode::OK {
-        return Err(unavailable(format_args!("GitHub answered with status {}", response.status().as_u16())));
+        return Err(failed(response));
     }
     serde_json::from_slice(response.body()).map_err(|_| unavailable("GitHub's answer is not JSON"))
+}
+
+/// The refusal for a look-up that GitHub turned down: its cause, and the headers that say when to try again.
+pub(crate) fn failed(response: &Response<Bytes>) -> Refusal {
+    let body: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let words = body["message"].as_str().or(body["errors"][0]["message"].as_str());
+    let words = words.map(|words| format!(" ({})", shorten(words, 300))).unwrap_or_default();
+    let mut refusal =
+        unavailable(format_args!("GitHub answered with status {}{words}", response.status().as_u16()));
+    if response.status() == StatusCode::UNAUTHORIZED {
+        refusal.message += " The sandbox's token is wrong or has expired, which the operator must mend.";
+    }
+    let passed = response.headers().iter().filter(|(name, _)| {
+        name.as_str().starts_with("x-ratelimit-") || PASSED_HEADERS.contains(&name.as_str())
+    });
+    refusal
+        .details
+        .get_or_insert_default()
+        .headers
+        .extend(passed.map(|(name, value)| (name.clone(), value.clone())));
+    refusal
 }
 
 /// The refusal for a look-up that gave no usable answer. `why` must not tell what the agent may not read.
@@ -89,3 +113,6 @@ pub(crate) fn unavailable(why: impl std::fmt::Display) -> Refusal {
     let message = format!("Something that this call refers to had to be looked up first, but {why}.");
     Refusal::new(Reason::FactUnavailable, message)
 }
+
+const PASSED_HEADERS: [&str; 4] =
+    ["retry-after", "x-accepted-github-permissions", "x-github-request-id", "x-github-sso"];

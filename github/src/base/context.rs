@@ -70,10 +70,14 @@ impl<K: Hash + Eq, V: Clone, const SECONDS: u64> Recent<K, V, SECONDS> {
     }
 
     pub(crate) fn recall(&self, key: &K) -> Option<V> {
+        self.recall_within(key, SECONDS)
+    }
+
+    pub(crate) fn recall_within(&self, key: &K, seconds: u64) -> Option<V> {
         let known = self.0.lock();
         known
             .get(key)
-            .filter(|(_, learnt)| learnt.elapsed().as_secs() < SECONDS)
+            .filter(|(_, learnt)| learnt.elapsed().as_secs() < seconds)
             .map(|(value, _)| value.clone())
     }
 }

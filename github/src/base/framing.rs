@@ -76,6 +76,7 @@ pub fn refuse(framing: &Framing, refusal: &Refusal, receipt: Option<ReceiptId>) 
     if matches!(framing, Framing::Graphql { is_gh: true }) {
         *response.status_mut() = StatusCode::OK;
     }
+    response.headers_mut().extend(refusal.details.iter().flat_map(|details| details.headers.clone()));
     response.headers_mut().insert(REFUSAL_HEADER, HeaderValue::from_static(reason.as_str()));
     response
 }
@@ -84,6 +85,8 @@ fn explain(Refusal { reason, message, .. }: &Refusal) -> String {
     use Reason::{Branch, Denied, Graphql, Host, NoRule, OutcomeUnknown, ProtectedFile, Repository};
 
     let summary = match reason {
+        // The cause may well be GitHub, or the token.
+        Reason::FactUnavailable => return format!("The sandbox refused this call ({reason}). {message}"),
         OutcomeUnknown => return format!("The sandbox cannot tell whether this took effect. {message}"),
         NoRule | Denied | Graphql | Host | Repository | Branch | ProtectedFile => {
             " GET /_sandbox on the GitHub API lists what you may do."

@@ -12,6 +12,7 @@ pub mod markdown;
 pub(crate) mod packet;
 pub mod path;
 pub(crate) mod prose;
+pub mod quota;
 pub(crate) mod reading;
 pub(crate) mod report;
 pub(crate) mod scan;

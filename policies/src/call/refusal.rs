@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Rule;
+use http::HeaderMap;
+
+use crate::{Operation, Rule};
 
 /// A refusal, as the agent, the operator and the receipt learn of it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -18,12 +20,23 @@ pub struct Refusal {
     pub rule: Option<Rule>,
     /// The flag of `sandbox run` that would admit the call, such as `--allow issues/create`.
     pub flag: Option<String>,
+    /// What only a few refusals have.
+    pub details: Option<Box<Details>>,
+}
+
+/// The rare parts of a [`Refusal`].
+#[derive(Clone, Debug, Default)]
+pub struct Details {
+    /// The operation that was refused, if the call only implies it, as a push can imply a force push.
+    pub implied: Option<Operation>,
+    /// Headers for the reply, from GitHub's answer to a look-up that failed.
+    pub headers: HeaderMap,
 }
 
 impl Refusal {
     /// A refusal that no rule decided and no flag would lift.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), rule: None, flag: None }
+        Self { reason, message: message.into(), rule: None, flag: None, details: None }
     }
 
     /// A request that cannot be read in exactly one way.

@@ -136,7 +136,11 @@ impl Check<'_> {
     }
 
     fn imply(self, action: Action, terms: &mut Terms) -> Result<(), Stop> {
-        self.admit_action(&action)?;
+        let mut admitted = self.admit_action(&action);
+        if let Err(Stop::Refuse(refusal)) = &mut admitted {
+            refusal.details.get_or_insert_default().implied = action.operation;
+        }
+        admitted?;
         terms.implied.push(action);
         Ok(())
     }

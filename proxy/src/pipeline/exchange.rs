@@ -108,7 +108,10 @@ impl<'a> Exchange<'a> {
                 &judging.facts,
                 approval.take().as_ref(),
             ) {
-                Verdict::Refuse(refusal) => return Err(refusal),
+                Verdict::Refuse(refusal) => {
+                    self.receipt.add_refused(&refusal);
+                    return Err(refusal);
+                }
                 Verdict::Ask(ask) => return Ok(Judged::Ask(ask)),
                 Verdict::Permit(permit) => return Ok(Judged::Permit(permit)),
                 Verdict::Need(needs) => needs,
