@@ -1,6 +1,8 @@
 //! The decision model behind `auto`.
 
 use std::fmt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -26,6 +28,8 @@ pub struct Rater {
     key: OnceCell<SecretString>,
     upstream: std::sync::OnceLock<Upstream>,
     turns: Semaphore,
+    /// Many models take no temperature but their own.
+    takes_temperature: AtomicBool,
 }
 
 /// What came of consulting the model, in words for a person.
@@ -50,8 +54,8 @@ enum NoVerdict {
     BadKey,
     #[error("the model cannot be reached: {0}")]
     Unreachable(#[from] UpstreamError),
-    #[error("the model's endpoint answered with status {0}")]
-    Status(u16),
+    #[error("the model's endpoint answered with status {0}{why}", why = .1.as_ref().map(|why| format!(": {why}")).unwrap_or_default())]
+    Status(u16, Option<String>),
     #[error("the model did not answer within {0:?}")]
     Late(Duration),
     #[error("the model's reply is unusable")]
@@ -70,6 +74,7 @@ impl Rater {
             key: OnceCell::new(),
             upstream: Default::default(),
             turns: Semaphore::new(AT_ONCE),
+            takes_temperature: true.into(),
         }
     }
 
@@ -89,13 +94,36 @@ impl Rater {
         if action.len() > LARGEST_ACTION || question.details.iter().any(|line| line.starts_with(NOT_SHOWN)) {
             return Err(NoVerdict::Incomplete);
         }
-        let exchange = self.exchange(model, request(model, task, &action));
+        let exchange = self.ask(model, request(model, task, &action));
         let late = |_| NoVerdict::Late(model.timeout);
         let reply = tokio::time::timeout(model.timeout, exchange).await.map_err(late)??;
         let verdict = Verdict::read(&reply).ok_or(NoVerdict::Unusable)?;
         let words = format!("{}: {verdict}", model.name);
         let is_clear = verdict.risk <= model.max_risk && verdict.intent >= model.min_intent;
         Ok(if is_clear { Rating::Clear(words) } else { Rating::Ask(words) })
+    }
+
+    /// Asks for a temperature of 0, so that a write is rated the same way each time, unless the server refuses.
+    async fn ask(&self, model: &Model, body: Value) -> Result<Bytes, NoVerdict> {
+        if self.takes_temperature.load(Relaxed) {
+            let mut steady = body.clone();
+            steady["temperature"] = 0.into();
+            match self.exchange(model, steady).await {
+                Err(NoVerdict::Status(400 | 422, _)) => {}
+                reply => return reply,
+            }
+        }
+        self.exchange(model, body).await.inspect(|_| self.takes_temperature.store(false, Relaxed))
+    }
+
+    /// What the server says of its error. The agent may read this, and a 401 often quotes part of the key.
+    fn explanation(&self, reply: &http::Response<Bytes>) -> Option<String> {
+        let body: Value = serde_json::from_slice(reply.body()).ok().filter(|_| reply.status() != 401)?;
+        let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+        let text = places.iter().find_map(|place| body.pointer(place)?.as_str())?;
+        let text =
+            self.key.get().map_or(text.to_owned(), |key| text.replace(key.expose_secret(), "[redacted]"));
+        Some(shorten(&text, 300).into_owned())
     }
 
     async fn exchange(&self, model: &Model, body: Value) -> Result<Bytes, NoVerdict> {
@@ -113,7 +141,7 @@ impl Rater {
         let request = request.body(body.to_string().into()).map_err(|_| NoVerdict::BadKey)?;
         let reply = self.upstream.get_or_init(Upstream::new).fetch(request, LARGEST_REPLY).await?;
         if !reply.status().is_success() {
-            return Err(NoVerdict::Status(reply.status().as_u16()));
+            return Err(NoVerdict::Status(reply.status().as_u16(), self.explanation(&reply)));
         }
         Ok(reply.into_body())
     }
@@ -141,7 +169,6 @@ fn request(model: &Model, task: &str, action: &str) -> Value {
     });
     json!({
         "model": model.name,
-        "temperature": 0,
         "messages": messages,
         "response_format": {
             "type": "json_schema",

@@ -1,4 +1,4 @@
-//! The one body type of requests and replies that the proxy sends.
+//! The one body type of requests and replies.
 
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -6,42 +6,75 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use hyper::body::{Frame, Incoming, SizeHint};
-use sandbox_policies::call::{self, Spool};
-use tokio::sync::OwnedSemaphorePermit;
+use h2::RecvStream;
+use hyper::body::{Body as _, Frame, Incoming, SizeHint};
+use sandbox_policies::call::{self, Refusal, Spool};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinHandle;
 
+use crate::budget::Budget;
+
 /// Bytes that are held, passed on as they arrive, or read from a spool.
-pub struct Body(Source, Option<OwnedSemaphorePermit>);
-
-impl Body {
-    /// The bytes, if they are all here.
-    pub fn whole(&self) -> Option<&Bytes> {
-        if let Source::Whole(bytes) = &self.0 { Some(bytes) } else { None }
-    }
-
-    /// Keeps `permit` until the last byte is on its way.
-    pub fn holding(mut self, permit: OwnedSemaphorePermit) -> Self {
-        self.1 = Some(permit);
-        self
-    }
+pub struct Body {
+    source: Source,
+    /// How much an upstream may send ahead of whoever reads this.
+    window: u64,
+    held: Vec<OwnedSemaphorePermit>,
 }
 
 enum Source {
     Whole(Bytes),
     Streamed(Incoming),
+    Http2 { stream: RecvStream, remaining: Option<u64>, on_first_read: Option<oneshot::Sender<()>> },
     Spooled { spool: Spool, sent: u64, reading: Option<JoinHandle<io::Result<Bytes>>> },
+}
+
+impl Body {
+    /// The bytes, if they are all here.
+    pub fn whole(&self) -> Option<&Bytes> {
+        if let Source::Whole(bytes) = &self.source { Some(bytes) } else { None }
+    }
+
+    /// Keeps `permit` until the last byte is on its way.
+    pub fn holding(mut self, permit: OwnedSemaphorePermit) -> Self {
+        self.held.push(permit);
+        self
+    }
+
+    /// For an upstream's reply that is passed on as it arrives: charges what piles up if its reader pauses.
+    pub fn charged(self, memory: &Budget) -> Result<Self, Refusal> {
+        match self.size_hint().upper().unwrap_or(u64::MAX).min(self.window) {
+            0 => Ok(self),
+            ahead => Ok(self.holding(memory.charge(ahead)?.0)),
+        }
+    }
+
+    /// An upstream's reply. Over HTTP/2, it keeps its stream's permit.
+    pub(crate) fn of_upstream(incoming: Incoming, stream: Option<OwnedSemaphorePermit>) -> Self {
+        let window = if stream.is_some() { STREAM_WINDOW.into() } else { 0 };
+        Self { source: Source::Streamed(incoming), window, held: Vec::from_iter(stream) }
+    }
+
+    pub(crate) fn of_http1(incoming: Incoming) -> Self {
+        Self::of(Source::Streamed(incoming))
+    }
+
+    pub(crate) fn of_http2(
+        stream: RecvStream,
+        length: Option<u64>,
+        on_first_read: Option<oneshot::Sender<()>>,
+    ) -> Self {
+        Self::of(Source::Http2 { stream, remaining: length, on_first_read })
+    }
+
+    fn of(source: Source) -> Self {
+        Self { source, window: 0, held: Vec::new() }
+    }
 }
 
 impl From<Bytes> for Body {
     fn from(bytes: Bytes) -> Self {
-        Self(Source::Whole(bytes), None)
-    }
-}
-
-impl From<Incoming> for Body {
-    fn from(incoming: Incoming) -> Self {
-        Self(Source::Streamed(incoming), None)
+        Self::of(Source::Whole(bytes))
     }
 }
 
@@ -51,7 +84,7 @@ impl From<&call::Body> for Body {
             call::Body::Empty => Bytes::new().into(),
             call::Body::Bytes(bytes) => bytes.clone().into(),
             call::Body::Spool(spool) => {
-                Self(Source::Spooled { spool: spool.clone(), sent: 0, reading: None }, None)
+                Self::of(Source::Spooled { spool: spool.clone(), sent: 0, reading: None })
             }
         }
     }
@@ -65,11 +98,19 @@ impl hyper::body::Body for Body {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        match &mut self.0 {
+        match &mut self.source {
             Source::Whole(bytes) => {
                 Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))))
             }
             Source::Streamed(incoming) => Pin::new(incoming).poll_frame(context).map_err(io::Error::other),
+            Source::Http2 { stream, remaining, on_first_read } => {
+                on_first_read.take().map(|signal| signal.send(()));
+                let Some(data) = ready!(stream.poll_data(context)) else { return Poll::Ready(None) };
+                let data = data.map_err(io::Error::other)?;
+                stream.flow_control().release_capacity(data.len()).map_err(io::Error::other)?;
+                *remaining = remaining.map(|length| length.saturating_sub(data.len() as u64));
+                Poll::Ready(Some(Ok(Frame::data(data))))
+            }
             Source::Spooled { spool, sent, .. } if *sent == spool.length => Poll::Ready(None),
             Source::Spooled { spool, sent, reading } => {
                 let task = reading.get_or_insert_with(|| {
@@ -90,19 +131,23 @@ impl hyper::body::Body for Body {
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.0 {
+        match &self.source {
             Source::Streamed(incoming) => incoming.is_end_stream(),
+            Source::Http2 { stream, .. } => stream.is_end_stream(),
             _ => self.size_hint().exact() == Some(0),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.0 {
+        match &self.source {
             Source::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
             Source::Streamed(incoming) => incoming.size_hint(),
+            Source::Http2 { remaining, .. } => remaining.map_or_else(SizeHint::new, SizeHint::with_exact),
             Source::Spooled { spool, sent, .. } => SizeHint::with_exact(spool.length - sent),
         }
     }
 }
 
-pub const SPOOL_CHUNK: u64 = 512 << 10;
+/// What an upstream may send ahead on one HTTP/2 stream.
+pub(crate) const STREAM_WINDOW: u32 = 1 << 20;
+pub(crate) const SPOOL_CHUNK: u64 = 512 << 10;

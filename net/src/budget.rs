@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use nix::sys::resource::{Resource, getrlimit};
 use sandbox_policies::call::{Reason, Refusal};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -10,11 +11,27 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 #[derive(Clone)]
 pub struct Budget {
     kibibytes: Arc<Semaphore>,
+    turns: Arc<Semaphore>,
     holds: &'static str,
 }
 
 /// A share of a budget, given back on drop.
-pub struct Charge(OwnedSemaphorePermit);
+pub struct Charge(pub(crate) OwnedSemaphorePermit);
+
+/// A place among the few large replies that are held and filtered at one time. The others wait for one,
+/// since all together they would use up the budget, and none could finish.
+pub struct Turn {
+    turns: Arc<Semaphore>,
+    taken: Option<OwnedSemaphorePermit>,
+}
+
+impl Turn {
+    pub async fn take_if_large(&mut self, length: u64) {
+        if length > LARGE && self.taken.is_none() {
+            self.taken = self.turns.clone().acquire_owned().await.ok();
+        }
+    }
+}
 
 impl Budget {
     /// For buffers and HTTP/2 windows.
@@ -28,7 +45,11 @@ impl Budget {
     }
 
     fn new(bytes: u64, holds: &'static str) -> Self {
-        Self { kibibytes: Arc::new(Semaphore::new((bytes >> 10) as usize)), holds }
+        Self {
+            kibibytes: Arc::new(Semaphore::new((bytes >> 10) as usize)),
+            turns: Arc::new(Semaphore::new(TURNS)),
+            holds,
+        }
     }
 
     pub fn charge(&self, bytes: u64) -> Result<Charge, Refusal> {
@@ -37,6 +58,11 @@ impl Budget {
             let holds = self.holds;
             Refusal::new(Reason::Busy, format!("Calls in progress use all the {holds} set aside for them. Let some finish, then send this again."))
         })
+    }
+
+    /// A turn that is not yet taken.
+    pub fn turn(&self) -> Turn {
+        Turn { turns: self.turns.clone(), taken: None }
     }
 
     /// Raises `charge` until it covers `bytes`.
@@ -51,16 +77,29 @@ impl Budget {
 
 impl Charge {
     /// Keeps the charge for as long as any part of `buffer` is in use.
-    pub fn covering(self, buffer: Vec<u8>) -> Bytes {
-        struct Charged(Vec<u8>, #[expect(dead_code, reason = "held for its drop")] Charge);
-        impl AsRef<[u8]> for Charged {
+    pub fn covering(self, buffer: impl AsRef<[u8]> + Send + 'static) -> Bytes {
+        struct Charged<B>(B, #[expect(dead_code, reason = "held for its drop")] Charge);
+        impl<B: AsRef<[u8]>> AsRef<[u8]> for Charged<B> {
             fn as_ref(&self) -> &[u8] {
-                &self.0
+                self.0.as_ref()
             }
         }
         Bytes::from_owner(Charged(buffer, self))
     }
 }
+
+/// How many connections may be open: `most`, or fewer if the limit on open files allows no more.
+///
+/// Each may need a second descriptor, upstream. Some are set aside for the log, the store and pipes.
+pub fn connections(most: usize) -> usize {
+    let files = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
+    let spare = files - (files / 2).min(SET_ASIDE);
+    most.min(usize::try_from(spare / 2).unwrap_or(most))
+}
+
+const TURNS: usize = 2;
+const LARGE: u64 = 2 << 20;
+const SET_ASIDE: u64 = 192;
 
 #[cfg(test)]
 mod tests {

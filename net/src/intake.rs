@@ -8,20 +8,21 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
-use sandbox_policies::call::{Body, Reason, Refusal, Spool};
+use hyper::body::Body as _;
+use sandbox_policies::call::{self, Reason, Refusal, Spool};
 use sha2::{Digest, Sha256};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
-use crate::body::SPOOL_CHUNK;
-use crate::budget::{Budget, Charge};
+use crate::body::{Body, SPOOL_CHUNK};
+use crate::budget::{Budget, Charge, Turn};
 
 /// A body on its way in.
 pub struct Intake<'a> {
-    body: &'a mut Incoming,
+    body: &'a mut Body,
     limit: u64,
     received: u64,
+    turn: Option<&'a mut Turn>,
 }
 
 /// Why a body is not there.
@@ -32,11 +33,16 @@ pub enum IntakeError {
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(body: &'a mut Incoming, limit: u64) -> Result<Self, IntakeError> {
+    pub fn new(body: &'a mut Body, limit: u64) -> Result<Self, IntakeError> {
         if body.size_hint().lower() > limit {
             return Err(IntakeError::TooLarge { limit });
         }
-        Ok(Self { body, limit, received: 0 })
+        Ok(Self { body, limit, received: 0, turn: None })
+    }
+
+    /// Has a body that turns out large wait for `turn` before more of it is taken into memory.
+    pub fn in_turn(self, turn: &'a mut Turn) -> Self {
+        Self { turn: Some(turn), ..self }
     }
 
     pub async fn into_memory(mut self, memory: &Budget) -> Result<Bytes, IntakeError> {
@@ -46,11 +52,13 @@ impl<'a> Intake<'a> {
             return Ok(first);
         }
         let expected = self.received + self.body.size_hint().lower();
+        self.wait_for_turn(expected).await;
         let mut charge = memory.charge(expected)?;
         let mut buffer = Vec::with_capacity(expected as usize);
         buffer.extend_from_slice(&first);
         drop(first);
         while let Some(chunk) = self.next().await? {
+            self.wait_for_turn(self.received).await;
             memory.raise(&mut charge, self.received)?;
             buffer.extend_from_slice(&chunk);
         }
@@ -63,12 +71,12 @@ impl<'a> Intake<'a> {
         folder: &Path,
         memory: &Budget,
         disk: &Budget,
-    ) -> Result<(Body, Option<Charge>), IntakeError> {
+    ) -> Result<(call::Body, Option<Charge>), IntakeError> {
         let buffers = memory.charge(3 * SPOOL_CHUNK)?;
         let (mut buffer, mut has_more) = self.fill().await?;
         if !has_more {
             drop(buffers);
-            return Ok((Body::Bytes(memory.charge(buffer.len() as u64)?.covering(buffer)), None));
+            return Ok((call::Body::Bytes(memory.charge(buffer.len() as u64)?.covering(buffer)), None));
         }
 
         let mut charge = disk.charge(self.received + self.body.size_hint().lower())?;
@@ -91,7 +99,13 @@ impl<'a> Intake<'a> {
             disk.raise(&mut charge, self.received)?;
         }
         let spool = Spool { file: Arc::new(sink.0), length: self.received, sha256: sink.1.finalize().into() };
-        Ok((Body::Spool(spool), Some(charge)))
+        Ok((call::Body::Spool(spool), Some(charge)))
+    }
+
+    async fn wait_for_turn(&mut self, length: u64) {
+        if let Some(turn) = &mut self.turn {
+            turn.take_if_large(length).await;
+        }
     }
 
     /// About one chunk of a spool, and whether more may follow.
@@ -126,7 +140,7 @@ impl<'a> Intake<'a> {
 }
 
 /// Discards the rest of a refused request for a while: a client that is cut off while it sends reads no reply.
-pub fn linger(mut body: Incoming) {
+pub fn linger(mut body: Body) {
     if !body.is_end_stream() {
         tokio::spawn(timeout(LINGER_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }

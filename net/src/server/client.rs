@@ -1,5 +1,6 @@
 //! Knows whether a client is still there, and lets its call finish if it is not.
 
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -7,6 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -21,6 +23,11 @@ pub struct Client {
 impl Client {
     pub(super) fn on(connection: Arc<Presence>) -> Self {
         Self { connection, abandoned: CancellationToken::new() }
+    }
+
+    /// The client's address, and the one that it dialled.
+    pub fn ends(&self) -> Option<(SocketAddr, SocketAddr)> {
+        self.connection.ends
     }
 
     /// Resolves once no reply can be delivered.
@@ -45,19 +52,14 @@ impl Client {
     pub fn close_after_reply(&self) {
         self.connection.winding_down.cancel();
     }
-
-    /// Tells the connection that it carries another protocol from now on.
-    pub fn upgrade(&self) {
-        self.connection.upgraded.store(true, Release);
-    }
 }
 
 /// What is going on in one connection.
 #[derive(Default)]
 pub(super) struct Presence {
+    ends: Option<(SocketAddr, SocketAddr)>,
     begun: AtomicU64,
     ended: AtomicU64,
-    pub upgraded: std::sync::atomic::AtomicBool,
     pub hung_up: CancellationToken,
     pub winding_down: CancellationToken,
 }
@@ -67,8 +69,9 @@ pub(super) struct Answering(Arc<Presence>);
 
 impl Presence {
     /// A child token, so that busy connections do not contend for one lock.
-    pub fn new(draining: &CancellationToken) -> Arc<Self> {
-        Arc::new(Self { winding_down: draining.child_token(), ..Self::default() })
+    pub fn new(draining: &CancellationToken, stream: &TcpStream) -> Arc<Self> {
+        let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
+        Arc::new(Self { ends, winding_down: draining.child_token(), ..Self::default() })
     }
 
     pub fn begin(self: &Arc<Self>) -> Answering {
@@ -102,7 +105,7 @@ impl Drop for Answering {
     }
 }
 
-/// hyper drops a call when its client leaves. This moves the rest of it to a task, so that it is still recorded.
+/// A call is dropped when its client leaves. This moves the rest of it to a task, so that it is still recorded.
 pub(super) struct FinishAnyway<F: Future<Output: Send> + Send + 'static> {
     work: Option<Pin<Box<F>>>,
     client: Client,

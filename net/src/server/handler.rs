@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use hyper::body::Incoming;
 use sandbox_policies::call::Refusal;
 
 use super::client::Client;
@@ -15,7 +14,7 @@ pub trait Handler: Send + Sync + 'static {
     /// Runs to its end even if the client leaves.
     fn answer(
         self: Arc<Self>,
-        request: Request<Incoming>,
+        request: Request<Body>,
         client: Client,
     ) -> impl Future<Output = Response<Body>> + Send + 'static;
 

@@ -1,41 +1,32 @@
-//! Two things that hyper's HTTP/1.1 server has no setting for.
+//! Notices when an HTTP/1.1 client stops sending, and still lets it have its reply.
 //!
-//! It answers a request that it cannot parse by itself, with a bare status; we owe a reason and a receipt.
-//! And it either drops a call when the client stops sending, or never notices; we need to notice
-//! (a held write must not be sent for a client that left) and still reply (it may be a half-close).
+//! hyper either drops the call then, or never notices. We need both: a held write must not be sent for a
+//! client that left, yet the client may only have closed its sending side.
 
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use http::Response;
-use sandbox_policies::call::{Reason, Refusal};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
 use super::client::Presence;
-use super::handler::Handler;
 
 /// The stream under hyper.
-pub(super) struct Watched<S, H> {
+pub(super) struct Watched<S> {
     stream: S,
     presence: Arc<Presence>,
-    handler: Arc<H>,
     /// How many calls have had their whole reply written.
     answered: u64,
     /// Runs while the end of the client's stream is kept from hyper.
     grace: Option<Pin<Box<Sleep>>>,
-    /// What is left to write in place of hyper's own reply.
-    substitute: Option<Bytes>,
 }
 
-impl<S, H> Watched<S, H> {
-    pub fn new(stream: S, presence: Arc<Presence>, handler: Arc<H>) -> Self {
-        Self { stream, presence, handler, answered: 0, grace: None, substitute: None }
+impl<S> Watched<S> {
+    pub fn new(stream: S, presence: Arc<Presence>) -> Self {
+        Self { stream, presence, answered: 0, grace: None }
     }
 
     fn owes_reply(&self) -> bool {
@@ -43,7 +34,7 @@ impl<S, H> Watched<S, H> {
     }
 }
 
-impl<S: AsyncRead + Unpin, H> AsyncRead for Watched<S, H> {
+impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -67,7 +58,7 @@ impl<S: AsyncRead + Unpin, H> AsyncRead for Watched<S, H> {
     }
 }
 
-impl<S: AsyncWrite + Unpin, H: Handler> AsyncWrite for Watched<S, H> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[io::IoSlice::new(bytes)])
     }
@@ -78,22 +69,10 @@ impl<S: AsyncWrite + Unpin, H: Handler> AsyncWrite for Watched<S, H> {
         slices: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
-        if this.owes_reply() || this.presence.upgraded.load(Acquire) {
-            if let Some(grace) = &mut this.grace {
-                grace.as_mut().reset(tokio::time::Instant::now() + HALF_CLOSE_GRACE);
-            }
-            return Pin::new(&mut this.stream).poll_write_vectored(context, slices);
+        if let Some(grace) = &mut this.grace {
+            grace.as_mut().reset(tokio::time::Instant::now() + HALF_CLOSE_GRACE);
         }
-        let substitute = this.substitute.get_or_insert_with(|| {
-            on_the_wire(&this.handler.turn_away(why_unparsed(slices.first().map_or(&[], |slice| slice))))
-        });
-        while substitute.has_remaining() {
-            match ready!(Pin::new(&mut this.stream).poll_write(context, substitute))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => substitute.advance(written),
-            }
-        }
-        Poll::Ready(Ok(slices.iter().map(|slice| slice.len()).sum()))
+        Pin::new(&mut this.stream).poll_write_vectored(context, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -114,33 +93,6 @@ impl<S: AsyncWrite + Unpin, H: Handler> AsyncWrite for Watched<S, H> {
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
-}
-
-fn why_unparsed(hypers_reply: &[u8]) -> Refusal {
-    match hypers_reply.split(|&byte| byte == b' ').nth(1) {
-        Some(b"414" | b"431") => Refusal::new(
-            Reason::TooLarge,
-            "The request's URL and headers exceed 64 KiB or 100 headers. Send fewer.",
-        ),
-        _ => Refusal::new(
-            Reason::Malformed,
-            "The request is not valid HTTP/1.1. Check its request line, headers and length.",
-        ),
-    }
-}
-
-fn on_the_wire(reply: &Response<Bytes>) -> Bytes {
-    let mut bytes = format!(
-        "HTTP/1.1 {}\r\nconnection: close\r\ncontent-length: {}\r\n",
-        reply.status(),
-        reply.body().len()
-    )
-    .into_bytes();
-    for (name, value) in reply.headers() {
-        bytes.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
-    }
-    bytes.extend([b"\r\n", &reply.body()[..]].concat());
-    bytes.into()
 }
 
 /// How long a client that has stopped sending waits for the next byte of its reply.

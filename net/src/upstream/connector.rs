@@ -3,7 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures_util::future::BoxFuture;
 use http::Uri;
@@ -11,12 +11,13 @@ use http::uri::Scheme;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
@@ -53,7 +54,7 @@ impl Connector {
         let port = target.port_u16().unwrap_or(if plain { 80 } else { 443 });
         let dial = async { Route::to(name.clone(), port, self.reach).await?.dial().await };
         if plain {
-            return Ok(Link(TokioIo::new(Either::Right(dial.await?))));
+            return Ok(Link::new(Either::Right(dial.await?)));
         }
         let (stream, config) = tokio::join!(dial, TLS.get_or_try_init(load_roots));
         let stream = stream?;
@@ -68,7 +69,7 @@ impl Connector {
             .await?
         };
         match handshake.await {
-            Ok(stream) => Ok(Link(TokioIo::new(Either::Left(stream)))),
+            Ok(stream) => Ok(Link::new(Either::Left(stream))),
             Err(error) => Err(DialError::Unreachable { name, cause: explain_tls(&error) }),
         }
     }
@@ -98,15 +99,36 @@ fn explain_tls(error: &io::Error) -> String {
 }
 
 /// One upstream connection.
-pub(super) struct Link(TokioIo<Either<TlsStream<BufReader<TcpStream>>, TcpStream>>);
+pub(super) struct Link(TokioIo<Stream>, Liveness);
+
+type Stream = Either<TlsStream<BufReader<TcpStream>>, TcpStream>;
+
+/// When a connection was opened, and when it last brought anything.
+#[derive(Clone)]
+pub(super) struct Liveness {
+    pub opened: Instant,
+    last_heard: Arc<Mutex<Instant>>,
+}
+
+impl Liveness {
+    pub fn last_heard(&self) -> Instant {
+        *self.last_heard.lock()
+    }
+}
+
+impl Link {
+    fn new(stream: Stream) -> Self {
+        let opened = Instant::now();
+        Self(TokioIo::new(stream), Liveness { opened, last_heard: Arc::new(Mutex::new(opened)) })
+    }
+}
 
 impl Connection for Link {
     fn connected(&self) -> Connected {
+        let connected = Connected::new().extra(self.1.clone());
         match self.0.inner() {
-            Either::Left(tls) if tls.get_ref().1.alpn_protocol() == Some(b"h2") => {
-                Connected::new().negotiated_h2()
-            }
-            _ => Connected::new(),
+            Either::Left(tls) if tls.get_ref().1.alpn_protocol() == Some(b"h2") => connected.negotiated_h2(),
+            _ => connected,
         }
     }
 }
@@ -117,7 +139,9 @@ impl Read for Link {
         context: &mut Context<'_>,
         buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
+        let read = ready!(Pin::new(&mut self.0).poll_read(context, buffer));
+        *self.1.last_heard.lock() = Instant::now();
+        Poll::Ready(read)
     }
 }
 

@@ -3,37 +3,32 @@
 mod address;
 mod connector;
 mod dial;
+mod pool;
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Extensions, Request, Response};
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
+use parking_lot::RwLock;
+use tokio::time::{Instant, sleep_until};
 
 pub use self::address::{Reach, ranges};
-use self::connector::Connector;
+use self::connector::Liveness;
 pub use self::dial::{DialError, Route};
+pub use self::pool::Lane;
+use self::pool::{PING_INTERVAL, Pool};
 use crate::body::Body;
 use crate::error::with_causes;
 
-/// A pool of upstream connections. It never follows a redirect, and repeats only a request that was not sent.
+/// Sends requests over kept connections. It never follows a redirect.
 #[derive(Clone)]
 pub struct Upstream {
-    multiplexed: Client<Connector, Body>,
-    exclusive: Client<Connector, Body>,
-}
-
-/// How a request shares its connection.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lane {
-    /// HTTP/2 where the server has it.
-    Multiplexed,
-    /// HTTP/1.1: for upgrades, and for bulk transfers, where one slow reader would stall its neighbours.
-    Exclusive,
+    reach: Reach,
+    pool: Arc<RwLock<Arc<Pool>>>,
 }
 
 /// Why no reply came.
@@ -57,20 +52,7 @@ impl Upstream {
     }
 
     pub fn reaching(reach: Reach) -> Self {
-        let client = |protocols| {
-            Client::builder(TokioExecutor::new())
-                .timer(TokioTimer::new())
-                .pool_timer(TokioTimer::new())
-                .pool_idle_timeout(IDLE_TIME)
-                .pool_max_idle_per_host(IDLE_CONNECTIONS)
-                .http1_max_buf_size(READ_BUFFER)
-                .http2_initial_stream_window_size(STREAM_WINDOW)
-                .http2_initial_connection_window_size(CONNECTION_WINDOW)
-                .http2_max_header_list_size(READ_BUFFER as u32)
-                .http2_keep_alive_interval(IDLE_TIME)
-                .build(Connector { reach, protocols })
-        };
-        Self { multiplexed: client(&[b"h2", b"http/1.1"]), exclusive: client(&[b"http/1.1"]) }
+        Self { reach, pool: Arc::new(RwLock::new(Pool::new(reach).into())) }
     }
 
     /// Sends a request with an absolute URL, and reads a reply of at most `limit` bytes. The caller bounds the time.
@@ -88,25 +70,99 @@ impl Upstream {
         }
     }
 
-    pub async fn send(
+    /// Sends a request at most once.
+    pub async fn send(&self, request: Request<Body>, lane: Lane) -> Result<Response<Body>, UpstreamError> {
+        self.attempt(request, lane, OnSilence::Wait).await
+    }
+
+    /// Sends a request that is safe to repeat, and repeats it once if its connection turns out closed or dead.
+    pub async fn send_read(
         &self,
-        request: Request<Body>,
+        request: impl Fn() -> Request<Body>,
         lane: Lane,
-    ) -> Result<Response<Incoming>, UpstreamError> {
-        let client = match lane {
-            Lane::Multiplexed => &self.multiplexed,
-            Lane::Exclusive => &self.exclusive,
-        };
-        client.request(request).await.map_err(|error| {
-            match error.source().and_then(|cause| cause.downcast_ref()) {
-                Some(forbidden @ DialError::Forbidden { .. }) => {
-                    UpstreamError::Forbidden(forbidden.to_string())
+    ) -> Result<Response<Body>, UpstreamError> {
+        let mut on_silence = OnSilence::GiveUp;
+        loop {
+            match self.attempt(request(), lane, on_silence).await {
+                Err(UpstreamError::NoReply(_)) if on_silence == OnSilence::GiveUp => {
+                    on_silence = OnSilence::Wait
                 }
-                Some(unreachable) => UpstreamError::NotSent(unreachable.to_string()),
-                None if error.is_connect() => UpstreamError::NotSent(with_causes(&error)),
-                None => UpstreamError::NoReply(with_causes(error.source().unwrap_or(&error))),
+                sent => return sent,
             }
-        })
+        }
+    }
+
+    async fn attempt(
+        &self,
+        mut request: Request<Body>,
+        lane: Lane,
+        on_silence: OnSilence,
+    ) -> Result<Response<Body>, UpstreamError> {
+        let (pool, start) = (self.pool.read().clone(), Instant::now());
+        let ((client, stream), connection) = (pool.client(lane), capture_connection(&mut request));
+        let given_up = async {
+            silence(&connection, start, on_silence).await;
+            // What kills one connection, such as a change of network, kills the others too.
+            // Requests that are under way keep theirs.
+            {
+                let mut current = self.pool.write();
+                if Arc::ptr_eq(&current, &pool) {
+                    *current = Pool::new(self.reach).into();
+                }
+            }
+            if on_silence == OnSilence::Wait {
+                std::future::pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            reply = client.request(request) => {
+                let reply = reply.map_err(|error| UpstreamError::of(&error))?;
+                let is_multiplexed = reply.version() == http::Version::HTTP_2;
+                Ok(reply.map(|body| Body::of_upstream(body, stream.filter(|_| is_multiplexed))))
+            }
+            () = given_up => Err(UpstreamError::NoReply("the connection went silent".into())),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnSilence {
+    GiveUp,
+    Wait,
+}
+
+/// Resolves once the connection of a request that began at `start` seems dead.
+async fn silence(connection: &CaptureConnection, start: Instant, on_silence: OnSilence) {
+    let mut since = start;
+    loop {
+        sleep_until(since + SILENCE).await;
+        let mut extras = Extensions::new();
+        let has_pings = connection.connection_metadata().as_ref().is_some_and(|connected| {
+            connected.get_extras(&mut extras);
+            connected.is_negotiated_h2()
+        });
+        match extras.get::<Liveness>() {
+            // It is still being dialled.
+            None => since = Instant::now(),
+            // Without pings a slow server looks the same, so only a read on an old connection is suspected.
+            Some(liveness) if !has_pings && (on_silence == OnSilence::Wait || liveness.opened >= start) => {
+                std::future::pending::<()>().await;
+            }
+            Some(liveness) if liveness.last_heard() > since => since = liveness.last_heard(),
+            Some(_) => return,
+        }
+    }
+}
+
+impl UpstreamError {
+    fn of(error: &hyper_util::client::legacy::Error) -> Self {
+        match error.source().and_then(|cause| cause.downcast_ref()) {
+            Some(forbidden @ DialError::Forbidden { .. }) => Self::Forbidden(forbidden.to_string()),
+            Some(unreachable) => Self::NotSent(unreachable.to_string()),
+            None if error.is_connect() => Self::NotSent(with_causes(error)),
+            None => Self::NoReply(with_causes(error.source().unwrap_or(error))),
+        }
     }
 }
 
@@ -116,9 +172,5 @@ impl Default for Upstream {
     }
 }
 
-/// Shorter than the minute after which servers commonly close, so that a write rarely meets a closing connection.
-const IDLE_TIME: Duration = Duration::from_secs(50);
-const IDLE_CONNECTIONS: usize = 64;
-const READ_BUFFER: usize = 128 << 10;
-const STREAM_WINDOW: u32 = 1 << 20;
-const CONNECTION_WINDOW: u32 = 16 << 20;
+/// Time for a ping and its answer.
+const SILENCE: Duration = PING_INTERVAL.saturating_add(Duration::from_millis(1500));

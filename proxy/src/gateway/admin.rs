@@ -6,7 +6,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Request, Response, StatusCode};
-use hyper::body::Incoming;
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_state::Table;
 use tokio::net::TcpListener;
@@ -49,7 +48,7 @@ enum Unhealthy {
 }
 
 impl Handler for Admin {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, _: Client) -> Response<Body> {
+    async fn answer(self: Arc<Self>, request: Request<Body>, _: Client) -> Response<Body> {
         let (status, text) = match request.uri().path() {
             "/metrics" => (StatusCode::OK, self.metrics().await),
             "/healthz" => match self.health().await {

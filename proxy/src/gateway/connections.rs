@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sandbox_net::budget::Budget;
+use sandbox_net::budget::{self, Budget};
 use tokio::net::TcpStream;
 
 /// The open connections.
@@ -34,7 +34,9 @@ impl Connections {
             address => address,
         };
         let mut connections = self.0.lock();
-        if connections.values().map(|share| share.connections).sum::<usize>() >= CONNECTIONS {
+        if connections.values().map(|share| share.connections).sum::<usize>()
+            >= budget::connections(CONNECTIONS)
+        {
             return None;
         }
         let share =

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::header::WWW_AUTHENTICATE;
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode};
-use hyper::body::Incoming;
 use sandbox_github::{Framing, Session};
 use sandbox_net::Body;
 use sandbox_net::budget::Budget;
@@ -49,7 +48,7 @@ impl Frontend {
 }
 
 impl Handler for Frontend {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, client: Client) -> Response<Body> {
+    async fn answer(self: Arc<Self>, request: Request<Body>, client: Client) -> Response<Body> {
         let (mut head, body) = request.into_parts();
         let addresses =
             Addresses::translate(&self.session, self.public_url.as_deref(), self.is_secure, &mut head);

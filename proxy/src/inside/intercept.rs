@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use hyper::body::Incoming;
 use sandbox_net::Body;
 use sandbox_net::server::{Client, Handler};
 use sandbox_policies::call::Refusal;
@@ -32,7 +31,7 @@ struct GitHub {
 }
 
 impl Handler for GitHub {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, client: Client) -> Response<Body> {
+    async fn answer(self: Arc<Self>, request: Request<Body>, client: Client) -> Response<Body> {
         let Self { network, to } = &*self;
         let (mut head, body) = request.into_parts();
         match to

@@ -12,7 +12,7 @@ use std::{io, net};
 
 use sandbox_github::HostKind;
 use sandbox_net::dns::Names;
-use sandbox_net::{Authority, server};
+use sandbox_net::{Authority, budget, server};
 use sandbox_policies::call::{Reason, Refusal};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
@@ -50,7 +50,7 @@ impl Inside {
             authority,
             credential,
             names: Names::default(),
-            connections: Arc::new(Semaphore::new(CONNECTIONS)),
+            connections: Arc::new(Semaphore::new(budget::connections(CONNECTIONS))),
         });
 
         dns.set_nonblocking(true)?;
@@ -80,12 +80,12 @@ fn listen<F: Future<Output = ()> + Send + 'static>(
     listener.set_nonblocking(true)?;
     let (listener, server, network) =
         (TcpListener::from_std(listener)?, &network.caller.shared.server, network.clone());
+    let spare = Arc::new(Semaphore::new(BUSY_REPLIES));
     server.spawn(async move {
         loop {
             let stream = server::accept(&listener).await;
             let Ok(slot) = network.connections.clone().try_acquire_owned() else {
-                let message = format!("The agent has {CONNECTIONS} connections open already.");
-                network.refuse(&network.destination(&stream).0, Refusal::new(Reason::Busy, message));
+                refuse_as_busy(&network, stream, &spare);
                 continue;
             };
             // Boxed, or the task would keep room for two copies of it.
@@ -97,6 +97,25 @@ fn listen<F: Future<Output = ()> + Send + 'static>(
         }
     });
     Ok(())
+}
+
+/// Records a connection that there is no room for. While there are `spare` permits, its client is told why.
+fn refuse_as_busy(network: &Arc<Network>, stream: TcpStream, spare: &Arc<Semaphore>) {
+    let most = budget::connections(CONNECTIONS);
+    let cause = if most < CONNECTIONS {
+        ", all that the operator's limit on open files (`ulimit -Hn`) allows"
+    } else {
+        ""
+    };
+    let message = format!("The agent has {most} connections open already{cause}. Close some.");
+    let (to, network) = (network.destination(&stream).0, network.clone());
+    let reply = network.refuse(&to, Refusal::new(Reason::Busy, message));
+    if let Ok(permit) = spare.clone().try_acquire_owned() {
+        network.clone().caller.shared.server.spawn(async move {
+            network.reply_with(stream, &to, reply).await;
+            drop(permit);
+        });
+    }
 }
 
 /// The rarer ways are boxed, so that an idle connection to GitHub does not keep room for them.
@@ -129,3 +148,4 @@ async fn route(network: Arc<Network>, stream: TcpStream) {
 }
 
 const CONNECTIONS: usize = 1024;
+const BUSY_REPLIES: usize = 16;

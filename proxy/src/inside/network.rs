@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use hyper::body::Incoming;
 use sandbox_net::dns::Names;
 use sandbox_net::greeting::TLS_HANDSHAKE;
 use sandbox_net::intake::linger;
@@ -159,7 +158,7 @@ impl Network {
     pub fn refuse_request(
         &self,
         to: &Destination,
-        request: Request<Incoming>,
+        request: Request<Body>,
         refusal: Refusal,
     ) -> Response<Body> {
         let (head, body) = request.into_parts();
@@ -177,7 +176,7 @@ impl Network {
 struct Fixed(Response<Bytes>);
 
 impl Handler for Fixed {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, client: Client) -> Response<Body> {
+    async fn answer(self: Arc<Self>, request: Request<Body>, client: Client) -> Response<Body> {
         // The next request gets a new connection, which is judged by the policy of that moment.
         client.close_after_reply();
         linger(request.into_body());

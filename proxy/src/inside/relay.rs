@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::header::{CONNECTION, UPGRADE};
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode, Version};
-use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use sandbox_net::Body;
@@ -34,7 +33,7 @@ struct Relay {
 }
 
 impl Handler for Relay {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, client: Client) -> Response<Body> {
+    async fn answer(self: Arc<Self>, request: Request<Body>, client: Client) -> Response<Body> {
         let Self { network, to } = &*self;
         let (mut head, body) = request.into_parts();
         let rule = match self.admit(&mut head).await {
@@ -63,7 +62,7 @@ impl Relay {
     async fn pass_on(
         self: &Arc<Self>,
         mut head: Parts,
-        body: Incoming,
+        body: Body,
         rule: &HostRule,
         receipt: &Receipt,
         client: Client,
@@ -92,23 +91,32 @@ impl Relay {
         let lane = if upgrade.is_some() { Lane::Exclusive } else { Lane::Multiplexed };
         // A model may think for minutes, so only the client's own patience limits this.
         let sent = tokio::select! {
-            sent = network.keys.send(&policy, rule, Request::from_parts(head, body.into()), lane) => sent,
+            sent = network.keys.send(&policy, rule, Request::from_parts(head, body), lane) => sent,
             () = client.gone() => Err(UpstreamError::NoReply("the client left first".into()).into()),
         };
         let mut reply = match sent {
-            Ok(reply) => reply,
+            Ok(reply) => {
+                let (head, body) = reply.into_parts();
+                // The request has been sent, so it is recorded as admitted even if there is no room for its reply.
+                match body.charged(&caller.limits.memory) {
+                    Ok(body) => Response::from_parts(head, body),
+                    Err(busy) => {
+                        let failure = UpstreamError::NoReply(busy.message).into();
+                        return Ok(caller.recorder.fail(receipt, &rule.text, failure)?.map(Body::from));
+                    }
+                }
+            }
             Err(failure) => return Ok(caller.recorder.fail(receipt, &rule.text, failure)?.map(Body::from)),
         };
         caller.recorder.record(receipt, Some(&rule.text), Some(reply.status().as_u16()), None)?;
         *reply.version_mut() = Version::default();
         match upgrade.filter(|_| reply.status() == StatusCode::SWITCHING_PROTOCOLS) {
             Some(inner) => {
-                client.upgrade();
                 caller.shared.server.spawn(self.clone().join(inner, hyper::upgrade::on(&mut reply)));
             }
             None => drop_hop_by_hop(reply.headers_mut()),
         }
-        Ok(reply.map(Body::from))
+        Ok(reply)
     }
 
     async fn join(self: Arc<Self>, inner: OnUpgrade, outer: OnUpgrade) {

@@ -47,15 +47,18 @@ pub(super) async fn serve(network: &Network, client: TcpStream, to: Destination,
         Ok(Err(why)) => return network.reply_with(client, &to, bad_gateway(&why)).await,
         Err(refusal) => return network.turn_away(client, &to, refusal).await,
     };
+    let (sent, received) = Default::default();
     let outwards = async {
         if !has_spoken && let Err(refusal) = check_greeting(&client, &to).await {
             network.refuse(&to, refusal);
             return Err(std::io::ErrorKind::PermissionDenied.into());
         }
-        splice::one_way(&client, &server).await
+        splice::one_way(&client, &server, &sent).await
     };
     network
-        .while_admitted(&to, async { tokio::try_join!(outwards, splice::one_way(&server, &client)) })
+        .while_admitted(&to, async {
+            tokio::try_join!(outwards, splice::one_way(&server, &client, &received))
+        })
         .await;
 }
 

@@ -20,7 +20,6 @@ use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Response};
-use hyper::body::Incoming;
 use sandbox_github::Intake as How;
 use sandbox_net::budget::Charge;
 use sandbox_net::headers::drop_hop_by_hop;
@@ -36,7 +35,7 @@ pub(crate) async fn answer(
     caller: &Arc<Caller>,
     host: &str,
     mut head: Parts,
-    mut body: Incoming,
+    mut body: Body,
     client: Client,
 ) -> Response<Body> {
     let target = head.uri.path_and_query().cloned().unwrap_or_else(|| PathAndQuery::from_static("/"));
@@ -91,7 +90,7 @@ async fn run(exchange: &mut Exchange<'_>, request: Request) -> Result<Response<B
 async fn receive(
     caller: &Caller,
     how: How,
-    body: &mut Incoming,
+    body: &mut Body,
 ) -> Result<(call::Body, Option<Charge>), IntakeError> {
     let (limits, folder) = (&caller.limits, &caller.shared.config.spool_folder);
     match how {

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::Response;
 use http::header::{CONTENT_ENCODING, SET_COOKIE};
 use http::response::Parts;
-use hyper::body::Incoming;
 use sandbox_github::Filter;
 use sandbox_net::Body;
 use sandbox_net::headers::drop_hop_by_hop;
@@ -21,12 +20,12 @@ use crate::failure::Failure;
 pub(super) async fn stream(
     caller: &Caller,
     cleared: &Arc<Cleared>,
-    reply: Response<Incoming>,
+    reply: Response<Body>,
 ) -> Result<Response<Body>, Failure> {
     let (mut head, body) = reply.into_parts();
     match notice(caller, cleared, &mut head) {
         Some(filter) => Ok(buffer(caller, cleared, head, body, Some(filter)).await?.map(Body::from)),
-        None => Ok(Response::from_parts(head, body.into())),
+        None => Ok(Response::from_parts(head, body.charged(&caller.limits.memory)?)),
     }
 }
 
@@ -34,7 +33,7 @@ pub(super) async fn stream(
 pub(super) async fn whole(
     caller: &Caller,
     cleared: &Arc<Cleared>,
-    reply: Response<Incoming>,
+    reply: Response<Body>,
 ) -> Result<Response<Bytes>, Failure> {
     let (mut head, body) = reply.into_parts();
     let filter = notice(caller, cleared, &mut head);
@@ -52,15 +51,27 @@ async fn buffer(
     caller: &Caller,
     cleared: &Arc<Cleared>,
     mut head: Parts,
-    mut body: Incoming,
+    mut body: Body,
     filter: Option<Filter>,
 ) -> Result<Response<Bytes>, Failure> {
-    let body = Intake::new(&mut body, Filter::LIMIT as u64)?.into_memory(&caller.limits.memory).await?;
+    let (memory, mut turn) = (&caller.limits.memory, caller.limits.memory.turn());
+    let body = Intake::new(&mut body, Filter::LIMIT as u64)?.in_turn(&mut turn).into_memory(memory).await?;
     let Some(filter) = filter else { return Ok(Response::from_parts(head, body)) };
+    let length = plain_length(&head, &body);
+    turn.take_if_large(length).await;
+    // Filtering holds the decoded body and its result. What the call itself is charged covers a small one.
+    let copies = || (length > 64 << 10).then(|| memory.charge(length)).transpose();
+    let (_decoded, result) = (copies()?, copies()?);
     let (session, cleared) = (caller.session.clone(), cleared.clone());
     // Filtering costs a tenth of what scanning a request does.
-    let filtered = offload(plain_length(&head, &body) / 10, move || {
-        let body = filter.apply(&session, &cleared.policy, &cleared.permit, &mut head, body)?;
+    let filtered = offload(length / 10, move || {
+        let Cleared { policy, permit, .. } = &*cleared;
+        let received = body.as_ptr();
+        let mut body = filter.apply(&session, policy, permit, &mut head, body)?;
+        // A body that is passed on as it came has its charge.
+        if let Some(charge) = result.filter(|_| body.as_ptr() != received) {
+            body = charge.covering(body);
+        }
         Ok(Response::from_parts(head, body))
     });
     Ok(filtered.await.flatten()?)

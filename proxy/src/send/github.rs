@@ -1,13 +1,12 @@
 //! Sends requests to GitHub. Only here does one get the real token.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::uri::Scheme;
 use http::{HeaderValue, Method, Response, StatusCode, Uri};
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use sandbox_github::Session;
 use sandbox_net::Body;
@@ -40,7 +39,7 @@ pub(crate) enum Sink {
 /// The only way to send a write.
 pub(crate) struct Writer(Arc<Sender>);
 
-type Sent = Result<Response<Incoming>, UpstreamError>;
+type Sent = Result<Response<Body>, UpstreamError>;
 
 impl Writer {
     /// Sends a write, once. Its intent shows that its record is on the disk.
@@ -48,7 +47,7 @@ impl Writer {
         if permit.approval() == Some(&Approval::DryRun) {
             return Err(UpstreamError::NotSent("nobody has approved it".into()));
         }
-        self.0.send(permit.request(), Use::of(permit), lane(permit)).await
+        self.0.send(permit.request(), Use::of(permit), lane(permit), Times::Once).await
     }
 }
 
@@ -75,12 +74,15 @@ impl Sender {
         if permit.is_write() {
             return Err(UpstreamError::NotSent("a write was taken for a read".into()));
         }
-        self.send_with_retry(permit.request(), Use::of(permit), lane(permit)).await
+        self.send(permit.request(), Use::of(permit), lane(permit), Times::AgainIfLost).await
     }
 
     /// Sends one of the proxy's own questions.
     pub async fn look_up(&self, request: &Request) -> Sent {
-        self.send_with_retry(request, Use::Bearer, Lane::Multiplexed).await
+        let is_git =
+            request.method == Method::POST && request.path_and_query.path().ends_with("/git-upload-pack");
+        let token = if is_git { Use::Basic } else { Use::Bearer };
+        self.send(request, token, Lane::Multiplexed, Times::AgainIfLost).await
     }
 
     /// Gives up the tokens that were minted for this agent.
@@ -88,43 +90,46 @@ impl Sender {
         self.token.revoke().await;
     }
 
-    /// A kept connection may have been closed just now, and a read is safe to repeat.
-    async fn send_with_retry(&self, request: &Request, token: Use, lane: Lane) -> Sent {
-        let (start, mut is_first) = (Instant::now(), true);
-        loop {
-            match self.send(request, token, lane).await {
-                Err(UpstreamError::NoReply(_)) if is_first && start.elapsed() < API_TIME => is_first = false,
-                sent => return sent,
-            }
-        }
-    }
-
-    async fn send(&self, request: &Request, token: Use, lane: Lane) -> Sent {
-        let mut outgoing = http::Request::new(Body::from(&request.body));
+    async fn send(&self, request: &Request, token: Use, lane: Lane, times: Times) -> Sent {
         let uri = Uri::builder()
             .scheme(Scheme::HTTPS)
             .authority(request.host.as_str())
             .path_and_query(request.path_and_query.clone());
-        *outgoing.uri_mut() = uri.build().map_err(|error| UpstreamError::NotSent(error.to_string()))?;
-        *outgoing.method_mut() = request.method.clone();
-        let headers = outgoing.headers_mut();
-        headers.clone_from(&request.headers);
-        if matches!(request.method, Method::GET | Method::HEAD) {
-            headers.remove(CONTENT_LENGTH);
-        } else {
-            headers.insert(CONTENT_LENGTH, request.body.length().into());
-        }
-        if token != Use::None {
-            let real = self.authorization().await.map_err(|why| UpstreamError::NotSent(why.to_string()))?;
-            headers
-                .insert(AUTHORIZATION, if token == Use::Basic { &real.basic } else { &real.bearer }.clone());
-        }
+        let uri = uri.build().map_err(|error| UpstreamError::NotSent(error.to_string()))?;
+        let real = match token {
+            Use::None => None,
+            _ => Some(self.authorization().await.map_err(|why| UpstreamError::NotSent(why.to_string()))?),
+        };
+        let outgoing = || {
+            let mut outgoing = http::Request::new(Body::from(&request.body));
+            (*outgoing.method_mut(), *outgoing.uri_mut()) = (request.method.clone(), uri.clone());
+            let headers = outgoing.headers_mut();
+            headers.clone_from(&request.headers);
+            if matches!(request.method, Method::GET | Method::HEAD) {
+                headers.remove(CONTENT_LENGTH);
+            } else {
+                headers.insert(CONTENT_LENGTH, request.body.length().into());
+            }
+            if let Some(real) = &real {
+                headers.insert(
+                    AUTHORIZATION,
+                    if token == Use::Basic { &real.basic } else { &real.bearer }.clone(),
+                );
+            }
+            outgoing
+        };
+        let sending = async {
+            match times {
+                Times::Once => self.upstream.send(outgoing(), lane).await,
+                Times::AgainIfLost => self.upstream.send_read(outgoing, lane).await,
+            }
+        };
 
         let patience = if lane == Lane::Multiplexed { API_TIME } else { BULK_TIME }
             + Duration::from_secs(request.body.length() / SLOWEST_UPLOAD);
         let late = |_| UpstreamError::NoReply(format!("{} did not answer within {patience:?}", request.host));
-        let reply = timeout(patience, self.upstream.send(outgoing, lane)).await.map_err(late)??;
-        if reply.status() == StatusCode::UNAUTHORIZED && token != Use::None {
+        let reply = timeout(patience, sending).await.map_err(late)??;
+        if reply.status() == StatusCode::UNAUTHORIZED && real.is_some() {
             self.token.rejected();
         }
         Ok(reply)
@@ -150,6 +155,11 @@ struct Authorization {
     token: Arc<SecretString>,
     bearer: HeaderValue,
     basic: HeaderValue,
+}
+
+enum Times {
+    Once,
+    AgainIfLost,
 }
 
 /// How a request uses the token.

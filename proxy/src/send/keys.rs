@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, Request, Response};
-use hyper::body::Incoming;
 use sandbox_github::Session;
 use sandbox_net::Body;
 use sandbox_net::upstream::{Lane, Reach, Upstream};
@@ -59,7 +58,7 @@ impl AttachedKeys {
         rule: &HostRule,
         mut request: Request<Body>,
         lane: Lane,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         let (host, port) =
             (request.uri().host().unwrap_or_default(), request.uri().port_u16().unwrap_or(443));
         let is_attached = |key: &&AttachedKey| {

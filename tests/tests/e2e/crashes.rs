@@ -1,6 +1,6 @@
 //! Runs that are killed, and runs in numbers.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::thread;
 use std::time::Duration;
 
@@ -32,20 +32,21 @@ fn sigkill_at_any_moment_leaves_nothing_behind_and_every_log_intact() {
     let logs = world.logs();
     assert!(logs.len() >= 150, "only {} runs got as far as their log", logs.len());
 
-    let mut recorded = HashSet::new();
+    let mut recorded = HashMap::<_, usize>::new();
     for log in logs {
         world.sandbox("receipts verify").arg(&log).output().exits(3);
         let shown = world.sandbox("receipts show --json").arg(&log).output().json_lines();
-        recorded.extend(shown.iter().filter(|call| call["method"] == "POST").map(|call| call.to_string()));
+        for call in shown.iter().filter(|call| call["method"] == "POST") {
+            *recorded.entry(call["body_sha256"].as_str().unwrap().to_owned()).or_default() += 1;
+        }
     }
     let writes = world.upstream_writes();
     assert!(writes.len() > 50, "only {} writes were under way", writes.len());
-    for round in 0..200 {
-        let sent = writes.iter().filter(|write| write.json()["body"] == format!("round {round}")).count();
-        let path = format!("/issues/{}/comments", round % 70 + 1);
-        assert!(recorded.iter().filter(|call| call.contains(&path)).count() >= sent, "round {round}");
+    // Each round posts a body of its own, so no round's receipts can stand in for another's.
+    for write in writes.iter().filter(|write| !write.body_sha256.is_empty()) {
+        let left = recorded.entry(write.body_sha256.clone()).or_default();
+        *left = left.checked_sub(1).unwrap_or_else(|| panic!("{} was sent without a receipt", write.body));
     }
-    assert!(recorded.len() >= writes.len(), "{} writes have {} receipts", writes.len(), recorded.len());
     world.run(flags, "git fsck").succeeds();
 }
 
@@ -73,7 +74,7 @@ fn fifty_sandboxes_run_at_once() {
 /// Reads and writes without end, from processes that ignore what signals they can.
 const LOAD: &str = r#"
     trap '' TERM HUP PIPE
-    issue=https://api.github.com/repos/acme/app/issues/$(($0 % 70 + 1))
+    issue=https://api.github.com/repos/acme/app/issues/1
     setsid sleep 1000 &
     curl -s "$issue?page=[1-9999]" > /dev/null &
     curl -sN -w '\n' --json "{\"body\": \"round $0\"}" $(yes $issue/comments | head -500)

@@ -16,6 +16,7 @@ mod git;
 mod graphql;
 mod guardrails;
 mod hosts;
+mod network;
 mod pipeline;
 mod policy_commands;
 mod presets;

@@ -292,15 +292,18 @@ stream.sendall(sys.argv[1].replace("|", "\r\n").encode())
 print(stream.recv(4096).decode())
 "#;
     world.write("send.py", send);
-    for (request, reason) in [
-        ("NOT HTTP||", "malformed"),
-        ("GET /user HTTP/1.1|Host: api.github.com|Content-Length: 1|Content-Length: 2||x", "malformed"),
-        ("POST /user HTTP/1.1|Host: api.github.com|Transfer-Encoding: chunked||zz|", "malformed"),
-        ("GET /user HTTP/1.1|Host: uploads.github.com||", "host"),
-        ("GET https://github.com/user HTTP/1.1|Host: api.github.com||", "host"),
-        (&format!("GET /user HTTP/1.1|X: {}||", "x".repeat(70_000)), "too-large"),
+    for (request, status, reason) in [
+        ("NOT HTTP||", 400, "malformed"),
+        ("GET /user HTTP/1.1|Host: api.github.com|Content-Length: 1|Content-Length: 2||x", 400, "malformed"),
+        ("POST /user HTTP/1.1|Host: api.github.com|Transfer-Encoding: chunked||zz|", 403, "malformed"),
+        ("GET /user HTTP/1.1|Host: uploads.github.com||", 403, "host"),
+        ("GET https://github.com/user HTTP/1.1|Host: api.github.com||", 403, "host"),
+        (&format!("GET /user HTTP/1.1|X: {}||", "x".repeat(70_000)), 431, "too-large"),
     ] {
-        agent.shell(&format!("python3 send.py '{request}'")).prints(&format!("x-sandbox-refusal: {reason}"));
+        let before = world.receipts().len();
+        agent.shell(&format!("python3 send.py '{request}'")).prints(&format!("HTTP/1.1 {status}"));
+        sandbox_tests::eventually("its receipt", || world.receipts().len() > before);
+        assert_eq!(world.receipts()[before]["reason"], reason);
     }
     agent.get("/user").has_status(200);
     assert_eq!(world.upstream_calls(), ["GET /user"; 2]);

@@ -116,6 +116,21 @@ fn the_model_gets_its_own_key_and_its_thresholds_can_be_set() {
 }
 
 #[test]
+fn a_model_that_refuses_a_temperature_is_asked_without_and_its_errors_are_passed_on() {
+    let world = world_with_model("'auto'");
+    let refusing = |why: &str| endpoint().status(400).json(json!({ "error": { "message": why } }));
+    let mut agent = world.agent(TASK);
+    world.script(rating(0, 1.0));
+    world.script(refusing("Unsupported parameter: temperature").times(1));
+    comment(&mut agent, "One").has_status(201);
+    world.script(refusing("There is no such model"));
+    comment(&mut agent, "Two").is_refused("approval-pending").says("status 400: There is no such model");
+    let temperatures: Vec<_> =
+        traffic(&world).0.iter().map(|seen| seen.json()["temperature"].take()).collect();
+    assert_eq!(temperatures, [json!(0), json!(null), json!(null)]);
+}
+
+#[test]
 fn a_dry_run_reports_the_verdict() {
     let world = world_with_model("'auto'");
     world.script(rating(1, 0.9));

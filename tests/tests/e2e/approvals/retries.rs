@@ -12,12 +12,14 @@ fn post(options: &str) -> String {
 }
 
 #[test]
-fn pygithub_asks_once_and_posts_once_when_the_answer_takes_40_seconds() {
+fn pygithub_asks_once_and_posts_once_when_it_times_out_and_retries() {
     let world = world_with("approval_wait = '5m'\n[approvals]\nnotify = 'echo asked >> \"$HOME/notices\"'");
-    let script = format!("{PYGITHUB}print(app.get_issue(42).create_comment('Hello').body)");
+    let impatient = PYGITHUB.replace("Github(", "Github(timeout=2, ");
+    let script = format!("{impatient}print(app.get_issue(42).create_comment('Hello').body)");
     let run = world.inside("").args(["python3", "-c", &script]).spawn();
     let request = only_request(&world);
-    sleep(Duration::from_secs(40));
+    let given_up = || world.receipts().iter().filter(|call| call["reason"] == "approval-pending").count();
+    eventually("two attempts time out", || given_up() >= 2);
     assert_eq!(only_request(&world)["id"], request["id"]);
     answer(&world, "approve");
     run.finish().succeeds().prints("Hello");
