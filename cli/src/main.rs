@@ -3,9 +3,11 @@
 mod agents;
 mod apply;
 mod approvals;
+mod console;
 mod doctor;
 mod init;
 mod keys;
+mod listening;
 mod output;
 mod policy;
 mod receipts;
@@ -46,6 +48,8 @@ enum Command {
     Policy(policy::Args),
     /// Answer the writes that wait for approval
     Approvals(approvals::Args),
+    /// Watch agents and answer their requests in a browser
+    Console(console::Args),
     /// Read, verify and export the signed record of calls
     Receipts(receipts::Args),
     /// List, suspend and resume agents, and manage their gateway credentials
@@ -89,6 +93,7 @@ impl Command {
             Self::Apply(args) => apply::run(args),
             Self::Policy(args) => policy::run(args),
             Self::Approvals(args) => approvals::run(args),
+            Self::Console(args) => console::run(args),
             Self::Receipts(args) => receipts::run(args),
             Self::Agents(args) => agents::run(args),
             Self::Keys(args) => keys::run(args),

@@ -6,16 +6,16 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use sandbox_assembly::{Assembly, Plan, Running};
 use sandbox_host::HostCommands;
-use sandbox_net::tls::server_config_from_files;
 use sandbox_policies::Live;
 use sandbox_proxy::Gateway;
 use sandbox_receipts::Opening;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::listening::{TlsArgs, address};
 use crate::output::say;
 use crate::writes::WriteArgs;
 use crate::{paths, policy, writes};
@@ -28,15 +28,8 @@ pub struct Args {
     /// The address to listen on; any but loopback needs TLS or --behind-tls-proxy
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8377", value_parser = address)]
     listen: SocketAddr,
-    /// The certificate chain to serve TLS with, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// The certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
-    /// TLS ends at a proxy in front of the gateway
-    #[arg(long)]
-    behind_tls_proxy: bool,
+    #[command(flatten)]
+    tls: TlsArgs,
     /// The gateway's address as callers see it [default: the Host of each request]
     #[arg(long, value_name = "URL", value_parser = public_url)]
     public_url: Option<String>,
@@ -59,13 +52,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if !args.listen.ip().is_loopback() && args.tls_cert.is_none() && !args.behind_tls_proxy {
-        bail!(
-            "{} is not loopback, and credentials must not cross a network in the clear: add --tls-cert and --tls-key, \
-             or --behind-tls-proxy if TLS ends in front of the gateway",
-            args.listen
-        );
-    }
+    args.tls.require_for(args.listen)?;
     let live = Arc::new(policy::load_file(
         &args.policy.clone().map_or_else(paths::default_policy, Ok)?,
         &args.ceilings,
@@ -132,15 +119,10 @@ impl Args {
             TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
         };
         Ok(Gateway {
-            tls: self
-                .tls_cert
-                .as_deref()
-                .zip(self.tls_key.as_deref())
-                .map(|(chain, key)| server_config_from_files(chain, key))
-                .transpose()?,
+            tls: self.tls.config()?,
             listener: bind(self.listen).await?,
             public_url: self.public_url.clone(),
-            is_behind_proxy: self.behind_tls_proxy,
+            is_behind_proxy: self.tls.behind_tls_proxy,
             admin: match self.admin_listen {
                 Some(address) => Some(bind(address).await?),
                 None => None,
@@ -158,13 +140,6 @@ impl Args {
             ..Opening::default()
         }
     }
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
-    port.map(|port| ([127, 0, 0, 1], port).into())
-        .or_else(|_| text.parse())
-        .map_err(|_| "expected PORT or IP:PORT, such as 0.0.0.0:8377")
 }
 
 fn public_url(text: &str) -> Result<String, &'static str> {

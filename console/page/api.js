@@ -1,0 +1,27 @@
+// Talks to the console. Besides the cookie, each call proves with a key that it comes from this page.
+
+/** Gets JSON, or posts `body`. A failure has the server's `message` and `status`. */
+export async function call(path, body, key = localStorage.getItem("key") ?? "") {
+  const headers = { "x-console-key": key, "content-type": "application/json" };
+  const options = body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
+  const reply = await fetch(`/api/${path}`, options).catch(() => {
+    throw new Error("The console cannot be reached.");
+  });
+  if (reply.ok) return reply.json();
+  const isOurs = reply.headers.get("content-type")?.startsWith("text/plain");
+  const message = isOurs ? await reply.text() : `The console cannot be reached (status ${reply.status}).`;
+  throw Object.assign(new Error(message), { status: reply.status, headers: reply.headers });
+}
+
+/** Keeps the key that signing in has put into the address, and goes where the person was headed. */
+export async function takeKey() {
+  const key = location.hash.match(/^#key=(\w+)$/)?.[1];
+  if (!key) return;
+  history.replaceState(null, "", `/${sessionStorage.getItem("destination") ?? ""}`);
+  sessionStorage.removeItem("destination");
+  // Anyone can send a link with a wrong key, which must not displace the right one.
+  await call("state", null, key).then(
+    () => localStorage.setItem("key", key),
+    (failure) => failure.status === 503 && localStorage.setItem("key", key),
+  );
+}

@@ -1,0 +1,151 @@
+// Live runs, and past ones.
+
+import { call } from "./api.js";
+import { button, byId, count, element, empty, fill, link, number, text, time, toast } from "./dom.js";
+
+const PAGE = 50;
+
+/** Makes a function that loads and draws whenever its argument is new, and only for the newest. */
+function whenNew(load, draw) {
+  let [wanted, drawn, isLoading] = ["", "", false];
+  return async (...key) => {
+    wanted = JSON.stringify(key);
+    if (isLoading) return;
+    isLoading = true;
+    try {
+      while (drawn !== wanted) {
+        const loading = wanted;
+        draw(await load());
+        drawn = loading;
+      }
+    } finally {
+      isLoading = false;
+    }
+  };
+}
+
+let state;
+/** By id. A card's head is kept between drawings, or a busy run's button could not be pressed. */
+let cards = new Map();
+
+const refreshRunning = whenNew(
+  () => call("running"),
+  (runs) => {
+    const earlier = cards;
+    cards = new Map(runs.map((run) => [run.id, card(run, earlier.get(run.id))]));
+    const shown = Array.from(cards.values(), (made) => made.whole);
+    if (shown.length && shown.length === earlier.size && shown.every((whole) => whole.isConnected)) return;
+    const hint = ["Each ", element("code", "sandbox run"), " and gateway of this machine appears here."];
+    fill(byId("running"), shown.length ? shown : empty("No agent is running", hint));
+  },
+);
+
+export function showRunning(latest) {
+  state = latest;
+  refreshRunning(state.runs.revisions[0], state.runs.live, state.suspended);
+}
+
+function card(run, earlier) {
+  const made = earlier ?? { head: element("header"), totals: element("p.note"), refusals: element("ul.refusals") };
+  made.calls ??= element("ol.calls");
+  made.whole ??= element("section.card", made.head, made.totals, made.refusals, made.calls);
+  const redraw = (part, subject, draw) => {
+    const signature = JSON.stringify(subject);
+    if (made[part].signature !== signature) Object.assign(fill(made[part], draw()), { signature });
+  };
+  redraw("head", [run.agents, run.status, state.suspended], () => [
+    element("h2", element("i.pulse"), text(run.agents.length === 1 ? run.agents[0] : "gateway")),
+    element("span.buttons", run.agents.map((agent) => suspension(agent, run.agents.length > 1)), report(run, "Report")),
+    element("code.command", text(run.command)),
+    run.task && element("p.command", "Task: ", text(run.task)),
+    run.status !== "unfinished" && run.status !== "complete" && element("p.callout.alarm", run.verdict),
+  ]);
+  fill(made.totals, run.started && ["Since ", time(run.started), " · "], totals(run));
+  redraw("refusals", run.refusals, () => run.refusals.map(refusal));
+  redraw("calls", run.latest, () => run.latest.map((latest) => row(latest, run.agents.length > 1)));
+  return made;
+}
+
+function suspension(agent, isNamed) {
+  const suspended = !state.suspended.includes(agent);
+  const label = `${suspended ? "Suspend" : "Resume"}${isNamed ? ` ${agent}` : ""}`;
+  const change = async () => {
+    await call("suspend", { agent, suspended });
+    toast(suspended ? `${agent} is suspended: its calls are refused, in every run` : `${agent} is active`);
+  };
+  return [!suspended && element("span.tag.refuse", "suspended"), button(`button${suspended ? ".danger" : ""}`, label, change)];
+}
+
+function refusal({ reason, example, message, fix, count: times }) {
+  return element(
+    "li",
+    element("span.tag.refuse", text(reason)),
+    element("code", text(example)),
+    times > 1 && element("span.note", `${number(times)} times`),
+    element("div.note", fix ? ["To admit it: ", element("code.fix", text(fix))] : text(message ?? "")),
+  );
+}
+
+function row(latest, isNamed) {
+  const decision = latest.kind === "lookup" ? "look-up" : latest.decision;
+  const more = [isNamed && latest.agent, latest.outcome, latest.approval].filter(Boolean).join(" · ");
+  return element(
+    `li${latest.write ? ".changes" : ""}`,
+    time(latest.time, "medium"),
+    element(`span.${decision}`, decision),
+    element("span", element("code", text(latest.request)), more && element("div.note", text(more))),
+    element("span.note", text([latest.grounds, latest.status].filter(Boolean).join(" · "))),
+  );
+}
+
+function totals(run) {
+  const refused = run.refused + run.counted;
+  const parts = [count(run.calls + run.counted, "call"), run.writes && count(run.writes, "write")];
+  return [parts.filter(Boolean).join(" · "), refused && [" · ", element("span.refuse", `${number(refused)} refused`)]];
+}
+
+function report(run, label) {
+  return Object.assign(link("a.button", run.report, label), { target: "_blank" });
+}
+
+let from = 0;
+
+const refreshHistory = whenNew(
+  () => call(`history?${new URLSearchParams({ q: byId("search").value, from })}`),
+  ({ runs, total }) => {
+    const unread = state.runs.unread ? `, with ${count(state.runs.unread, "log")} yet to read` : "";
+    const range = `${number(from + 1)} to ${number(from + runs.length)} of ${number(total)}`;
+    byId("position").textContent = (runs.length ? range : "None") + unread;
+    byId("previous").disabled = from === 0;
+    byId("next").disabled = from + PAGE >= total;
+    const none = byId("search").value ? "No run matches" : "No run has ended yet";
+    fill(byId("past"), runs.length ? runs.map(past) : element("li", empty(none)));
+  },
+);
+
+export function showHistory(latest) {
+  state = latest;
+  turnTo(from);
+}
+
+function turnTo(first) {
+  from = first;
+  refreshHistory(state.runs.revisions[1], state.runs.unread, byId("search").value, from);
+}
+
+function past(run) {
+  const verdict = element(`span.tag.${run.status}`, run.status === "complete" ? "verified" : run.status);
+  const exit = run.exit_status && element("span.refuse", ` · exit ${run.exit_status}`);
+  const made = link(
+    "a",
+    run.report,
+    element("span.who", element("b", text(run.agents.join(", "))), element("code", text(run.command || run.name))),
+    Object.assign(verdict, { title: run.verdict }),
+    element("span.note", run.started && [time(run.started), " · "], totals(run), exit, run.task && [" · ", text(run.task)]),
+  );
+  return element("li", Object.assign(made, { target: "_blank" }));
+}
+
+byId("search").oninput = () => turnTo(0);
+byId("previous").onclick = () => turnTo(Math.max(0, from - PAGE));
+byId("next").onclick = () => turnTo(from + PAGE);
