@@ -8,7 +8,7 @@ use sandbox_host::{HostCommands, read_secret};
 use sandbox_policies::Live;
 use sandbox_receipts::bodies::Bodies;
 use sandbox_receipts::{Act, Keys, Log, Opening, RunId, default_path};
-use sandbox_state::{Approvals, EVERYONE, Embedded, Notary, Role, Store, Valkey, ending};
+use sandbox_state::{Approvals, Embedded, Notary, Role, Store, Valkey, ending};
 use secrecy::ExposeSecret;
 
 use crate::notary::{HostNotary, check_keys};
@@ -71,19 +71,15 @@ impl Access {
         format!("the Valkey store at {}", address.split('?').next().unwrap_or_default())
     }
 
-    /// Suspends an agent or [`EVERYONE`], and may have its runs end their processes.
+    /// Suspends an agent or [`sandbox_state::EVERYONE`], and may have its runs end their processes.
     pub async fn suspend(&self, agent: &str, kills: bool) -> anyhow::Result<()> {
-        let suspend = async {
-            self.store.set_suspended(agent, true).await?;
-            if kills { ending::order(&*self.store, agent, true).await } else { Ok(()) }
-        };
-        // No fault of the log may keep an agent from being stopped.
-        let suspended = suspend.await;
-        let recorded =
-            self.recorded(if kills { "kill" } else { "suspend" }, agent, None, async { suspended });
-        recorded.await.with_context(|| {
-            format!("while suspending {}", if agent == EVERYONE { "every agent" } else { agent })
-        })
+        // No fault of the log may keep an agent from being stopped, so this act comes before its receipt.
+        self.store.set_suspended(agent, true).await?;
+        if kills {
+            ending::order(&*self.store, agent, true).await?;
+        }
+        let recorded = self.recorded(if kills { "kill" } else { "suspend" }, agent, None, async { Ok(()) });
+        recorded.await.context("the suspension holds, but it has no receipt")
     }
 
     /// Lifts a suspension.

@@ -66,8 +66,13 @@ impl Ceiling {
 
     /// Keys that it leaves out, and through which an agent could get round one that it has.
     pub fn gaps(&self) -> Vec<String> {
-        let pairs =
-            [("repos", "read_repos"), ("hosts", "read_hosts"), ("read_hosts", "hosts"), ("read", "write")];
+        let pairs = [
+            ("repos", "read_repos"),
+            ("hosts", "read_hosts"),
+            ("read_hosts", "hosts"),
+            ("read", "write"),
+            ("authors", "trusted_authors"),
+        ];
         let open = pairs.into_iter().filter(|(limited, other)| self.has(limited) && !self.has(other));
         let file = self.file.display();
         open.map(|(limited, other)| {

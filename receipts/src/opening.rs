@@ -87,7 +87,7 @@ pub struct Opening {
 /// A change to an agent's standing. The log's exit status says whether it took effect.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Act {
-    /// `issue`, `adopt`, `revoke`, `suspend` or `resume`.
+    /// `issue`, `adopt`, `revoke`, `suspend`, `kill` or `resume`.
     pub verb: String,
     /// `*` stands for every agent.
     pub agent: String,

@@ -69,7 +69,9 @@ impl Scope {
             needed
         };
         let permissions = policy.agents().map(needed).reduce(|one, other| one.within(&other));
-        let repos = policy.agents().flat_map(|agent| agent.repos.patterns());
+        // A ceiling's patterns may be wider than the agent's.
+        let repos =
+            policy.agents().filter(|agent| agent.ceiling.is_none()).flat_map(|agent| agent.repos.patterns());
         let is_reachable = |name: &&String| Repository::parse(name).is_none_or(|it| policy.covers(&it));
         Self {
             repos: repos.filter(is_reachable).cloned().collect(),

@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use sandbox_github::Session;
 use sandbox_net::Body;
 use sandbox_net::upstream::{Lane, Upstream, UpstreamError};
+use sandbox_policies::TokenSource;
 use sandbox_policies::call::{Protocol, Request};
 use sandbox_policies::judge::{Approval, Permit};
-use sandbox_receipts::Intent;
+use sandbox_receipts::{Identity, Intent};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::timeout;
 
@@ -28,6 +29,8 @@ pub(crate) struct Sender {
     authorization: Mutex<Option<Arc<Authorization>>>,
     upstream: Upstream,
     session: Arc<Session>,
+    /// Tells the log of each token.
+    announce: Box<dyn Fn(&str) + Send + Sync>,
 }
 
 /// Where an agent's writes go. It is chosen once.
@@ -56,7 +59,15 @@ impl Sender {
     pub fn new(shared: &Shared, agent: &str, session: Arc<Session>) -> (Arc<Self>, Sink) {
         let (config, upstream) = (&shared.config, shared.upstream.clone());
         let token = Token::new(config.live.clone(), agent, upstream.clone(), config.commands.clone());
-        let sender = Arc::new(Self { token, authorization: Mutex::default(), upstream, session });
+        let (log, agent) = (config.log.clone(), agent.to_owned());
+        let app = match &config.live.starting().settings.token {
+            Some(TokenSource::App(app)) => Some(app.id.clone()),
+            _ => None,
+        };
+        // On a full disk the record waits, and the call is refused for want of its own.
+        let announce =
+            Box::new(move |token: &str| drop(log.identity(Identity::new(&agent, token, app.as_deref()))));
+        let sender = Arc::new(Self { token, authorization: Mutex::default(), upstream, session, announce });
         let sink = match &config.dry_run {
             Some(dry_run) => Sink::DryRun(dry_run.clone()),
             None => Sink::GitHub(Writer(sender.clone())),
@@ -143,6 +154,7 @@ impl Sender {
         }
         let secret = token.expose_secret();
         self.session.add_credential(secret);
+        (self.announce)(secret);
         let value = |text: String| sensitive(text).ok_or(TokenError::Unusable);
         let basic = value(format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{secret}"))))?;
         let bearer = value(format!("Bearer {secret}"))?;

@@ -79,6 +79,9 @@ impl State {
     }
 
     pub fn record_identity(&mut self, identity: Identity) -> Result<()> {
+        if self.identities.get(&identity.agent) == Some(&identity) {
+            return Ok(());
+        }
         self.current()?.queue(Record::Counts, &json!({ "refused": {}, "identity": identity }))?;
         self.identities.insert(identity.agent.clone(), identity);
         Ok(())

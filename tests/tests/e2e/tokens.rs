@@ -175,6 +175,17 @@ fn a_pattern_of_repositories_is_spelt_out_and_never_widens_to_all() {
 }
 
 #[test]
+fn a_ceiling_only_narrows_an_app_token() {
+    let world = world_with_app(3600);
+    world.policy(&format!(
+        "[github]\n{APP}\n[agents.bot]\nrepos = ['acme/app']\nallow = ['repos/get', 'issues/create']"
+    ));
+    world.write("../ceiling.toml", "[ceiling]\nrepos = ['acme/*']\nallow = ['repos/get', 'git/push']");
+    world.agent("--ceiling ../ceiling.toml").get("/repos/acme/app").has_status(200);
+    assert_eq!(minted(&world), [json!({ "permissions": { "metadata": "read" }, "repositories": ["app"] })]);
+}
+
+#[test]
 fn a_wrong_app_key_is_named_as_the_cause() {
     let world = world_with_app(3600);
     world.shell("openssl genrsa -out ~/app.pem 2048").succeeds();
