@@ -98,10 +98,29 @@ impl Keys {
     }
 }
 
-/// This host's public keys, the current one first.
-pub(crate) fn own_keys(state: &Path) -> Result<Vec<TrustedKey>> {
-    let current = [supplied_key()?, stored_key(state)?].into_iter().flatten().map(|key| key.public.into());
-    Ok(current.chain(read_keys_if_any(&state.join(FOLDER).join(RETIRED_FILE))?).collect())
+impl Trust {
+    /// The keys in `files`, one a line. With no files, this host's own.
+    pub fn load(files: &[PathBuf], state: &Path) -> Result<Self> {
+        if files.is_empty() {
+            return Self::host(state);
+        }
+        let mut keys: Vec<TrustedKey> = Vec::new();
+        for file in files {
+            let found = read_keys(file)?;
+            if found.is_empty() {
+                return Err(Error::invalid(file, "no key in it; save the output of `sandbox keys public`"));
+            }
+            keys.extend(found);
+        }
+        Ok(keys.into_iter().collect())
+    }
+
+    /// This host's keys, the current one first. Unlike [`Keys::open`], it creates nothing.
+    pub fn host(state: &Path) -> Result<Self> {
+        let current =
+            [supplied_key()?, stored_key(state)?].into_iter().flatten().map(|key| key.public.into());
+        Ok(current.chain(read_keys_if_any::<TrustedKey>(&state.join(FOLDER).join(RETIRED_FILE))?).collect())
+    }
 }
 
 fn current_key(state: &Path) -> Result<Option<SigningKey>> {
@@ -165,7 +184,7 @@ fn read_keys_if_any<K: FromStr<Err = &'static str>>(path: &Path) -> Result<Vec<K
     }
 }
 
-pub(crate) fn read_keys<K: FromStr<Err = &'static str>>(path: &Path) -> Result<Vec<K>> {
+fn read_keys<K: FromStr<Err = &'static str>>(path: &Path) -> Result<Vec<K>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(LARGEST_KEY_FILE + 1).read_to_end(&mut bytes));
     if read.map_err(Error::file("read", path))? as u64 > LARGEST_KEY_FILE {

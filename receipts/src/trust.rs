@@ -2,13 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use jiff::Timestamp;
 
-use crate::keys::{own_keys, read_keys};
-use crate::{Error, PublicKey, Result};
+use crate::PublicKey;
 
 /// The host keys whose signatures a reader accepts.
 #[derive(Clone, Debug, Default)]
@@ -27,27 +25,6 @@ pub struct TrustedKey {
 }
 
 impl Trust {
-    /// The keys in `files`, one a line. With no files, this host's own.
-    pub fn load(files: &[PathBuf], state: &Path) -> Result<Self> {
-        if files.is_empty() {
-            return Self::host(state);
-        }
-        let mut keys: Vec<TrustedKey> = Vec::new();
-        for file in files {
-            let found = read_keys(file)?;
-            if found.is_empty() {
-                return Err(Error::invalid(file, "no key in it; save the output of `sandbox keys public`"));
-            }
-            keys.extend(found);
-        }
-        Ok(keys.into_iter().collect())
-    }
-
-    /// This host's keys, the current one first. Unlike [`crate::Keys::open`], it creates nothing.
-    pub fn host(state: &Path) -> Result<Self> {
-        Ok(own_keys(state)?.into_iter().collect())
-    }
-
     /// Every key, with its end.
     pub fn entries(&self) -> impl Iterator<Item = TrustedKey> {
         self.keys.iter().map(|key| TrustedKey { key: key.clone(), until: self.end_of(key) })
@@ -94,7 +71,7 @@ impl From<PublicKey> for TrustedKey {
 impl FromStr for TrustedKey {
     type Err = &'static str;
 
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let mut words = text.split_whitespace();
         let key = words.next().unwrap_or_default().parse()?;
         let until = match words.collect::<Vec<_>>()[..] {

@@ -1,6 +1,7 @@
 //! Finds keys, and the run's own credentials, in what an agent sends.
 
 mod passwords;
+mod patterns;
 mod scan;
 mod shapes;
 #[cfg(test)]
@@ -8,35 +9,22 @@ mod tests;
 
 use std::borrow::Cow;
 use std::io::{self, Read};
-use std::ops::Range;
 
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
-use memchr::memmem::Finder;
-use parking_lot::RwLock;
 pub use passwords::is_credential_name;
+use patterns::{Found, Patterns};
 pub use scan::{Finding, Hit, Scan, added};
 
 /// Knows the shapes of well-known keys, and the real credentials of one run.
 #[derive(Default)]
 pub struct Scanner {
-    /// Each credential as it is, and as it shows inside base64.
-    credentials: RwLock<Vec<Finder<'static>>>,
+    patterns: Patterns,
 }
 
 impl Scanner {
     /// Notes a real credential. One so short that it would turn up in ordinary text is ignored.
     pub fn add_credential(&self, value: &str) {
-        let value = value.as_bytes();
-        if value.len() < SHORTEST_CREDENTIAL || self.credentials.read().iter().any(|it| it.needle() == value)
-        {
-            return;
-        }
-        // Whole groups of three bytes encode the same whatever surrounds them.
-        let encoded =
-            (0..3).map(|skip| BASE64_STANDARD_NO_PAD.encode(&value[skip..][..(value.len() - skip) / 3 * 3]));
-        let forms = encoded.map(String::into_bytes).chain([value.to_vec()]);
-        self.credentials.write().extend(forms.map(|form| Finder::new(&form).into_owned()));
+        self.patterns.add_credential(value);
     }
 
     /// The secrets in `text`. `place` names it for the agent: "the field `body`".
@@ -51,14 +39,14 @@ impl Scanner {
 
     /// [`scan`](Self::scan), in constant memory.
     pub fn scan_reader(&self, mut reader: impl Read, place: &str) -> io::Result<Vec<Finding>> {
-        let mut scan = Scan::new(self);
+        let mut scan = self.begin();
         io::copy(&mut reader, &mut scan)?;
         Ok(self.report(&scan.finish(), place))
     }
 
     /// `text` with a mark in place of each secret.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match blank(text.as_bytes(), &self.find(text.as_bytes())) {
+        match blank(text.as_bytes(), &self.patterns.find(text.as_bytes())) {
             Some(redacted) => String::from_utf8_lossy(&redacted).into_owned().into(),
             None => text.into(),
         }
@@ -66,19 +54,24 @@ impl Scanner {
 
     /// `body` with a mark in place of each of the run's real credentials.
     pub fn without_credentials(&self, body: Bytes) -> Bytes {
-        let mut found = self.find_credentials(&body);
+        let mut found = self.patterns.find_credentials(&body);
         found.sort_by_key(|found| found.range.start);
         blank(&body, &found).map_or(body, Bytes::from)
     }
 
     pub fn hits(&self, text: &[u8]) -> Vec<Hit> {
         // Every call's URL and headers come through here, and need none of a scan's buffers.
-        if text.len() < 1024 && text.is_ascii() && self.find(text).is_empty() {
+        if text.len() < 1024 && text.is_ascii() && self.patterns.find(text).is_empty() {
             return Vec::new();
         }
-        let mut scan = Scan::new(self);
+        let mut scan = self.begin();
         scan.update(text);
         scan.finish()
+    }
+
+    /// Starts a scan of something that comes piece by piece.
+    pub fn begin(&self) -> Scan<'_> {
+        Scan::new(&self.patterns)
     }
 
     /// The first few hits, real credentials before the others.
@@ -91,34 +84,6 @@ impl Scanner {
         };
         hits.into_iter().take(MOST_FINDINGS).map(finding).collect()
     }
-
-    /// Every secret, in order. Where a real credential has a known shape, it comes first.
-    fn find(&self, text: &[u8]) -> Vec<Found> {
-        let mut found = self.find_credentials(text);
-        found.extend(shapes::find(text).map(|(kind, range)| Found {
-            kind,
-            range,
-            is_real_credential: false,
-        }));
-        found.sort_by_key(|found| found.range.start);
-        found
-    }
-
-    fn find_credentials(&self, text: &[u8]) -> Vec<Found> {
-        let credentials = self.credentials.read();
-        let ranges = credentials
-            .iter()
-            .flat_map(|finder| finder.find_iter(text).map(|start| start..start + finder.needle().len()));
-        ranges
-            .map(|range| Found { kind: "a real credential of this run", range, is_real_credential: true })
-            .collect()
-    }
-}
-
-struct Found {
-    kind: &'static str,
-    range: Range<usize>,
-    is_real_credential: bool,
 }
 
 /// `text` with the mark in place of what was `found`, which is in order, or `None` if nothing was.
@@ -137,5 +102,4 @@ fn blank(text: &[u8], found: &[Found]) -> Option<Vec<u8>> {
 }
 
 const MARK: &[u8] = b"[redacted]";
-const SHORTEST_CREDENTIAL: usize = 8;
 const MOST_FINDINGS: usize = 16;

@@ -8,7 +8,7 @@ impl Scanner {
     /// What a person typed, with a mark in place of each secret and each password.
     pub fn redact_typed(&self, text: &str) -> String {
         let password = |range| Found { kind: "a password", range, is_real_credential: false };
-        let mut found = self.find(text.as_bytes());
+        let mut found = self.patterns.find(text.as_bytes());
         found.extend(after_names(text).into_iter().chain(in_addresses(text)).map(password));
         found.sort_by_key(|found| found.range.start);
         blank(text.as_bytes(), &found)

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use sha2::{Digest, Sha256};
 
-use super::Scanner;
+use super::patterns::Patterns;
 use super::shapes::REACH;
 
 /// A secret in something that the agent wants to send. It never holds the value.
@@ -44,7 +44,7 @@ pub fn added<'a>(new: &'a [Hit], old: &[Hit]) -> impl Iterator<Item = &'a Hit> +
 
 /// A scan in progress. Write the text to it.
 pub struct Scan<'a> {
-    scanner: &'a Scanner,
+    patterns: &'a Patterns,
     window: Vec<u8>,
     /// How much of the window's start has been scanned, and is there only to show what precedes a key.
     behind: usize,
@@ -56,9 +56,9 @@ pub struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    pub fn new(scanner: &'a Scanner) -> Self {
+    pub(super) fn new(patterns: &'a Patterns) -> Self {
         let (window, hits, seen) = Default::default();
-        Self { scanner, window, behind: 0, line: 1, is_utf16: None, hits, seen }
+        Self { patterns, window, behind: 0, line: 1, is_utf16: None, hits, seen }
     }
 
     pub fn update(&mut self, text: &[u8]) {
@@ -83,7 +83,7 @@ impl<'a> Scan<'a> {
         }
         let end = self.window.len().saturating_sub(ahead).max(self.behind);
         let mut counted = self.behind;
-        for found in self.scanner.find(&self.window) {
+        for found in self.patterns.find(&self.window) {
             if !(self.behind..end).contains(&found.range.start) {
                 continue;
             }

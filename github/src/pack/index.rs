@@ -188,7 +188,7 @@ impl Index<'_> {
         let scratch = &self.pack.scratch;
         let sink = Sink {
             hash: Sha1::new_with_prefix(format!("{} {size}\0", kind.name())),
-            scan: Scan::new(self.scanner),
+            scan: self.scanner.begin(),
             blob: is_shown.then(Vec::new),
             copy: at.map(|start| Stored { scratch, extent: Extent { start, length: 0 } }),
         };

@@ -1,13 +1,15 @@
 //! The calls of a log, each write joined with its outcome.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
 use std::net::IpAddr;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::Verification;
 use super::lines::Lines;
-use super::{LogFile, Verification};
 use crate::chain::Record;
 use crate::{Action, Decision, Error, Kind, Outcome, Result, Traffic};
 
@@ -105,22 +107,23 @@ impl Call {
     }
 }
 
-/// The iterator of [`LogFile::calls`].
+/// The iterator of [`crate::LogFile::calls`].
 pub struct Calls<'a> {
-    log: &'a LogFile,
+    path: &'a Path,
+    found: &'a Verification,
     lines: Lines<'a>,
     joiner: Joiner,
     ended: bool,
 }
 
 impl<'a> Calls<'a> {
-    pub(super) fn new(log: &'a LogFile) -> Self {
-        let lines = Lines::new(&log.file, log.verification.length);
-        Self { log, lines, joiner: Joiner::new(HELD_BYTES), ended: false }
+    pub(super) fn new(path: &'a Path, file: &'a File, found: &'a Verification) -> Self {
+        let lines = Lines::new(file, found.length);
+        Self { path, found, lines, joiner: Joiner::new(HELD_BYTES), ended: false }
     }
 
     fn read_line(&mut self) -> Result<()> {
-        let (path, found) = (&self.log.path, &self.log.verification);
+        let (path, found) = (self.path, self.found);
         match self.lines.next().map_err(Error::file("read", path))? {
             Some(line) if Record::of(line).is_some_and(|(seq, _)| seq <= found.last_good_line()) => {
                 self.joiner.push(line, found.trusted_lines()).map_err(|problem| Error::invalid(path, problem))

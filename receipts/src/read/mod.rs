@@ -62,6 +62,6 @@ impl LogFile {
 
     /// The calls in order, each write with its outcome. In an altered log they end before the fault.
     pub fn calls(&self) -> Calls<'_> {
-        Calls::new(self)
+        Calls::new(&self.path, &self.file, &self.verification)
     }
 }

@@ -2,6 +2,7 @@
 
 mod appender;
 mod numbering;
+mod shared;
 mod state;
 mod tunnel;
 mod writer;
@@ -9,7 +10,6 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 use std::{io, mem, thread};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -17,11 +17,11 @@ use parking_lot::{Condvar, Mutex};
 use sandbox_common::text::shorten;
 
 pub use self::numbering::Numbering;
+use self::shared::Shared;
 use self::state::State;
 pub use self::tunnel::Meter;
 use self::writer::Writer;
 use crate::chain::Record;
-use crate::keys::sync_existing;
 use crate::{
     Changes, Decision, Entry, Error, Identity, Keys, Opening, Outcome, ReceiptId, Result, RunId, Summary,
 };
@@ -239,65 +239,6 @@ impl Drop for Handle {
 }
 
 /// What the checkpoint thread shares too.
-struct Shared {
-    state: Mutex<State>,
-    wake: Condvar,
-    /// A copy of the appender's answer, so that [`Log::ready`] needs no lock.
-    has_room: AtomicBool,
-}
-
-impl Shared {
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.state.lock();
-        let result = change(&mut state);
-        let has_room = state.current.as_ref().is_some_and(|writer| writer.appender.has_room());
-        self.has_room.store(has_room, Ordering::Relaxed);
-        if mem::take(&mut state.asleep) {
-            self.wake.notify_one();
-        }
-        result
-    }
-
-    fn sign_until_closed(&self) {
-        let mut state = self.state.lock();
-        while state.current.is_some() {
-            if state.is_settled() {
-                state.asleep = true;
-                self.wake.wait(&mut state);
-            } else {
-                self.wake.wait_for(&mut state, CHECKPOINT_DELAY);
-                state.settle();
-            }
-        }
-    }
-
-    /// Signs all that `run` has recorded so far and puts it on the disk. Other records go on meanwhile.
-    fn sync(&self, run: RunId, failed_before: &mut bool) -> Result<()> {
-        let (file, path, lines, paths) = self.change(|state| {
-            let writer = state.writer(run)?;
-            if *failed_before {
-                // The kernel reports lost pages once, so a later success would prove nothing.
-                return Err(Error::invalid(&writer.appender.path, "the disk lost data; start a new run"));
-            }
-            writer.settle()?;
-            let appender = &writer.appender;
-            Ok((
-                Arc::clone(&appender.file),
-                appender.path.clone(),
-                writer.lines(),
-                writer.unsynced_paths.clone(),
-            ))
-        })?;
-        file.sync_data().inspect_err(|_| *failed_before = true).map_err(Error::file("sync", &path))?;
-        sync_existing(&paths)?;
-
-        let mut state = self.state.lock();
-        let writer = state.writer(run)?;
-        (writer.synced, writer.unsynced_paths) = (lines, Vec::new());
-        Ok(())
-    }
-}
-
 /// The runner reads signals from a descriptor, which works only if no thread takes them first.
 fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
@@ -310,7 +251,5 @@ fn shorten_refused(text: &str) -> std::borrow::Cow<'_, str> {
     shorten(text, REFUSED_CHARACTERS)
 }
 
-/// Half of the promised 100 ms, which leaves the other half to a busy scheduler.
-const CHECKPOINT_DELAY: Duration = Duration::from_millis(50);
 const REFUSED_CHARACTERS: usize = 2000;
 const REFUSED_ACTIONS: usize = 20;

@@ -3,7 +3,7 @@
 use std::sync::Weak;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Shared;
+use super::shared::Shared;
 use crate::{ReceiptId, Traffic};
 
 /// Counts a tunnel's bytes, and records them when it is dropped.
