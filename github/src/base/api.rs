@@ -5,6 +5,7 @@ use futures_util::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use sandbox_common::text::shorten;
+use sandbox_policies::Repository;
 use sandbox_policies::call::{Body, Reason, Refusal, Request};
 use serde_json::{Value, json};
 
@@ -54,6 +55,17 @@ impl Api<'_> {
     pub async fn graphql(self, query: &str, variables: Value) -> Result<Value, Refusal> {
         let body = Body::from(&json!({ "query": query, "variables": variables }));
         parse(&self.send(Service::Graphql, "", "application/json", body).await?)
+    }
+
+    /// The answer to a command of git's protocol, version 2.
+    pub(crate) async fn upload_pack(
+        self,
+        repository: &Repository,
+        command: Vec<u8>,
+    ) -> Result<Bytes, Refusal> {
+        let (path, body) = (format!("/{repository}.git/git-upload-pack"), Body::Bytes(command.into()));
+        let response = self.send(Service::Web, &path, "application/x-git-upload-pack-result", body).await?;
+        if response.status() == StatusCode::OK { Ok(response.into_body()) } else { Err(failed(&response)) }
     }
 
     async fn send(

@@ -90,12 +90,7 @@ impl Graph {
         if self.parents.contains_key(&ancestor) || reach.held.contains(&ancestor) {
             return Ok(reach.fresh.contains(&ancestor) || reach.held.contains(&ancestor));
         }
-        for held in reach.held {
-            if objects.reaches(held, ancestor).await? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        Ok(!reach.held.is_empty() && objects.reaches(reach.held, ancestor).await?)
     }
 
     /// The common ancestors that no other common ancestor reaches.
@@ -113,7 +108,7 @@ impl Graph {
         }
         for &ours in &one.held {
             for &theirs in &other.held {
-                candidates.extend(objects.fork(theirs, ours).await?.map(|fork| fork.base));
+                candidates.extend(objects.merge_base(theirs, ours).await?);
             }
         }
         let mut bases = Vec::new();

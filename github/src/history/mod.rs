@@ -4,16 +4,15 @@
 //! come in the pack, and *strays*, which GitHub has but no branch reaches. Both must leave protected files
 //! alone. Only fresh ones can carry a secret to GitHub.
 
-mod branches;
 mod changes;
 mod graph;
 mod leaks;
 mod objects;
 mod protected;
+mod remote;
 mod summary;
 mod walk;
 
-use branches::Branches;
 pub(crate) use changes::{Changes, File};
 use graph::Graph;
 pub(crate) use objects::{Memory, Pushed, Sources};
@@ -71,11 +70,8 @@ async fn first_protected(
             return Ok(Some(path));
         }
     }
-    let mut branches = Branches::default();
-    for id in branches.strays(objects, ref_move, graph.reach(tip).held).await? {
-        if let Some(path) = protected::changed(objects, policy, graph, id).await?
-            && !branches.reach(objects, id).await?
-        {
+    for id in objects.strays(ref_move, graph.reach(tip).held).await? {
+        if let Some(path) = protected::changed(objects, policy, graph, id).await? {
             return Ok(Some(path));
         }
     }

@@ -1,6 +1,7 @@
 //! The objects of one repository: from the pack of a push, or else from GitHub.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -8,23 +9,39 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use sandbox_common::secrets::{Hit, Scanner};
 use sandbox_policies::Repository;
-use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::call::{Body, Reason, RefMove, Refusal, Tip};
 use serde_json::Value;
 
+use super::remote::{self, garbled};
 use crate::base::api::{Api, unavailable};
 use crate::base::scan::decode_base64;
-use crate::pack::Pack;
 use crate::pack::object::{Commit, Entry, Id, Tree};
+use crate::pack::{self, Pack, Unpacker};
 
 /// What GitHub has told a session about objects. An id's answer never changes.
-#[derive(Default)]
-pub(crate) struct Memory(Mutex<Known>);
+pub(crate) struct Memory {
+    known: Mutex<Known>,
+    /// For GitHub's own packs, which need not wait for an agent's push.
+    unpacker: Unpacker,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self::new(std::env::temp_dir())
+    }
+}
+
+impl Memory {
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self { known: Mutex::default(), unpacker: Unpacker::new(folder) }
+    }
+}
 
 #[derive(Default)]
 struct Known {
     commits: HashMap<(Repository, Id), Arc<Commit>>,
     trees: HashMap<(Repository, Id), Arc<Tree>>,
-    forks: HashMap<(Repository, Id, Id), Fork>,
+    merge_bases: HashMap<(Repository, Id, Id), Id>,
     weight: usize,
 }
 
@@ -36,6 +53,8 @@ pub(crate) struct Pushed {
     pub(crate) tainted: HashSet<Id>,
     /// What GitHub has said during the push, so that each of its refs does not ask again.
     answers: Mutex<HashMap<String, Option<Arc<Value>>>>,
+    /// The tips of the branches, and other commits that they have been found to reach.
+    on_branches: Mutex<Option<BTreeSet<Id>>>,
 }
 
 /// Where the objects of a question about history come from.
@@ -48,15 +67,6 @@ pub(crate) struct Sources<'a> {
     pub(crate) pushed: &'a Pushed,
 }
 
-/// Where a commit's history leaves that of another.
-#[derive(Clone, Copy)]
-pub(super) struct Fork {
-    /// Their merge base.
-    pub(super) base: Id,
-    /// How many commits only the second one reaches.
-    pub(super) ahead: u64,
-}
-
 /// Reads objects for one question, within a bound on look-ups and on work.
 pub(super) struct Objects<'a> {
     pub(super) sources: Sources<'a>,
@@ -64,11 +74,20 @@ pub(super) struct Objects<'a> {
     repository: &'a Repository,
     pub(super) lookups_left: u32,
     steps: usize,
+    /// For some commits, others that they are known not to reach.
+    unreached: HashMap<BTreeSet<Id>, HashSet<Id>>,
 }
 
 impl<'a> Objects<'a> {
     pub(super) fn new(sources: Sources<'a>, repository: &'a Repository) -> Self {
-        Self { sources, pack: sources.pushed.pack.as_ref(), repository, lookups_left: MOST_LOOKUPS, steps: 0 }
+        Self {
+            sources,
+            pack: sources.pushed.pack.as_ref(),
+            repository,
+            lookups_left: MOST_LOOKUPS,
+            steps: 0,
+            unreached: HashMap::new(),
+        }
     }
 
     /// The commit, if the pack has it.
@@ -80,7 +99,7 @@ impl<'a> Objects<'a> {
     /// The commit, if GitHub has it.
     pub(super) async fn held(&mut self, id: Id) -> Result<Option<Arc<Commit>>, Refusal> {
         let key = (self.repository.clone(), id);
-        if let Some(known) = self.sources.memory.0.lock().commits.get(&key) {
+        if let Some(known) = self.sources.memory.known.lock().commits.get(&key) {
             return Ok(Some(known.clone()));
         }
         let Some(json) = self.find_once(&format!("/git/commits/{id}")).await? else { return Ok(None) };
@@ -121,7 +140,7 @@ impl<'a> Objects<'a> {
             return Ok(Arc::new(tree));
         }
         let key = (self.repository.clone(), id);
-        if let Some(known) = self.sources.memory.0.lock().trees.get(&key) {
+        if let Some(known) = self.sources.memory.known.lock().trees.get(&key) {
             return Ok(known.clone());
         }
         let json = self.find(&format!("/git/trees/{id}")).await?.ok_or_else(|| missing("tree", id))?;
@@ -146,34 +165,88 @@ impl<'a> Objects<'a> {
         Ok(Some(self.sources.scanner.hits(&decode_base64(&json["content"]).ok_or_else(garbled)?)))
     }
 
-    /// Compares two commits that GitHub has. `None` if they share no history.
-    /// Only the merge base and the count are used: GitHub cuts the lists of commits and files short.
-    pub(super) async fn fork(&mut self, from: Id, to: Id) -> Result<Option<Fork>, Refusal> {
-        if from == to {
-            return Ok(Some(Fork { base: to, ahead: 0 }));
+    /// The merge base of two commits that GitHub has. `None` if they share no history.
+    pub(super) async fn merge_base(&mut self, one: Id, other: Id) -> Result<Option<Id>, Refusal> {
+        let key = (self.repository.clone(), one, other);
+        let known = self.sources.memory.known.lock().merge_bases.get(&key).copied();
+        if known.is_some() || one == other {
+            return Ok(known.or(Some(one)));
         }
-        let key = (self.repository.clone(), from, to);
-        if let Some(known) = self.sources.memory.0.lock().forks.get(&key) {
-            return Ok(Some(*known));
-        }
-        let Some(json) = self.find(&format!("/compare/{from}...{to}?per_page=1")).await? else {
+        // Only for the first page does GitHub build patches, of up to 300 files.
+        let Some(json) = self.find(&format!("/compare/{one}...{other}?per_page=1&page=2")).await? else {
             return Ok(None);
         };
-        let fork = Fork {
-            base: id_in(&json["merge_base_commit"])?,
-            ahead: json["ahead_by"].as_u64().ok_or_else(garbled)?,
-        };
-        self.remember(1, |known| known.forks.insert(key, fork));
-        Ok(Some(fork))
+        let base = id_in(&json["merge_base_commit"])?;
+        self.remember(1, |known| known.merge_bases.insert(key, base));
+        Ok(Some(base))
     }
 
-    /// Whether one commit that GitHub has reaches another.
-    pub(super) async fn reaches(&mut self, descendant: Id, ancestor: Id) -> Result<bool, Refusal> {
-        Ok(self.fork(descendant, ancestor).await?.is_some_and(|fork| fork.base == ancestor))
+    /// Whether any of some commits that GitHub has reaches another.
+    pub(super) async fn reaches(&mut self, descendants: BTreeSet<Id>, ancestor: Id) -> Result<bool, Refusal> {
+        if self.unreached.get(&descendants).is_some_and(|known| known.contains(&ancestor)) {
+            return Ok(false);
+        }
+        let beyond = self.beyond(&[ancestor].into(), &descendants).await?;
+        self.unreached.entry(descendants).or_default().extend(&beyond);
+        Ok(beyond.is_empty())
+    }
+
+    /// The commits behind `starts`, all of which GitHub has, that no branch reaches, newest first. Such
+    /// commits come from the git data calls, from forks and from deleted branches.
+    pub(super) async fn strays(
+        &mut self,
+        ref_move: &RefMove,
+        mut starts: BTreeSet<Id>,
+    ) -> Result<Vec<Id>, Refusal> {
+        // GitHub refuses the move unless the branch is there.
+        if let (Some(_), Tip::At(old)) = (ref_move.name.as_branch(), &ref_move.from) {
+            starts.retain(|id| Some(*id) != Id::parse(old));
+        }
+        if starts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let known = self.sources.pushed.on_branches.lock().take();
+        let mut reached = match known {
+            Some(known) => known,
+            None => remote::tips(self.sources.api, self.repository).await?,
+        };
+        starts.retain(|id| !reached.contains(id));
+        let strays = self.beyond(&starts, &reached).await?;
+        reached.extend(starts.into_iter().filter(|id| !strays.contains(id)));
+        *self.sources.pushed.on_branches.lock() = Some(reached);
+        Ok(strays)
+    }
+
+    /// The commits that `wants` reach and `haves` do not, newest first. GitHub has them all. Where commits
+    /// have wrong dates git may name too many, but never too few.
+    async fn beyond(&mut self, wants: &BTreeSet<Id>, haves: &BTreeSet<Id>) -> Result<Vec<Id>, Refusal> {
+        if wants.is_subset(haves) {
+            return Ok(Vec::new());
+        }
+        self.count_lookup()?;
+        let Sources { api, scanner, memory, .. } = self.sources;
+        let pack = Body::Bytes(remote::beyond(api, self.repository, wants, haves).await?);
+        let pack = pack::unpack(&pack, 0, scanner, &memory.unpacker)
+            .map_err(|refusal| if refusal.reason == Reason::Malformed { garbled() } else { refusal })?;
+        let (mut found, mut seen, mut next) =
+            (Vec::new(), HashSet::new(), Vec::from_iter(wants.iter().copied()));
+        while let Some(id) = next.pop() {
+            self.step(STEPS_IN_A_COMMIT).await?;
+            if seen.insert(id)
+                && let Some(commit) = pack.commit(id)?
+            {
+                found.push(id);
+                next.extend(&commit.parents);
+                self.remember(4, |known| {
+                    known.commits.insert((self.repository.clone(), id), Arc::new(commit))
+                });
+            }
+        }
+        Ok(found)
     }
 
     /// [`find`](Self::find), but only once for each push or question.
-    pub(super) async fn find_once(&mut self, below: &str) -> Result<Option<Arc<Value>>, Refusal> {
+    async fn find_once(&mut self, below: &str) -> Result<Option<Arc<Value>>, Refusal> {
         if let Some(known) = self.sources.pushed.answers.lock().get(below).cloned() {
             return Ok(known);
         }
@@ -184,7 +257,7 @@ impl<'a> Objects<'a> {
 
     /// The JSON at a path below the repository, unless nothing is there.
     async fn find(&mut self, below: &str) -> Result<Option<Value>, Refusal> {
-        self.lookups_left = self.lookups_left.checked_sub(1).ok_or_else(too_much)?;
+        self.count_lookup()?;
         let reply = self
             .sources
             .api
@@ -196,6 +269,17 @@ impl<'a> Objects<'a> {
             StatusCode::UNPROCESSABLE_ENTITY if below.starts_with("/git/") => Ok(None),
             _ => crate::base::api::parse(&reply).map(Some),
         }
+    }
+
+    fn count_lookup(&mut self) -> Result<(), Refusal> {
+        let spent = || {
+            let message = format!(
+                "Checking this history takes over {MOST_LOOKUPS} look-ups at GitHub, which is the limit. Move the ref in smaller steps."
+            );
+            Refusal::new(Reason::TooLarge, message)
+        };
+        self.lookups_left = self.lookups_left.checked_sub(1).ok_or_else(spent)?;
+        Ok(())
     }
 
     /// Counts the reading of an object from the pack.
@@ -219,7 +303,7 @@ impl<'a> Objects<'a> {
     }
 
     fn remember<T>(&self, weight: usize, insert: impl FnOnce(&mut Known) -> T) {
-        let mut known = self.sources.memory.0.lock();
+        let mut known = self.sources.memory.known.lock();
         if known.weight > REMEMBERED {
             *known = Known::default();
         }
@@ -228,16 +312,12 @@ impl<'a> Objects<'a> {
     }
 }
 
-pub(super) fn id_in(object: &Value) -> Result<Id, Refusal> {
+fn id_in(object: &Value) -> Result<Id, Refusal> {
     object["sha"].as_str().and_then(Id::parse).ok_or_else(garbled)
 }
 
 pub(super) fn parse_id(id: &str) -> Result<Id, Refusal> {
     Id::parse(id).ok_or_else(|| Refusal::malformed("An object's id must be a whole SHA-1."))
-}
-
-pub(super) fn garbled() -> Refusal {
-    unavailable("GitHub's answer about the history cannot be read")
 }
 
 fn missing(kind: &str, id: Id) -> Refusal {
@@ -254,5 +334,6 @@ pub(super) fn too_much() -> Refusal {
 const MOST_LOOKUPS: u32 = 500;
 const MOST_STEPS: usize = 50_000_000;
 const BYTES_IN_A_STEP: usize = 32;
+const STEPS_IN_A_COMMIT: usize = 32;
 const STEPS_IN_A_ROW: usize = 4096;
 const REMEMBERED: usize = 50_000;

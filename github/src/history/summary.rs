@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 
 use sandbox_policies::call::{Reason, RefMove, Refusal};
 
-use super::branches::Branches;
 use super::graph::Graph;
 use super::objects::{Objects, Sources, parse_id};
 use super::walk::{differences, is_original, own_and_parents};
@@ -72,7 +71,7 @@ pub(super) async fn new_commits(objects: &mut Objects<'_>, moves: &[RefMove]) ->
     for ref_move in moves {
         let tip = objects.peel(parse_id(&ref_move.to)?).await?;
         let graph = Graph::load(objects, tip).await?;
-        let strays = Branches::default().strays(objects, ref_move, graph.reach(tip).held).await?;
+        let strays = objects.strays(ref_move, graph.reach(tip).held).await?;
         commits.extend(graph.fresh.into_iter().rev().chain(strays).filter(|id| seen.insert(*id)));
     }
     Ok(commits)

@@ -4,6 +4,7 @@ mod downloads;
 mod hostile;
 mod large;
 mod lfs;
+mod lookups;
 mod protected;
 mod secrets;
 mod transport;
