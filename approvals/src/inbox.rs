@@ -260,7 +260,8 @@ impl Inbox {
         let grants = self.grants.lock();
         let grant =
             grants.get(&scope(agent, asked)).filter(|grant| grant.since.elapsed() < GRANT_LIFETIME)?;
-        (!grant.is_by_mode || asked.mode == ApprovalMode::Once).then(|| grant.note.clone())
+        (!asked.always_asks && (!grant.is_by_mode || asked.mode == ApprovalMode::Once))
+            .then(|| grant.note.clone())
     }
 
     async fn reread(&self, open: &Open) -> Result<Option<ApprovalRequest>, Error> {

@@ -192,6 +192,7 @@ impl<'a> Review<'a> {
                 Rating::Ask(words) => (true, format!("the model did not clear it: {words}")),
             },
             Standing::Needs(ApprovalMode::Once) => (true, "the mode is once, and this is the first".into()),
+            Standing::Needs(_) if !ask.alerts.is_empty() => (true, question.reasons.join(" ")),
             Standing::Needs(_) => (true, "the policy has a person approve this write".into()),
         };
         for asked in ask.questions.iter().filter(|asked| asked.mode == ApprovalMode::Once) {
@@ -242,15 +243,17 @@ enum Standing {
 fn pending(request: &ApprovalRequest, asked: &[Question], policy: &InForce) -> Refusal {
     let id = &request.id;
     let verdict = request.question.verdict.as_deref().map(|words| format!(" Automatic approval: {words}"));
+    let reasons: String = request.question.reasons.iter().map(|reason| format!("{reason} ")).collect();
     let message = format!(
-        "A person must approve this write, and nobody has yet. It waits as request {id}: the operator \
+        "{reasons}A person must approve this write, and nobody has yet. It waits as request {id}: the operator \
          can run `sandbox approvals approve {id}`. After that, the same request passes when you send it \
          again, unchanged.{}",
         verdict.unwrap_or_default()
     );
     let refusal = Refusal::new(Reason::ApprovalPending, message);
     // The flag sets only the default mode.
-    let has_own_mode = asked.iter().any(|asked| policy.current.approval.names(asked.operation));
+    let has_own_mode =
+        asked.iter().any(|asked| asked.always_asks || policy.current.approval.names(asked.operation));
     if has_own_mode { refusal } else { refusal.with_flag("--approval", "skip") }
 }
 

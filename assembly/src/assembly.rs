@@ -76,12 +76,12 @@ impl Assembly {
                 .build()?
                 .block_on(access.store.check())?;
         }
-        let approver = match writes {
-            Writes::ReviewedBy(person) if access.is_approver() => Approver::Reviewer(person.clone()),
-            _ => Approver::Inbox(
-                Inbox::new(access.queue(), settings, run, task.clone(), commands.clone()).into(),
-            ),
+        let reviewer = match writes {
+            Writes::ReviewedBy(person) if access.is_approver() => Some(person.clone()),
+            _ => None,
         };
+        let inbox = Inbox::new(access.queue(), settings, run, task.clone(), commands.clone()).into();
+        let approver = Approver { inbox, reviewer };
         let dry_run = match writes {
             Writes::Send | Writes::ReviewedBy(_) => None,
             Writes::DryRun => Some(DryRun::default()),
@@ -99,7 +99,7 @@ impl Assembly {
         let Plan { live, state, commands, .. } = &self.plan;
         let receipts = receipts.unwrap_or_else(|| sandbox_receipts::default_path(state, self.run));
         // A gateway's operator is not whom its agents work for.
-        if let (Approver::Inbox(inbox), Some(_)) = (&self.approver, &opening.agent) {
+        if let (Approver { inbox, .. }, Some(_)) = (&self.approver, &opening.agent) {
             let actors = ["GITHUB_ACTOR", "GITHUB_TRIGGERING_ACTOR"].map(|name| std::env::var(name).ok());
             let mut names: Vec<_> =
                 actors.into_iter().flatten().chain([sandbox_receipts::person()]).collect();
@@ -132,9 +132,10 @@ impl Running {
         &self.parts.access
     }
 
-    /// Where writes ask.
+    /// Where writes ask, unless they have been reviewed.
     pub fn inbox(&self) -> Option<&Arc<Inbox>> {
-        if let Approver::Inbox(inbox) = &self.parts.approver { Some(inbox) } else { None }
+        let Approver { inbox, reviewer } = &self.parts.approver;
+        reviewer.is_none().then_some(inbox)
     }
 
     /// Has the log go on in a new file beside its first. See [`Log::roll_over`].

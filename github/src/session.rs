@@ -238,6 +238,13 @@ impl Session {
             Need::Commit(repository, revision) => {
                 Fact::Commit(facts::commit(repository, revision, api).await?)
             }
+            Need::Visibility(repository) => {
+                Fact::Visibility(facts::visibility(&self.context, repository, api).await)
+            }
+            Need::Issue(repository, id) => {
+                let (repository, number) = facts::issue(repository, *id, api).await?;
+                Fact::Issue(repository, number)
+            }
             Need::History(ref_move) => {
                 let none = Pushed::default();
                 let sources = Sources {

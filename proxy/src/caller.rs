@@ -15,6 +15,7 @@ use crate::limits::Limits;
 use crate::lookup::Lookups;
 use crate::recorder::{Recorder, let_others_catch_up};
 use crate::send::{Sender, Sink};
+use crate::trail::Tracker;
 
 /// The parts that serve one agent.
 pub(crate) struct Caller {
@@ -26,18 +27,32 @@ pub(crate) struct Caller {
     pub limits: Arc<Limits>,
     pub sender: Arc<Sender>,
     pub sink: Sink,
+    pub tracker: Tracker,
+    /// Under `apply`, the alerts that the person was shown with the present write.
+    pub alerts_shown: Mutex<Vec<String>>,
     lookups: WithinQuota<Lookups>,
 }
 
 impl Caller {
-    fn new(shared: Arc<Shared>, name: &str, memory: Budget) -> Self {
+    fn new(shared: Arc<Shared>, name: &str, (memory, tracker): (Budget, Tracker)) -> Self {
         let config = &shared.config;
         let session = Arc::new(Session::new(config.hosts()).spooling_in(config.spool_folder.clone()));
         let recorder = Arc::new(Recorder::of_agent(shared.clone(), name, session.clone()));
         let limits = Arc::new(Limits::new(config.store.clone(), name, memory));
         let (sender, sink) = Sender::new(&shared, name, session.clone());
         let lookups = WithinQuota::new(Lookups::new(sender.clone(), recorder.clone(), limits.clone()));
-        Self { shared, name: name.to_owned(), session, recorder, limits, sender, sink, lookups }
+        Self {
+            shared,
+            name: name.to_owned(),
+            session,
+            recorder,
+            limits,
+            sender,
+            sink,
+            tracker,
+            alerts_shown: Mutex::default(),
+            lookups,
+        }
     }
 
     /// The policy as the file has it now.
@@ -76,12 +91,12 @@ impl Callers {
         Self { shared, known: Mutex::default() }
     }
 
-    pub fn get(&self, agent: &str, memory: impl FnOnce() -> Budget) -> Arc<Caller> {
+    pub fn get(&self, agent: &str, parts: impl FnOnce(&Shared) -> (Budget, Tracker)) -> Arc<Caller> {
         let mut known = self.known.lock();
         if let Some(caller) = known.get(agent) {
             return caller.clone();
         }
-        let caller = Arc::new(Caller::new(self.shared.clone(), agent, memory()));
+        let caller = Arc::new(Caller::new(self.shared.clone(), agent, parts(&self.shared)));
         known.insert(agent.to_owned(), caller.clone());
         caller
     }

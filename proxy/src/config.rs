@@ -32,11 +32,11 @@ pub struct Config {
 
 /// Who clears the writes that the policy does not let through by itself.
 #[derive(Clone)]
-pub enum Approver {
-    /// Each asks here.
-    Inbox(Arc<Inbox>),
-    /// This person has seen every write beforehand.
-    Reviewer(String),
+pub struct Approver {
+    /// Where they ask.
+    pub inbox: Arc<Inbox>,
+    /// A person who has seen every write beforehand, so that only those with an alert that was not shown ask.
+    pub reviewer: Option<String>,
 }
 
 /// What every agent's calls share.

@@ -22,6 +22,7 @@ mod recorder;
 mod retries;
 mod send;
 mod tally;
+mod trail;
 
 pub use config::{Approver, Config};
 pub use gateway::Gateway;
@@ -31,3 +32,4 @@ pub use permissions::{Access, Permissions};
 pub use proxy::Proxy;
 pub use send::AttachedKey;
 pub use tally::{Example, Tally};
+pub use trail::Past;

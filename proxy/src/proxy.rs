@@ -13,13 +13,14 @@ use sandbox_net::upstream::Upstream;
 use sandbox_policies::call::Request;
 
 use crate::caller::{Caller, Callers};
-use crate::config::{Approver, Config, Shared};
+use crate::config::{Config, Shared};
 use crate::failure::bad_gateway;
 use crate::gateway::Gateway;
 use crate::inside::Inside;
 use crate::pipeline;
 use crate::retries::Retries;
 use crate::tally::{Counter, Tally};
+use crate::trail::{Past, Tracker};
 
 /// The proxy of one run or gateway. It works on the tokio runtime of whoever calls it.
 pub struct Proxy {
@@ -46,6 +47,14 @@ impl Proxy {
         gateway.serve(self.shared.clone(), self.callers.clone());
     }
 
+    /// Tells the judge what the agent has seen outside this proxy. `alerts_shown` are those that the reviewer
+    /// has agreed to for its next write.
+    pub fn resume(&self, agent: &str, past: Past, alerts_shown: Vec<String>) {
+        let caller = self.caller(agent);
+        caller.tracker.resume(past);
+        *caller.alerts_shown.lock() = alerts_shown;
+    }
+
     /// Takes one request through the whole pipeline, as the agent called `agent`.
     pub async fn call(&self, agent: &str, request: Request, client: Client) -> Response<Bytes> {
         let (head, body) = pipeline::call(&self.caller(agent), request, client).await.into_parts();
@@ -66,16 +75,14 @@ impl Proxy {
     pub async fn finish(&self) -> Tally {
         self.shared.server.closing.cancel();
         self.drain(LAST_WRITES).await;
-        if let Approver::Inbox(inbox) = &self.shared.config.approver {
-            inbox.finish().await;
-        }
+        self.shared.config.approver.inbox.finish().await;
         futures_util::future::join_all(self.callers.all().iter().map(|caller| caller.sender.revoke())).await;
         self.shared.counter.tally()
     }
 
     /// The caller of a run, which has the server's one budget of memory to itself.
     fn caller(&self, agent: &str) -> Arc<Caller> {
-        self.callers.get(agent, || self.shared.server.memory.clone())
+        self.callers.get(agent, |shared| (shared.server.memory.clone(), Tracker::of_run()))
     }
 }
 

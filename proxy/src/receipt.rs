@@ -7,7 +7,8 @@ use sandbox_common::secrets::Scanner;
 use sandbox_common::text::shorten;
 use sandbox_github::Framing;
 use sandbox_policies::call::{self, Call, Effect, Facts, Protocol, Refusal};
-use sandbox_policies::{Operation, Repository};
+use sandbox_policies::judge::Alert;
+use sandbox_policies::{Choice, Operation, Repository};
 use sandbox_receipts::{Action, Decision, Entry, Kind};
 
 /// What is known of a call so far.
@@ -23,6 +24,9 @@ pub(crate) struct Receipt {
     pub is_write: bool,
     pub actions: Vec<Action>,
     pub body_sha256: Option<[u8; 32]>,
+    /// The entries of `always_ask` that it falls under, and the private repository behind the first.
+    pub always_ask: Vec<String>,
+    pub private_read: Option<Repository>,
     /// How its client expects to be refused.
     pub framing: Framing,
 }
@@ -71,6 +75,11 @@ impl Receipt {
         self.actions.extend(implied.iter().filter_map(|action| describe_action(scanner, action, facts)));
     }
 
+    pub fn add_alerts(&mut self, alerts: &[Alert]) {
+        self.always_ask = alerts.iter().map(|alert| alert.risk.word().to_owned()).collect();
+        self.private_read = alerts.iter().find_map(|alert| alert.source.clone());
+    }
+
     /// The record of a call that `rule` admitted.
     pub fn entry<'a>(&'a self, agent: &'a str, rule: Option<&'a str>) -> Entry<'a> {
         Entry {
@@ -87,12 +96,17 @@ impl Receipt {
             decision: Decision::Allow,
             rule,
             body_sha256: self.body_sha256,
+            always_ask: &self.always_ask,
+            private_read: self.private_read.as_ref().map(Repository::as_str),
             ..Entry::default()
         }
     }
 
     pub fn headline(&self) -> String {
         match (self.kind, self.port) {
+            (Kind::Tunnel, Some(port)) if self.method != Method::CONNECT => {
+                format!("{} {}:{port}", self.method, self.host)
+            }
             (Kind::Tunnel, Some(port)) => format!("{}:{port}", self.host),
             _ => format!(
                 "{} {}{}",

@@ -1,19 +1,20 @@
 //! Everything that the proxy puts in the log, and in the counts of a run.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::task::Poll;
 
 use bytes::Bytes;
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Response, StatusCode};
 use parking_lot::Mutex;
 use sandbox_common::text::shorten;
-use sandbox_github::Session;
-use sandbox_policies::InForce;
+use sandbox_github::{Reading, Session};
 use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::{InForce, Operation};
 use sandbox_receipts::{Decision, Entry, Intent, Kind, Log};
 use serde_json::json;
 
@@ -30,14 +31,21 @@ pub(crate) struct Recorder {
     session: Arc<Session>,
     /// Past this rate, a refusal is only counted.
     refusals: DefaultDirectRateLimiter,
+    /// Each kind of refusal has these few records besides, so that a flood of one cannot erase another.
+    reserve: DefaultKeyedRateLimiter<RefusalKind>,
     /// The version of the policy that the log last mentioned, or `None` if that was unreadable.
     policy_version: Mutex<Option<u64>>,
 }
 
+/// The reason, the operation, the method's place in [`METHODS`], and whether the host is a bare address.
+/// An agent can choose among these, but cannot invent more.
+type RefusalKind = (Reason, Option<Operation>, Option<usize>, bool);
+
 impl Recorder {
     pub fn of_agent(shared: Arc<Shared>, agent: &str, session: Arc<Session>) -> Self {
         let (refusals, policy_version) = (limiter(5, 1000), Mutex::new(Some(0)));
-        Self { shared, agent: agent.to_owned(), session, refusals, policy_version }
+        let reserve = RateLimiter::keyed(Quota::per_hour(RESERVE));
+        Self { shared, agent: agent.to_owned(), session, refusals, reserve, policy_version }
     }
 
     /// For those who call a gateway with no valid credential.
@@ -87,8 +95,15 @@ impl Recorder {
         receipt: &Receipt,
         rule: &str,
         status: StatusCode,
+        reading: Option<&Reading>,
     ) -> Result<(), Refusal> {
-        let entry = Entry { status: Some(status.as_u16()), ..receipt.entry(&self.agent, Some(rule)) };
+        let (strangers, withheld) = reading.map_or((&[][..], 0), |it| (&it.strangers, it.withheld));
+        let entry = Entry {
+            status: Some(status.as_u16()),
+            strangers,
+            withheld,
+            ..receipt.entry(&self.agent, Some(rule))
+        };
         self.log().record_together(&entry, let_others_catch_up()).await.map_err(unwritable)?;
         self.shared.counter.admit();
         Ok(())
@@ -125,7 +140,11 @@ impl Recorder {
             .filter(|flag| flag.len() < LONGEST_MESSAGE && matches!(scanner.redact(flag), Cow::Borrowed(_)));
         self.shared.counter.refuse(&refusal, receipt.headline());
         let reason = refusal.reason.as_str();
-        let id = if self.refusals.check().is_ok() {
+        let kind = || {
+            let method = METHODS.iter().position(|known| receipt.method == *known);
+            (refusal.reason, receipt.operation, method, receipt.host.parse::<IpAddr>().is_ok())
+        };
+        let id = if self.refusals.check().is_ok() || self.reserve.check_key(&kind()).is_ok() {
             let entry = Entry {
                 decision: Decision::Refuse,
                 reason: Some(reason),
@@ -188,6 +207,8 @@ fn unwritable(error: sandbox_receipts::Error) -> Refusal {
     )
 }
 
+const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "UDP"];
+const RESERVE: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const LONGEST_MESSAGE: usize = 1500;
 /// After so many, refusals of unknown callers get one record a minute, and are otherwise only counted.
 const STRANGERS_RECORDED: NonZeroU32 = NonZeroU32::new(100).unwrap();

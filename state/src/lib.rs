@@ -11,6 +11,7 @@ pub mod credentials;
 mod embedded;
 pub mod ending;
 pub mod journal;
+pub mod marks;
 mod notary;
 mod store;
 mod valkey;

@@ -116,6 +116,8 @@ pub enum Table {
     Ledger,
     /// A marker for each agent whose processes are to end.
     Endings,
+    /// What each agent of a gateway has read and written in the last day.
+    Marks,
 }
 
 impl Table {
@@ -128,6 +130,7 @@ impl Table {
             Self::Held => "held",
             Self::Credentials => "credentials",
             Self::Leases => "leases",
+            Self::Marks => "marks",
             Self::Applied => "applied",
             Self::Ledger => "ledger",
             Self::Endings => "endings",

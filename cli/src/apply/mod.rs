@@ -27,7 +27,7 @@ use sender::Sender;
 pub struct Args {
     /// The bundle that `sandbox run --defer` wrote
     file: PathBuf,
-    /// Send without asking
+    /// Send without asking, except for the writes that always ask
     #[arg(long, short)]
     yes: bool,
     /// Only check the bundle and show its writes
@@ -98,7 +98,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         };
         let Running { proxy, log, receipts, .. } = assembly.start(args.receipts, opening)?;
         let hosts = Hosts::new(live.starting().settings.host.as_deref());
-        let sender = Sender { proxy: &proxy, agent: &agent, hosts, journal, spool_folder: &state };
+        let sender = Sender {
+            proxy: &proxy,
+            agent: &agent,
+            hosts,
+            journal,
+            spool_folder: &state,
+            has_asked: !args.yes,
+        };
         let sent = sender.send_all(bundle).await;
         proxy.finish().await;
         log.close(Some(sent.is_err().into()))?;

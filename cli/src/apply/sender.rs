@@ -9,8 +9,9 @@ use sandbox_common::text::{shorten, visible};
 use sandbox_github::Hosts;
 use sandbox_github::dry_run::Substitutions;
 use sandbox_net::Client;
-use sandbox_proxy::Proxy;
+use sandbox_policies::Repository;
 use sandbox_proxy::dry_run::{Bundle, Deferred};
+use sandbox_proxy::{Past, Proxy};
 use sandbox_receipts::Outcome;
 use sandbox_state::journal::{Journal, Step};
 use serde_json::Value;
@@ -23,16 +24,27 @@ pub struct Sender<'a> {
     pub hosts: Hosts,
     pub journal: Journal,
     pub spool_folder: &'a Path,
+    /// Whether a person has answered, and so has seen why some of the writes always ask.
+    pub has_asked: bool,
 }
 
 impl Sender<'_> {
     /// Stops at the first write that does not take effect.
     pub async fn send_all(&self, mut bundle: Bundle) -> anyhow::Result<()> {
         let (mut real_ids, total) = (Substitutions::default(), bundle.writes.len());
+        let mut opened = Vec::new();
         for index in 0..total {
             let mut step = self.journal.step(index).await?;
             if step.is_none() {
                 let title = visible(&bundle.writes[index].shown.title).into_owned();
+                let Deferred { read, shown, .. } = &bundle.writes[index];
+                let past =
+                    Past { read: read.clone(), opened: std::mem::take(&mut opened), ..Past::default() };
+                self.proxy.resume(
+                    self.agent,
+                    past,
+                    if self.has_asked { shown.reasons.clone() } else { Vec::new() },
+                );
                 let sent = self.send(&mut bundle, index, &real_ids).await;
                 let (done, page) =
                     sent.with_context(|| format!("stopped at write {} of {total} ({title})", index + 1))?;
@@ -41,6 +53,12 @@ impl Sender<'_> {
                 step = Some(done);
             }
             let Some(Step::Done(found)) = step else { bail!(RIVAL) };
+            // An earlier apply may have opened it.
+            let shown = &bundle.writes[index].shown;
+            let home = shown.repository.as_deref().and_then(Repository::parse);
+            if let ("issues/create" | "pulls/create", Some(home)) = (shown.operation.as_str(), home) {
+                opened.extend(found.values().filter_map(Value::as_u64).map(|number| (home.clone(), number)));
+            }
             real_ids.learn(found);
         }
         Ok(())

@@ -10,10 +10,10 @@ use unicode_width::UnicodeWidthChar;
 /// A heading, then the [`effect`].
 pub fn request(request: &ApprovalRequest, is_held: bool, width: usize) -> Vec<String> {
     let mut lines = wrap(&heading(request), width);
+    lines.extend(effect(&request.question, width));
     if !is_held {
         lines.extend(wrap(CLIENT_LEFT, width));
     }
-    lines.extend(effect(&request.question, width));
     lines
 }
 
@@ -24,7 +24,9 @@ pub fn heading(ApprovalRequest { id, asked, question, .. }: &ApprovalRequest) ->
 
 /// What the write would do, in lines no wider than `width`.
 pub fn effect(question: &Proposal, width: usize) -> Vec<String> {
-    let mut parts = vec![question.title.clone(), format!("{} {}", question.method, question.url)];
+    let mut parts = question.reasons.clone();
+    parts.extend([question.title.clone(), format!("{} {}", question.method, question.url)]);
+    parts.extend(question.has_read.iter().cloned());
     parts.extend(question.verdict.iter().map(|verdict| format!("Automatic approval: {verdict}")));
     if question.once {
         parts.push(format!("The mode is once: approving also covers {}.", scope(question)));

@@ -178,7 +178,9 @@ fn of_request(session: &Session, policy: &InForce, request: Request) -> anyhow::
         (Err(_), _) => depends("the objects that the request refers to".into()),
         (_, Verdict::Need(needs)) => depends(needs.iter().map(question).collect::<Vec<_>>().join(", and ")),
         (_, Verdict::Ask(ask)) => {
-            Explanation { verdict: "ask", approval: Some(ask.mode.word()), ..Explanation::default() }
+            let message =
+                ask.alerts.into_iter().map(|alert| alert.message).reduce(|all, next| all + " " + &next);
+            Explanation { verdict: "ask", approval: Some(ask.mode.word()), message, ..Explanation::default() }
         }
         (_, Verdict::Permit(_)) => Explanation { verdict: "allow", ..Explanation::default() },
     };
@@ -230,6 +232,8 @@ fn question(need: &Need) -> String {
         Need::Repository(_) => "the repository behind the id".into(),
         Need::PullRequest(_, number) => format!("the branches of pull request {number}"),
         Need::Commit(_, revision) => format!("the commit that {revision} names"),
+        Need::Visibility(repository) => format!("who can read {repository}"),
+        Need::Issue(..) => "the issue behind the id".into(),
         Need::History(_) => "the commits and files that the ref would gain".into(),
     }
 }

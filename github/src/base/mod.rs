@@ -7,6 +7,7 @@ pub(crate) mod encoding;
 pub(crate) mod framing;
 pub(crate) mod head;
 pub(crate) mod hosts;
+pub(crate) mod images;
 pub mod json;
 pub mod markdown;
 pub(crate) mod packet;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sandbox_policies::call::{Fact, History, Need, PullRequest};
+use sandbox_policies::call::{Fact, History, IssueId, Need, PullRequest};
 use sandbox_policies::{InForce, Repository};
 use serde_json::Value;
 
@@ -52,11 +52,14 @@ impl Memory {
                     is_stacked: false,
                 }))
             }
+            Need::Issue(repository, id) => Some(Fact::Issue(repository.clone(), made_up_issue(*id)?)),
             Need::History(ref_move) if is_placeholder(&ref_move.to) => {
                 let mut protected = self.paths_under(&ref_move.repository, &ref_move.to);
+                let startup =
+                    protected.iter().filter(|path| sandbox_common::startup::covers(path)).cloned().collect();
                 protected.retain(|path| policy.agents().any(|agent| agent.protected_files.covers(path)));
                 // Secrets were looked for when each blob and tree was written.
-                Some(Fact::History(History { fast_forward: true, protected, secrets: Vec::new() }))
+                Some(Fact::History(History { fast_forward: true, protected, startup, ..History::default() }))
             }
             _ => None,
         }
@@ -88,3 +91,13 @@ impl Memory {
 
 /// In bytes of JSON.
 const CAPACITY: usize = 4 << 20;
+
+/// The placeholder, if `id` is one. It then stands for the issue's number too.
+pub(super) fn made_up_issue(id: IssueId) -> Option<u64> {
+    match id {
+        IssueId::Number(id) | IssueId::Id(id) | IssueId::Comment(id) | IssueId::ReviewComment(id) => {
+            is_placeholder(&id.to_string()).then_some(id)
+        }
+        IssueId::Unnamed => None,
+    }
+}

@@ -5,7 +5,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Response, StatusCode};
 use parking_lot::Mutex;
 use sandbox_policies::InForce;
-use sandbox_policies::call::{Fact, Need};
+use sandbox_policies::call::{Call, Fact, Facts, Need};
 use sandbox_policies::judge::Permit;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -88,6 +88,17 @@ impl Responder {
         let (above, _) = path.rsplit_once('/')?;
         let found = self.recall(path).or_else(|| self.recall(above).map(|_| json!([])))?;
         Some(reply(StatusCode::OK, &found))
+    }
+
+    /// Counts the made-up issues and comments that a call writes to as the run's own.
+    pub fn note_own_issues(&self, call: &Call, facts: &mut Facts) {
+        for action in &call.actions {
+            let Ok(Some(repository)) = facts.locate(&action.place).map(Option::<&_>::cloned) else {
+                continue;
+            };
+            let made_up = action.issues.iter().filter_map(|id| super::memory::made_up_issue(*id));
+            facts.trail.opened.extend(made_up.map(|number| (repository.clone(), number)));
+        }
     }
 
     /// The answer to a question of the judge's about a made-up object.

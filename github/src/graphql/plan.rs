@@ -118,7 +118,8 @@ async fn plan_mutations(
             let moved = mutation.target().is_null().then(|| present_name(&write.repository));
             let (mut call, input) = writes::as_call(context, write)?;
             call.actions[0].effects.extend(moved);
-            secrets.extend(writes::secrets_in_file(context, &call, &input, parent, api).await?);
+            let replaced = mutation.target()["body"].as_str().filter(|_| mutation.name.starts_with("update"));
+            secrets.extend(writes::compare(context, &mut call, &input, replaced, parent, api).await?);
             equivalents.push((call, input));
         }
         if answer.is_some() {

@@ -15,10 +15,11 @@ use super::translate::Write;
 use crate::base::api::Api;
 use crate::base::context::Context;
 use crate::base::hosts::Service;
+use crate::base::images::new_hosts;
 use crate::base::path::encode;
 use crate::base::{markdown, scan};
 use crate::operation::input::Input;
-use crate::operation::{effects, facts};
+use crate::operation::{effects, exposure, facts};
 
 /// Ties the input to the commit that will be judged, and puts back the hidden text that an edit would lose.
 pub(super) async fn complete(
@@ -71,6 +72,7 @@ pub(super) fn as_call(
         }
         None => vec![Action::new(operation, place)],
     };
+    exposure::note(&mut actions[0], &input);
     // The judge cannot write a pin into a GraphQL body. `complete` has done so.
     for effect in actions.iter_mut().flat_map(|action| &mut action.effects) {
         if let Effect::Bring { pin, .. } | Effect::Merge { pin, .. } | Effect::UpdateBranch { pin, .. } =
@@ -107,27 +109,36 @@ pub(super) fn as_call(
     Ok((Call { path: Some(path), ..Call::new(request, Protocol::Rest, actions) }, input))
 }
 
-/// The secrets in a file that a commit writes, apart from those that the file holds at `parent`.
-pub(super) async fn secrets_in_file(
+/// Compares a write with what it replaces: the body `replaced`, or its file as that is at `parent`. It notes
+/// the images that are new, and gives the secrets that are new in the file.
+pub(super) async fn compare(
     context: &Context,
-    call: &Call,
+    call: &mut Call,
     input: &Input,
+    replaced: Option<&str>,
     parent: Option<&str>,
     api: Api<'_>,
 ) -> Result<Vec<Finding>, Refusal> {
     let (Some(operation), Some(path)) = (call.operation(), &call.path) else {
         return Ok(Vec::new());
     };
-    let Some(new) = scan::file_content(operation, &input.body)? else { return Ok(Vec::new()) };
-    let place = input.parameter("path").unwrap_or_default();
-    let findings = context.scanner.scan(&new, place);
-    let may_ask = !findings.is_empty() && context.scanner.hits(place.as_bytes()).is_empty();
-    let Some(parent) = parent.filter(|id| is_object_id(id) && may_ask) else { return Ok(findings) };
-    let old = api
-        .find(&format!("{path}?ref={parent}"))
-        .await?
-        .and_then(|file| scan::decode_base64(&file["content"]));
-    Ok(context.scanner.scan_edit(&new, &old.unwrap_or_default(), place))
+    let images = exposure::images(operation, input)?;
+    let mut hosts = new_hosts(api.hosts, &images, &replaced.map(markdown::images).unwrap_or_default());
+    let mut findings = Vec::new();
+    if let Some(new) = scan::file_content(operation, &input.body)? {
+        let place = input.parameter("path").unwrap_or_default();
+        findings = context.scanner.scan(&new, place);
+        let may_ask =
+            !(findings.is_empty() && hosts.is_empty()) && context.scanner.hits(place.as_bytes()).is_empty();
+        if let Some(parent) = parent.filter(|id| is_object_id(id) && may_ask) {
+            let file = api.find(&format!("{path}?ref={parent}")).await?;
+            let old = file.and_then(|file| scan::decode_base64(&file["content"])).unwrap_or_default();
+            findings = context.scanner.scan_edit(&new, &old, place);
+            hosts = new_hosts(api.hosts, &images, &markdown::images(old));
+        }
+    }
+    call.actions[0].image_hosts = hosts;
+    Ok(findings)
 }
 
 /// Every mutation is judged by how things stand before the first one runs, so none may change what

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sandbox_policies::Repository;
-use sandbox_policies::call::{PullRequest, Reason, Refusal, RepositoryId, Visibility, is_object_id};
+use sandbox_policies::call::{IssueId, PullRequest, Reason, Refusal, RepositoryId, Visibility, is_object_id};
 use serde_json::{Value, json};
 
 use crate::base::api::{Api, unavailable};
@@ -33,16 +33,7 @@ pub(crate) async fn repository(
         RepositoryId::Own(name) => {
             api.json("/user").await?["login"].as_str().and_then(|owner| Repository::new(owner, name))
         }
-        RepositoryId::Issue(number) => {
-            // REST cannot fetch an issue by its id. GraphQL can, by the older form of node id.
-            let query = "query($id: ID!) { node(id: $id) { ... on Issue { fullDatabaseId repository { nameWithOwner } } } }";
-            let reply = api
-                .graphql(query, json!({ "id": BASE64_STANDARD.encode(format!("05:Issue{number}")) }))
-                .await?;
-            let issue = &reply["data"]["node"];
-            named(&issue["repository"]["nameWithOwner"])
-                .filter(|_| issue["fullDatabaseId"].as_str() == Some(&number.to_string()))
-        }
+        RepositoryId::Issue(id) => issue_by_id(*id, api).await?.map(|(repository, _)| repository),
     };
     // The same reason as for a repository outside `repos`, so that ids cannot be probed.
     let unknown = || Refusal::new(Reason::Repository, "The id belongs to none of this agent's repositories.");
@@ -59,6 +50,36 @@ pub(crate) async fn visibility(
         return Some(known);
     }
     context.learn_visibility(repository, &api.json(&format!("/repos/{repository}")).await.ok()?)
+}
+
+/// The repository and the number of the issue or pull request behind `id`.
+pub(crate) async fn issue(
+    repository: &Repository,
+    id: IssueId,
+    api: Api<'_>,
+) -> Result<(Repository, u64), Refusal> {
+    let commented = async |kind: &str, id: u64, member: &str| {
+        let comment = api.json(&format!("/repos/{repository}/{kind}/comments/{id}")).await?;
+        let number = comment[member].as_str().and_then(|url| url.rsplit('/').next()?.parse().ok());
+        Ok::<_, Refusal>(Some(repository.clone()).zip(number))
+    };
+    let found = match id {
+        IssueId::Number(number) => Some((repository.clone(), number)),
+        IssueId::Id(id) => issue_by_id(id, api).await?,
+        IssueId::Comment(id) => commented("issues", id, "issue_url").await?,
+        IssueId::ReviewComment(id) => commented("pulls", id, "pull_request_url").await?,
+        IssueId::Unnamed => None,
+    };
+    found.ok_or_else(|| unavailable("GitHub did not say which issue it belongs to"))
+}
+
+/// REST cannot fetch an issue by its id. GraphQL can, by the older form of node id.
+async fn issue_by_id(id: u64, api: Api<'_>) -> Result<Option<(Repository, u64)>, Refusal> {
+    let query = "query($id: ID!) { node(id: $id) { ... on Issue { fullDatabaseId number repository { nameWithOwner } } } }";
+    let reply = api.graphql(query, json!({ "id": BASE64_STANDARD.encode(format!("05:Issue{id}")) })).await?;
+    let issue = &reply["data"]["node"];
+    let found = named(&issue["repository"]["nameWithOwner"]).zip(issue["number"].as_u64());
+    Ok(found.filter(|_| issue["fullDatabaseId"].as_str() == Some(&id.to_string())))
 }
 
 pub(crate) async fn pull_request(

@@ -2,6 +2,7 @@
 
 pub(crate) mod authors;
 pub(crate) mod effects;
+pub(crate) mod exposure;
 pub(crate) mod facts;
 pub(crate) mod input;
 pub(crate) mod outcome;

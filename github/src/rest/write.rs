@@ -2,10 +2,12 @@
 
 use sandbox_common::secrets::Scanner;
 use sandbox_policies::call::{Action, Body, Call, Facts, Finding, Place, Refusal, is_object_id};
-use sandbox_policies::{Agent, HiddenText, InForce, Operation};
+use sandbox_policies::{Agent, HiddenText, InForce, Operation, Risk};
 
 use crate::base::api::Api;
+use crate::base::images::new_hosts;
 use crate::base::{markdown, scan};
+use crate::operation::exposure;
 use crate::operation::input::Input;
 
 /// A write that has been read, but not yet compared with what it replaces.
@@ -26,37 +28,49 @@ impl Write {
         api: Api<'_>,
     ) -> Result<Input, Refusal> {
         let Self { mut input, mut in_file } = self;
+        let Some(operation) = call.actions.first().and_then(|first| first.part_of.or(first.operation)) else {
+            return Ok(input);
+        };
+        let images = exposure::images(operation, &input)?;
+        let has_images =
+            policy.always_asks(Risk::RemoteImages) && !new_hosts(api.hosts, &images, &[]).is_empty();
+        let mut images_before = Vec::new();
         // GitHub writes the file only if `sha` is what it holds now.
-        if let (Some(WRITE_FILE), Some(repository), false) =
-            (call.operation(), call.repository(facts), in_file.is_empty())
+        if let (WRITE_FILE, Some(repository), true) =
+            (operation, call.repository(facts), has_images || !in_file.is_empty())
             && let Some(id) = input.body["sha"].as_str().filter(|id| is_object_id(id))
             && let Some(blob) = api.find(&format!("/repos/{repository}/git/blobs/{id}")).await?
             && let Some((old, new)) =
                 scan::decode_base64(&blob["content"]).zip(scan::file_content(WRITE_FILE, &input.body)?)
         {
             in_file = scanner.scan_edit(&new, &old, FILE);
+            images_before = markdown::images(old);
         }
         call.secrets.append(&mut in_file);
-        complete_edit(policy, call, &mut input, facts, api).await?;
+        if let Some(body) = complete_edit(policy, operation, has_images, call, &mut input, facts, api).await?
+        {
+            images_before = markdown::images(body);
+        }
+        call.actions[0].image_hosts = new_hosts(api.hosts, &images, &images_before);
+        exposure::note(&mut call.actions[0], &input);
         Ok(input)
     }
 }
 
 /// Puts back the hidden text that an edit would lose, and finds whether it closes a pull request.
+/// It gives the body that the edit replaces, if that was looked up.
 async fn complete_edit(
     policy: &InForce,
+    operation: Operation,
+    has_images: bool,
     call: &mut Call,
     input: &mut Input,
     facts: &Facts,
     api: Api<'_>,
-) -> Result<(), Refusal> {
-    let Some(operation) = call.actions.first().and_then(|first| first.part_of.or(first.operation)) else {
-        return Ok(());
-    };
+) -> Result<Option<String>, Refusal> {
     let repository = call.repository(facts).cloned();
-    let restores = EDITS.contains(&operation.name())
-        && input.body["body"].is_string()
-        && policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
+    let edits = EDITS.contains(&operation.name()) && input.body["body"].is_string();
+    let restores = edits && policy.agents().any(|agent| agent.hidden_text == HiddenText::Strip);
     // A pull request can be closed as an issue, too.
     let minds_pulls = |agent: &Agent| {
         agent.rules.denial(Some(CLOSE_PULL), repository.as_ref()).is_some()
@@ -64,10 +78,10 @@ async fn complete_edit(
     };
     let may_close_pull = call.actions.iter().any(|action| action.operation == Some(CLOSE_ISSUE))
         && policy.agents().any(minds_pulls);
-    if !restores && !may_close_pull {
-        return Ok(());
+    if !(restores || edits && has_images || may_close_pull) {
+        return Ok(None);
     }
-    let Some(current) = api.find(call.path.as_deref().unwrap_or_default()).await? else { return Ok(()) };
+    let Some(current) = api.find(call.path.as_deref().unwrap_or_default()).await? else { return Ok(None) };
     if let (true, Some(original), Some(edited)) =
         (restores, current["body"].as_str(), input.body["body"].as_str())
     {
@@ -81,7 +95,7 @@ async fn complete_edit(
         let whole = if policy.current.rules.names(CLOSE_ISSUE) { CLOSE_ISSUE } else { operation };
         call.actions.push(Action::new(whole, Place::Repository(repository)).implying(CLOSE_PULL));
     }
-    Ok(())
+    Ok(current["body"].as_str().map(str::to_owned))
 }
 
 pub(super) const FILE: &str = "the file's content";

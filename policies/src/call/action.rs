@@ -19,6 +19,14 @@ pub struct Action {
     pub does_more: bool,
     /// What the guardrails must check.
     pub effects: Vec<Effect>,
+    /// The issues and pull requests that it writes to.
+    pub issues: Vec<IssueId>,
+    /// The hosts, other than GitHub's, from which its new text loads images.
+    pub image_hosts: Vec<String>,
+    /// Where it puts its repository's content, as a fork does. [`Place::Account`] stands for the public.
+    pub copies_to: Option<Place>,
+    /// Whether it creates its repository, as a private one.
+    pub creates_private: bool,
 }
 
 impl Action {
@@ -29,7 +37,18 @@ impl Action {
 
     /// A read of a path that the catalogue does not know.
     pub fn uncatalogued(place: Place) -> Self {
-        Self { operation: None, part_of: None, place, is_write: false, does_more: false, effects: Vec::new() }
+        Self {
+            operation: None,
+            part_of: None,
+            place,
+            is_write: false,
+            does_more: false,
+            effects: Vec::new(),
+            issues: Vec::new(),
+            image_hosts: Vec::new(),
+            copies_to: None,
+            creates_private: false,
+        }
     }
 
     /// Adds something for the guardrails to check.
@@ -42,6 +61,21 @@ impl Action {
     pub fn implying(&self, operation: Operation) -> Self {
         Self { part_of: self.operation, ..Self::new(operation, self.place.clone()) }
     }
+}
+
+/// The ways in which a write names an issue or a pull request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IssueId {
+    /// Its number in the action's repository.
+    Number(u64),
+    /// Its id, which may be another repository's.
+    Id(u64),
+    /// The id of a comment on it.
+    Comment(u64),
+    /// The id of a comment on its diff.
+    ReviewComment(u64),
+    /// The write can change some that it does not name, or names in a way that cannot be read.
+    Unnamed,
 }
 
 /// Where an action happens.

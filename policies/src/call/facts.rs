@@ -2,22 +2,28 @@
 
 use std::collections::HashMap;
 
+use super::action::IssueId;
+use super::trail::Trail;
 use super::{Finding, Place, RefName, RepositoryId, Tip};
 use crate::Repository;
 
 /// The answers gathered for one call. They go stale, so each judging after a wait starts with none.
 #[derive(Clone, Debug, Default)]
-pub struct Facts(HashMap<Need, Fact>);
+pub struct Facts {
+    answers: HashMap<Need, Fact>,
+    /// What the run has done so far. It matters only to writes.
+    pub trail: Trail,
+}
 
 impl Facts {
     /// Records the answer to `need`.
     pub fn insert(&mut self, need: Need, fact: Fact) {
-        self.0.insert(need, fact);
+        self.answers.insert(need, fact);
     }
 
     /// Every question and its answer, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (&Need, &Fact)> {
-        self.0.iter()
+        self.answers.iter()
     }
 
     /// The one repository that `place` is in, if any.
@@ -32,28 +38,42 @@ impl Facts {
     /// The repository behind `id`.
     pub fn repository(&self, id: &RepositoryId) -> Result<&Repository, Need> {
         let need = Need::Repository(id.clone());
-        let Some(Fact::Repository(repository)) = self.0.get(&need) else { return Err(need) };
+        let Some(Fact::Repository(repository)) = self.answers.get(&need) else { return Err(need) };
         Ok(repository)
     }
 
     /// A pull request's branches.
     pub fn pull_request(&self, repository: &Repository, number: u64) -> Result<&PullRequest, Need> {
         let need = Need::PullRequest(repository.clone(), number);
-        let Some(Fact::PullRequest(pull)) = self.0.get(&need) else { return Err(need) };
+        let Some(Fact::PullRequest(pull)) = self.answers.get(&need) else { return Err(need) };
         Ok(pull)
     }
 
     /// The commit that `revision` names.
     pub fn commit(&self, repository: &Repository, revision: &str) -> Result<&str, Need> {
         let need = Need::Commit(repository.clone(), revision.to_owned());
-        let Some(Fact::Commit(commit)) = self.0.get(&need) else { return Err(need) };
+        let Some(Fact::Commit(commit)) = self.answers.get(&need) else { return Err(need) };
         Ok(commit)
+    }
+
+    /// Who can read a repository, if GitHub says.
+    pub fn visibility(&self, repository: &Repository) -> Result<Option<&Visibility>, Need> {
+        let need = Need::Visibility(repository.clone());
+        let Some(Fact::Visibility(visibility)) = self.answers.get(&need) else { return Err(need) };
+        Ok(visibility.as_ref())
+    }
+
+    /// The repository and the number of the issue or pull request behind `id`.
+    pub fn issue(&self, repository: &Repository, id: IssueId) -> Result<(&Repository, u64), Need> {
+        let need = Need::Issue(repository.clone(), id);
+        let Some(Fact::Issue(repository, number)) = self.answers.get(&need) else { return Err(need) };
+        Ok((repository, *number))
     }
 
     /// What moving a ref would bring and lose.
     pub fn history(&self, ref_move: RefMove) -> Result<&History, Need> {
         let need = Need::History(Box::new(ref_move));
-        let Some(Fact::History(history)) = self.0.get(&need) else { return Err(need) };
+        let Some(Fact::History(history)) = self.answers.get(&need) else { return Err(need) };
         Ok(history)
     }
 }
@@ -69,6 +89,10 @@ pub enum Need {
     Commit(Repository, String),
     /// What would this move bring and lose?
     History(Box<RefMove>),
+    /// Who can read this repository?
+    Visibility(Repository),
+    /// Which issue or pull request is this?
+    Issue(Repository, IssueId),
 }
 
 /// The answer to the [`Need`] of the same name.
@@ -78,6 +102,8 @@ pub enum Fact {
     PullRequest(PullRequest),
     Commit(String),
     History(History),
+    Visibility(Option<Visibility>),
+    Issue(Repository, u64),
 }
 
 /// Who can read a repository.
@@ -128,4 +154,12 @@ pub struct History {
     pub protected: Vec<String>,
     /// Secrets that new commits add.
     pub secrets: Vec<Finding>,
+    /// Start-up files that new commits add, change or delete. The first few are enough.
+    pub startup: Vec<String>,
+    /// The hosts, other than GitHub's, from which their Markdown files newly load images.
+    pub image_hosts: Vec<String>,
+    /// Whether there were too many changes for `startup` to be complete.
+    pub has_unseen_files: bool,
+    /// The same for `image_hosts`.
+    pub has_unread_markdown: bool,
 }

@@ -8,13 +8,15 @@ mod facts;
 mod refs;
 mod refusal;
 mod request;
+mod trail;
 
-pub use action::{Action, Effect, Pin, Place, RepositoryId, Tip};
+pub use action::{Action, Effect, IssueId, Pin, Place, RepositoryId, Tip};
 pub use facts::{Fact, Facts, History, Need, PullRequest, RefMove, Visibility};
 pub use refs::{RefName, is_object_id};
 pub use refusal::{Reason, Refusal};
 pub use request::{Body, Request, Spool};
 pub use sandbox_common::secrets::Finding;
+pub use trail::{Quota, Trail};
 
 use crate::{Operation, Repository};
 

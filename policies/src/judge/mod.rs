@@ -1,8 +1,10 @@
 //! The one judge: a pure function from a policy, a call and some facts to a verdict.
 //!
 //! The order is fixed. Rules and `repos` come first, so that nothing is looked up for a call that has no
-//! business there; then secrets, branches and files; and only then is anyone asked.
+//! business there; then issues, secrets, branches and files; and only then is anyone asked.
 
+mod alerts;
+mod bounds;
 mod check;
 mod guardrails;
 mod hosts;
@@ -13,6 +15,7 @@ mod verdict;
 
 use std::sync::Arc;
 
+pub use alerts::Alert;
 pub use check::Stop;
 pub use hosts::{HostPermit, HostRequest, HostVerdict, judge_host};
 pub use verdict::{Approval, Ask, Permit, Question, Verdict};
@@ -65,19 +68,26 @@ fn decide(
 
     let mut terms = Terms::default();
     for check in checks() {
+        check.answer_for(check.require_own_issues())?;
         terms = check.answer_for(check.guard())?;
     }
 
+    let writes: Vec<_> = call.actions.iter().chain(&terms.implied).filter(|action| action.is_write).collect();
+    let mut quotas = Vec::new();
+    for check in checks() {
+        quotas.extend(check.answer_for(check.quotas(&writes))?);
+    }
+    let alerts = if writes.is_empty() { Vec::new() } else { alerts::find(policy, call, facts)? };
     let mut questions = Vec::new();
     for check in checks() {
-        for action in call.actions.iter().chain(&terms.implied).filter(|action| action.is_write) {
-            check.add_question(action, &mut questions)?;
+        for action in &writes {
+            check.add_question(action, !alerts.is_empty(), &mut questions)?;
         }
     }
     let must_ask = !questions.is_empty();
     let request = terms.pinned(&call.request)?;
     if let (Some(mode), None) = (questions.iter().map(|question| question.mode).max(), approval) {
-        return Ok(Verdict::Ask(Ask { mode, questions }));
+        return Ok(Verdict::Ask(Ask { mode, questions, alerts }));
     }
 
     Ok(Verdict::Permit(Permit {
@@ -89,6 +99,7 @@ fn decide(
         approval: approval.filter(|_| must_ask).cloned(),
         serialised_on: terms.serialised_on,
         implied: terms.implied,
+        quotas,
     }))
 }
 
@@ -112,11 +123,20 @@ impl Check<'_> {
     }
 
     /// Notes that `action` needs an approval, if it does.
-    fn add_question(self, action: &Action, questions: &mut Vec<Question>) -> Result<(), Stop> {
+    fn add_question(
+        self,
+        action: &Action,
+        always_asks: bool,
+        questions: &mut Vec<Question>,
+    ) -> Result<(), Stop> {
         let own = action.operation.ok_or_else(nothing_to_admit)?;
         let operation = action.part_of.filter(|_| !self.agent.approval.names(own)).unwrap_or(own);
         let repository: Option<&Repository> = self.facts.locate(&action.place)?;
-        let mode = self.agent.approval.mode(operation, repository, action.does_more);
+        let mode = if always_asks {
+            ApprovalMode::Ask
+        } else {
+            self.agent.approval.mode(operation, repository, action.does_more)
+        };
         if mode == ApprovalMode::Skip {
             return Ok(());
         }
@@ -124,7 +144,9 @@ impl Check<'_> {
             |asked: &&mut Question| asked.operation == operation && asked.repository.as_ref() == repository;
         match questions.iter_mut().find(is_same) {
             Some(asked) => asked.mode = asked.mode.max(mode),
-            None => questions.push(Question { operation, repository: repository.cloned(), mode }),
+            None => {
+                questions.push(Question { operation, repository: repository.cloned(), mode, always_asks })
+            }
         }
         Ok(())
     }

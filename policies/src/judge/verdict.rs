@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::alerts::Alert;
 use super::rules::Grounds;
-use crate::call::{Action, Call, Need, Refusal, Request};
+use crate::call::{Action, Call, Need, Quota, Refusal, Request};
 use crate::{ApprovalMode, Operation, Repository, Rule};
 
 /// The judge's answer.
@@ -26,6 +27,8 @@ pub struct Ask {
     pub mode: ApprovalMode,
     /// Each write that asks, once for each operation and repository. One approval answers them all.
     pub questions: Vec<Question>,
+    /// What `always_ask` has found.
+    pub alerts: Vec<Alert>,
 }
 
 /// One operation in one repository that needs an approval.
@@ -37,6 +40,8 @@ pub struct Question {
     pub repository: Option<Repository>,
     /// How it may be approved.
     pub mode: ApprovalMode,
+    /// Whether its call has an [`Alert`], so that no answer about another write covers it.
+    pub always_asks: bool,
 }
 
 /// Who cleared a write that had to ask.
@@ -61,6 +66,7 @@ pub struct Permit {
     pub(super) approval: Option<Approval>,
     pub(super) serialised_on: Vec<Repository>,
     pub(super) implied: Vec<Action>,
+    pub(super) quotas: Vec<Quota>,
 }
 
 impl Permit {
@@ -77,6 +83,11 @@ impl Permit {
     /// What the call does beyond its own actions, such as a force push.
     pub fn implied(&self) -> &[Action] {
         &self.implied
+    }
+
+    /// What the call takes from `max_writes`. Count it, atomically, before it is sent.
+    pub fn quotas(&self) -> &[Quota] {
+        &self.quotas
     }
 
     /// The rule that admitted the call, unless `public_reads` did.

@@ -25,6 +25,9 @@ pub struct Deferred {
     pub shown: Proposal,
     /// The ids that the agent was given for what this write creates.
     pub stand_ins: Vec<Placeholder>,
+    /// The repositories that the run had read by then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<String>,
     host: String,
     path_and_query: String,
     headers: BTreeMap<String, String>,
@@ -101,6 +104,7 @@ impl Collector {
         &mut self,
         request: &Request,
         body: impl Read,
+        read: Vec<String>,
         shown: Proposal,
         stand_ins: Vec<Placeholder>,
     ) -> Result<(), BundleError> {
@@ -114,6 +118,7 @@ impl Collector {
         let write = Deferred {
             shown,
             stand_ins,
+            read,
             host: request.host.clone(),
             path_and_query: request.path_and_query.to_string(),
             headers: KEPT_HEADERS.iter().filter_map(header).collect(),

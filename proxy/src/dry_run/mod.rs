@@ -11,13 +11,14 @@ use http::Response;
 use parking_lot::Mutex;
 use sandbox_github::dry_run::{Forecast, Notice, Placeholder, Responder, Tips};
 use sandbox_github::{Prepared, Session};
-use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::call::{Reason, Refusal, Trail};
 use sandbox_policies::judge::Permit;
 use sandbox_receipts::{Decision, Keys, RunId};
 use sandbox_state::approvals::Proposal;
 
 use self::bundle::Collector;
 pub use self::bundle::{Bundle, BundleError, Deferred};
+use crate::trail::Past;
 
 /// Answers writes without sending them, and may keep them for later.
 #[derive(Default)]
@@ -66,6 +67,7 @@ impl DryRun {
         session: &Session,
         prepared: &Prepared,
         permit: &Permit,
+        trail: &Trail,
         shown: &Proposal,
         approval: &Forecast,
     ) -> Result<Response<Bytes>, Refusal> {
@@ -78,7 +80,7 @@ impl DryRun {
         };
         let notice = Notice { dry_run: true, tool: &shown.operation, input: &shown.input, approval, message };
         let (reply, stand_ins) = self.responder.write(session, prepared, permit, &notice);
-        self.keep(prepared, permit, shown, stand_ins).await?;
+        self.keep(prepared, permit, Past::read_in(trail), shown, stand_ins).await?;
 
         let mut summary = self.summary.lock();
         summary.writes += 1;
@@ -93,6 +95,7 @@ impl DryRun {
         &self,
         prepared: &Prepared,
         permit: &Permit,
+        read: Vec<String>,
         shown: &Proposal,
         stand_ins: Vec<Placeholder>,
     ) -> Result<(), Refusal> {
@@ -106,7 +109,7 @@ impl DryRun {
         let (prepared, request, shown) = (prepared.clone(), permit.request().clone(), shown.clone());
         let keep = move || {
             let (collector, tips) = &mut *kept.lock();
-            collector.keep(&request, tips.body(&prepared, &request.body)?, shown, stand_ins)?;
+            collector.keep(&request, tips.body(&prepared, &request.body)?, read, shown, stand_ins)?;
             tips.note(prepared.call());
             Ok(())
         };

@@ -19,6 +19,7 @@ use super::addresses::Addresses;
 use crate::caller::{Caller, Callers};
 use crate::receipt::Receipt;
 use crate::recorder::Recorder;
+use crate::trail::Tracker;
 use crate::{identify, pipeline};
 
 /// Answers the requests of every connection to the gateway.
@@ -41,7 +42,9 @@ impl Frontend {
         let secret =
             str::from_utf8(&secret).ok().filter(|secret| secret.starts_with("sbx_")).ok_or_else(unknown)?;
         let agent = self.credentials.identify(secret).await?.ok_or_else(unknown)?;
-        let caller = self.callers.get(&agent, Budget::memory);
+        let caller = self.callers.get(&agent, |shared| {
+            (Budget::memory(), Tracker::of_gateway(shared.config.store.clone(), &agent))
+        });
         let permit = caller.limits.begin_call()?;
         Ok(Some((caller, permit)))
     }

@@ -10,16 +10,15 @@ use sandbox_github::dry_run::Forecast;
 use sandbox_github::{Parsed, Prepared};
 use sandbox_net::Client;
 use sandbox_policies::call::{Call, Facts, Reason, Refusal};
-use sandbox_policies::judge::{Approval, Ask};
-use sandbox_policies::{InForce, Repository};
+use sandbox_policies::judge::{Alert, Approval, Ask};
+use sandbox_policies::{Choice, InForce, Repository};
 use sandbox_state::approvals::{ApprovalRequest, Proposal};
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::exchange::{Cleared, Judging};
 use super::offload::offload_async;
 use crate::caller::Caller;
-use crate::config::Approver;
 use crate::receipt::Receipt;
 use crate::retries::{Ending, Fingerprint, InFlight, Turn};
 use crate::send::Sink;
@@ -30,17 +29,12 @@ pub(super) struct Approving<'a> {
     client: Client,
     fingerprint: Fingerprint,
     in_flight: Option<InFlight<'a>>,
-    by: By<'a>,
+    review: Review<'a>,
     has_waited: bool,
     /// What the latest judging asked.
     ask: Option<Ask>,
     /// The stored approval that cleared it.
     stored: Option<Box<ApprovalRequest>>,
-}
-
-enum By<'a> {
-    Review(Review<'a>),
-    Reviewer(&'a str),
 }
 
 impl<'a> Approving<'a> {
@@ -57,10 +51,7 @@ impl<'a> Approving<'a> {
             client,
             fingerprint: fingerprint.finalize().into(),
             in_flight: None,
-            by: match &caller.shared.config.approver {
-                Approver::Inbox(inbox) => By::Review(Review::new(inbox, &caller.name)),
-                Approver::Reviewer(person) => By::Reviewer(person),
-            },
+            review: Review::new(&caller.shared.config.approver.inbox, &caller.name),
             has_waited: false,
             ask: None,
             stored: None,
@@ -100,20 +91,22 @@ impl<'a> Approving<'a> {
         ask: Ask,
     ) -> Result<Ruling, Refusal> {
         self.ask = Some(ask.clone());
-        let review = match (&self.caller.sink, &self.by) {
-            (Sink::DryRun(_), _) => return Ok(Ruling::Cleared(Approval::DryRun, None)),
-            (_, By::Reviewer(person)) => {
-                return Ok(Ruling::Cleared(Approval::Person(person.to_string()), None));
-            }
-            (_, By::Review(review)) => review,
-        };
+        if let Sink::DryRun(_) = self.caller.sink {
+            return Ok(Ruling::Cleared(Approval::DryRun, None));
+        }
+        if let Some(person) = &self.caller.shared.config.approver.reviewer
+            && self.reasons().iter().all(|reason| self.caller.alerts_shown.lock().contains(reason))
+        {
+            return Ok(Ruling::Cleared(Approval::Person(person.clone()), None));
+        }
         if !self.in_flight.as_ref().is_some_and(InFlight::claim_asking) {
             self.in_flight = None;
             return Ok(Ruling::Wait(Awaited::Twin));
         }
         let mut shown = self.describe(prepared, facts).await?;
         let failure = shown.failure.take();
-        let mut ruling = review.consult(&ask, self.proposal(prepared.call(), facts, shown), failure).await;
+        let mut ruling =
+            self.review.consult(&ask, self.proposal(prepared.call(), facts, shown), failure).await;
         match &mut ruling {
             Ok(Ruling::Wait(Awaited::Model(proposal) | Awaited::Queue(proposal, ..))) => {
                 proposal.details.extend(self.patch(prepared, facts).await?);
@@ -130,9 +123,8 @@ impl<'a> Approving<'a> {
     /// Returns once the write is worth judging again.
     pub async fn wait(&mut self, awaited: Awaited, policy: &InForce) -> Result<(), Refusal> {
         (self.has_waited, self.stored) = (true, None);
-        let By::Review(review) = &mut self.by else { return Ok(()) };
         let asked = self.ask.as_ref().map(|ask| &ask.questions[..]).unwrap_or_default();
-        review.wait(awaited, asked, policy, &self.client, &self.caller.shared.server.draining).await
+        self.review.wait(awaited, asked, policy, &self.client, &self.caller.shared.server.draining).await
     }
 
     /// The last step before sending: uses up the stored approval, durably, if a client still waits.
@@ -140,9 +132,9 @@ impl<'a> Approving<'a> {
         if self.has_waited && !self.in_flight.as_ref().is_some_and(InFlight::is_awaited) {
             return Err(abandoned());
         }
-        let (By::Review(review), Some(stored)) = (&self.by, self.stored.take()) else { return Ok(()) };
+        let Some(stored) = self.stored.take() else { return Ok(()) };
         self.caller.recorder.require_room()?;
-        review.spend(&stored).await
+        self.review.spend(&stored).await
     }
 
     /// For a dry run: the write as a person would be shown it, and whether one would be.
@@ -152,11 +144,9 @@ impl<'a> Approving<'a> {
     ) -> Result<(Proposal, Forecast), Refusal> {
         let mut proposal = self.proposal(permit.call(), facts, self.describe(prepared, facts).await?);
         proposal.details.extend(self.patch(prepared, facts).await?);
-        let forecast = match (&self.by, permit.approval().and(self.ask.as_ref())) {
-            (By::Review(review), Some(ask)) => {
-                review.forecast(ask, &proposal, &self.caller.shared.server.draining).await
-            }
-            _ => Forecast { required: false, reason: "the policy skips approval for this write".into() },
+        let forecast = match permit.approval().and(self.ask.as_ref()) {
+            Some(ask) => self.review.forecast(ask, &proposal, &self.caller.shared.server.draining).await,
+            None => Forecast { required: false, reason: "the policy skips approval for this write".into() },
         };
         Ok((proposal, forecast))
     }
@@ -193,6 +183,13 @@ impl<'a> Approving<'a> {
         offload_async(&self.caller.shared.server.closing, patch).await
     }
 
+    /// The alerts of the latest judging, for a person.
+    fn reasons(&self) -> Vec<String> {
+        let alerts = self.ask.iter().flat_map(|ask| &ask.alerts);
+        let sentence = |alert: &Alert| format!("{} (always_ask: {})", alert.message, alert.risk.word());
+        alerts.map(|alert| self.caller.session.scanner().redact(&sentence(alert)).into_owned()).collect()
+    }
+
     fn proposal(&self, call: &Call, facts: &Facts, shown: Description) -> Proposal {
         let mut asked = self.ask.iter().flat_map(|ask| &ask.questions);
         let place = |name: &Repository| format!(" in {name}");
@@ -205,7 +202,11 @@ impl<'a> Approving<'a> {
         if asked.any(|it| Some(it.operation) != call.operation()) {
             details.insert(0, format!("needs approval as: {}", covers.join(", ")));
         }
-        let bound = json!([hex::encode(self.fingerprint), covers, shown.facts]);
+        let reasons = self.reasons();
+        // An answer that was given without these warnings does not cover a write that has them.
+        let bound = [json!(hex::encode(self.fingerprint)), json!(covers), json!(shown.facts)];
+        let bound: Value = bound.into_iter().chain(reasons.iter().map(|reason| json!(reason))).collect();
+        let stranger = |who| format!("This run has read text by {who}, who cannot write there.");
         Proposal {
             agent: self.caller.name.clone(),
             operation: call.operation().map(|operation| operation.name()).unwrap_or_default().to_owned(),
@@ -217,6 +218,8 @@ impl<'a> Approving<'a> {
             details,
             binding: hex::encode(Sha256::digest(bound.to_string())),
             covers,
+            reasons,
+            has_read: facts.trail.strangers.iter().take(STRANGERS_SHOWN).map(stranger).collect(),
             ..Proposal::default()
         }
     }
@@ -225,3 +228,5 @@ impl<'a> Approving<'a> {
 fn abandoned() -> Refusal {
     Refusal::new(Reason::ApprovalPending, "Its client left while it waited, so it was not sent.")
 }
+
+const STRANGERS_SHOWN: usize = 3;

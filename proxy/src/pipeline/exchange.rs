@@ -102,6 +102,12 @@ impl<'a> Exchange<'a> {
         mut approval: Option<Approval>,
     ) -> Result<Judged, Refusal> {
         loop {
+            if judging.prepared.call().is_write() {
+                judging.facts.trail = Box::pin(self.caller.tracker.trail()).await?;
+                if let Some(dry_run) = self.dry_run() {
+                    dry_run.responder.note_own_issues(judging.prepared.call(), &mut judging.facts);
+                }
+            }
             let needs = match judge(
                 &judging.policy,
                 judging.prepared.call(),
@@ -112,7 +118,10 @@ impl<'a> Exchange<'a> {
                     self.receipt.add_refused(&refusal);
                     return Err(refusal);
                 }
-                Verdict::Ask(ask) => return Ok(Judged::Ask(ask)),
+                Verdict::Ask(ask) => {
+                    self.receipt.add_alerts(&ask.alerts);
+                    return Ok(Judged::Ask(ask));
+                }
                 Verdict::Permit(permit) => return Ok(Judged::Permit(permit)),
                 Verdict::Need(needs) => needs,
             };

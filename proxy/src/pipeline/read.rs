@@ -26,7 +26,11 @@ pub(super) async fn read(exchange: &Exchange<'_>, cleared: Arc<Cleared>) -> Resu
     let fetch = pin!(async { reply::stream(caller, &cleared, caller.sender.read(permit).await?).await });
     let reply = caller.shared.server.closing.run_until_cancelled(fetch).await;
     match reply.unwrap_or_else(|| Err(UpstreamError::NoReply("the run ended first".into()).into())) {
-        Ok(reply) => caller.recorder.record_read(receipt, rule, reply.status()).await.map(|()| reply),
+        Ok(reply) => {
+            let recorded =
+                caller.recorder.record_read(receipt, rule, reply.status(), reply.extensions().get()).await;
+            recorded.map(|()| reply)
+        }
         Err(failure) => Ok(caller.recorder.fail(receipt, rule, failure)?.map(Body::from)),
     }
 }

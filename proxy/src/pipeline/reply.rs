@@ -6,10 +6,13 @@ use bytes::Bytes;
 use http::Response;
 use http::header::{CONTENT_ENCODING, SET_COOKIE};
 use http::response::Parts;
-use sandbox_github::Filter;
+use sandbox_github::{Filter, Reading};
 use sandbox_net::Body;
+use sandbox_net::budget::Turn;
 use sandbox_net::headers::drop_hop_by_hop;
 use sandbox_net::intake::Intake;
+use sandbox_policies::Authors;
+use sandbox_policies::call::Refusal;
 
 use super::exchange::Cleared;
 use super::offload::offload;
@@ -23,10 +26,11 @@ pub(super) async fn stream(
     reply: Response<Body>,
 ) -> Result<Response<Body>, Failure> {
     let (mut head, body) = reply.into_parts();
-    match notice(caller, cleared, &mut head) {
-        Some(filter) => Ok(buffer(caller, cleared, head, body, Some(filter)).await?.map(Body::from)),
-        None => Ok(Response::from_parts(head, body.charged(&caller.limits.memory)?)),
-    }
+    let reply = match notice(caller, cleared, &mut head) {
+        Some(filter) => buffer(caller, cleared, head, body, Some(filter)).await?.map(Body::from),
+        None => Response::from_parts(head, body.charged(&caller.limits.memory)?),
+    };
+    track(caller, cleared, reply).await
 }
 
 /// Receives a reply in full.
@@ -37,7 +41,7 @@ pub(super) async fn whole(
 ) -> Result<Response<Bytes>, Failure> {
     let (mut head, body) = reply.into_parts();
     let filter = notice(caller, cleared, &mut head);
-    buffer(caller, cleared, head, body, filter).await
+    track(caller, cleared, buffer(caller, cleared, head, body, filter).await?).await
 }
 
 fn notice(caller: &Caller, cleared: &Cleared, head: &mut Parts) -> Option<Filter> {
@@ -50,14 +54,34 @@ fn notice(caller: &Caller, cleared: &Cleared, head: &mut Parts) -> Option<Filter
 async fn buffer(
     caller: &Caller,
     cleared: &Arc<Cleared>,
-    mut head: Parts,
+    head: Parts,
     mut body: Body,
     filter: Option<Filter>,
 ) -> Result<Response<Bytes>, Failure> {
     let (memory, mut turn) = (&caller.limits.memory, caller.limits.memory.turn());
     let body = Intake::new(&mut body, Filter::LIMIT as u64)?.in_turn(&mut turn).into_memory(memory).await?;
     let Some(filter) = filter else { return Ok(Response::from_parts(head, body)) };
-    let length = plain_length(&head, &body);
+    let may_withhold = cleared.policy.agents().any(|agent| agent.authors == Authors::Trusted);
+    let unfiltered = may_withhold.then(|| (filter.clone(), head.clone(), body.clone()));
+    let mut reply = apply(caller, cleared, turn, filter, head, body).await?;
+    if let Some(reading) = reply.extensions_mut().get_mut::<Reading>().filter(|reading| reading.has_doubts())
+        && Box::pin(caller.session.settle_authors(&cleared.policy, reading, caller.api())).await
+        && let Some((filter, head, body)) = unfiltered
+    {
+        reply = apply(caller, cleared, memory.turn(), filter, head, body).await?;
+    }
+    Ok(reply)
+}
+
+async fn apply(
+    caller: &Caller,
+    cleared: &Arc<Cleared>,
+    mut turn: Turn,
+    filter: Filter,
+    mut head: Parts,
+    body: Bytes,
+) -> Result<Response<Bytes>, Refusal> {
+    let (memory, length) = (&caller.limits.memory, plain_length(&head, &body));
     turn.take_if_large(length).await;
     // Filtering holds the decoded body and its result. What the call itself is charged covers a small one.
     let copies = || (length > 64 << 10).then(|| memory.charge(length)).transpose();
@@ -74,7 +98,18 @@ async fn buffer(
         }
         Ok(Response::from_parts(head, body))
     });
-    Ok(filtered.await.flatten()?)
+    filtered.await.flatten()
+}
+
+/// Marks what a reply holds before the agent can act on it. What its receipt must tell stays with it.
+async fn track<B>(caller: &Caller, cleared: &Cleared, reply: Response<B>) -> Result<Response<B>, Failure> {
+    let (mut head, body) = reply.into_parts();
+    let reading = sandbox_github::reading(&cleared.permit, &cleared.facts, &mut head);
+    caller.tracker.note(&cleared.policy, &reading).await?;
+    if !reading.strangers.is_empty() || reading.withheld > 0 {
+        head.extensions.insert(reading);
+    }
+    Ok(Response::from_parts(head, body))
 }
 
 /// The length of a body once it is decoded. gzip states it in its last four bytes.

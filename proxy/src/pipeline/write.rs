@@ -68,11 +68,20 @@ impl Write<'_, '_> {
         if body.length() > 0 {
             self.exchange.receipt.body_sha256 = Some(offload(body.length(), move || body.sha256()).await?);
         }
+        let counted = caller.tracker.count(cleared.permit.quotas()).await?;
         let reply = match &caller.sink {
-            Sink::GitHub(writer) => self.send(writer, &cleared).await?,
-            Sink::DryRun(dry_run) => self.hand_to(dry_run, &cleared).await?,
+            Sink::GitHub(writer) => self.send(writer, &cleared).await,
+            Sink::DryRun(dry_run) => self.hand_to(dry_run, &cleared).await,
         };
-        Ok(reply.map(Body::from))
+        // Not by the outcome: an error in a 200 leaves open what a document's other mutations did.
+        let has_failed = |reply: &Response<Bytes>| match reply.extensions().get::<Outcome>() {
+            Some(outcome) => outcome.unsent || matches!(outcome.status, Some(300..500)),
+            None => !reply.status().is_success(),
+        };
+        if reply.as_ref().ok().is_none_or(has_failed) {
+            caller.tracker.refund(counted).await;
+        }
+        Ok(reply?.map(Body::from))
     }
 
     /// Gives nothing if the write had to wait for an answer. It must then be parsed and judged afresh.
@@ -189,7 +198,9 @@ impl Write<'_, '_> {
         caller.limits.admit_dry_run_write()?;
         let (proposal, forecast) = self.approving.forecast(cleared).await?;
         caller.recorder.require_room()?;
-        let reply = dry_run.take(&caller.session, &cleared.prepared, permit, &proposal, &forecast).await?;
+        let reply = dry_run
+            .take(&caller.session, &cleared.prepared, permit, &cleared.facts.trail, &proposal, &forecast)
+            .await?;
         let approval =
             format!("{}: {}", if forecast.required { "would ask" } else { "would not ask" }, forecast.reason);
         caller.recorder.record_entry(&Entry {

@@ -60,7 +60,7 @@ impl Page {
         for Attribute { name, value, start } in attributes.drain(..).rev() {
             let stays = match &name[..] {
                 b"href" => !value.contains(char::is_whitespace),
-                b"src" | b"poster" | b"background" => {
+                b"src" | b"poster" => {
                     self.images.push(value.clone());
                     !value.contains(char::is_whitespace)
                 }

@@ -42,8 +42,13 @@ pub fn may_hide(text: &[u8]) -> bool {
 }
 
 /// The addresses that the page loads unasked, as written.
-pub fn images(text: &str) -> Vec<String> {
-    if MARKUP.is_match(text) { Page::of_markdown(text).images } else { Vec::new() }
+pub fn images(text: impl AsRef<[u8]>) -> Vec<String> {
+    static STARTS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+        let starts = ["![", "<img", "<image", "<source", "<video", "<audio"];
+        AhoCorasick::builder().ascii_case_insensitive(true).build(starts).expect("a few short patterns")
+    });
+    let text = text.as_ref();
+    if STARTS.is_match(text) { Page::of_markdown(&String::from_utf8_lossy(text)).images } else { Vec::new() }
 }
 
 /// In order, and apart from each other.
@@ -68,7 +73,7 @@ fn is_invisible(character: char) -> bool {
     matches!(character, '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
 
-/// Without one of these a text hides nothing and loads nothing, so it need not be parsed.
+/// Without one of these a text hides nothing, so it need not be parsed.
 static MARKUP: LazyLock<AhoCorasick> = LazyLock::new(|| {
     AhoCorasick::new(["<", "]:", "](", "|", "&", "```", "~~~", "\\u"]).expect("a few short patterns")
 });
