@@ -1,6 +1,7 @@
 //! What the log is told about a call, with no secret in it.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 
 use http::Method;
 use sandbox_common::secrets::Scanner;
@@ -27,8 +28,17 @@ pub(crate) struct Receipt {
     /// The entries of `always_ask` that it falls under, and the private repository behind the first.
     pub always_ask: Vec<String>,
     pub private_read: Option<Repository>,
+    pub visitor: Visitor,
     /// How its client expects to be refused.
     pub framing: Framing,
+}
+
+/// What a gateway knows of a caller. Inside a sandbox it is empty.
+#[derive(Clone, Default)]
+pub(crate) struct Visitor {
+    /// The id of its credential.
+    pub credential: Option<String>,
+    pub address: Option<IpAddr>,
 }
 
 impl Receipt {
@@ -96,6 +106,8 @@ impl Receipt {
             decision: Decision::Allow,
             rule,
             body_sha256: self.body_sha256,
+            credential: self.visitor.credential.as_deref(),
+            address: self.visitor.address,
             always_ask: &self.always_ask,
             private_read: self.private_read.as_ref().map(Repository::as_str),
             ..Entry::default()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderValue, Method};
 use sandbox_policies::call::{Action, Body, Call, Finding, Place, Protocol, Reason, Refusal, Request};
-use sandbox_policies::{Graphql, InForce, Operation, Secrets};
+use sandbox_policies::{Agent, Graphql, InForce, Operation, Secrets};
 
 use super::document::{Document, Field};
 use super::error::too_large;
@@ -43,10 +43,12 @@ pub(crate) fn read(context: &Context, policy: &InForce, mut request: Request) ->
 }
 
 fn receive(context: &Context, policy: &InForce, request: &mut Request) -> Result<Document, Refusal> {
-    if policy.agents().any(|agent| agent.graphql != Graphql::Scoped) {
+    let is_blocked = |agent: &Agent| agent.graphql != Graphql::Scoped;
+    if policy.agents().any(is_blocked) {
         let message = "GraphQL is blocked. Use the REST API, for example `gh api repos/OWNER/REPO/issues`. \
                        To use the gh commands that need GraphQL, the operator can set `graphql = \"scoped\"`.";
-        return Err(Refusal::new(Reason::Graphql, message).with_flag("--graphql", "scoped"));
+        let refusal = Refusal::new(Reason::Graphql, message).with_flag("--graphql", "scoped");
+        return Err(policy.blame(refusal, is_blocked));
     }
     let (host, path) = context.hosts.address(Service::Graphql);
     let is_plain = request.method == Method::POST && request.host == host && request.path_and_query == path;

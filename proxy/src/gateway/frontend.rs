@@ -12,12 +12,12 @@ use sandbox_net::budget::Budget;
 use sandbox_net::intake::linger;
 use sandbox_net::server::{Client, Handler};
 use sandbox_policies::call::{Reason, Refusal};
-use sandbox_state::Credentials;
+use sandbox_state::{Credentials, credentials};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::addresses::Addresses;
 use crate::caller::{Caller, Callers};
-use crate::receipt::Receipt;
+use crate::receipt::{Receipt, Visitor};
 use crate::recorder::Recorder;
 use crate::trail::Tracker;
 use crate::{identify, pipeline};
@@ -37,10 +37,12 @@ impl Frontend {
     async fn identify(
         &self,
         head: &mut Parts,
+        visitor: &mut Visitor,
     ) -> Result<Option<(Arc<Caller>, OwnedSemaphorePermit)>, Refusal> {
         let Some(secret) = identify::take(&mut head.headers).map_err(|_| unknown())? else { return Ok(None) };
         let secret =
             str::from_utf8(&secret).ok().filter(|secret| secret.starts_with("sbx_")).ok_or_else(unknown)?;
+        visitor.credential = Some(credentials::id(secret));
         let agent = self.credentials.identify(secret).await?.ok_or_else(unknown)?;
         let caller = self.callers.get(&agent, |shared| {
             (Budget::memory(), Tracker::of_gateway(shared.config.store.clone(), &agent))
@@ -55,12 +57,14 @@ impl Handler for Frontend {
         let (mut head, body) = request.into_parts();
         let addresses =
             Addresses::translate(&self.session, self.public_url.as_deref(), self.is_secure, &mut head);
-        let identified = self.identify(&mut head).await;
+        let mut visitor =
+            Visitor { credential: None, address: client.ends().map(|(peer, _)| peer.ip().to_canonical()) };
+        let identified = self.identify(&mut head, &mut visitor).await;
         let host = addresses.as_ref().map_or("", |addresses| addresses.host);
         let framing = self.session.framing(host, &head);
         let refusal = match (identified, &addresses) {
             (Ok(Some((caller, permit))), Ok(addresses)) => {
-                let reply = pipeline::answer(&caller, host, head, body, client).await;
+                let reply = pipeline::answer(&caller, host, head, body, client, visitor).await;
                 return addresses.point_at_gateway(reply).map(|body| body.holding(permit));
             }
             // git and LFS send their credential only when they are asked for it.
@@ -79,7 +83,7 @@ impl Handler for Frontend {
         };
         linger(body);
         let receipt = self.strangers.request(&head.method, host, head.uri.path());
-        self.strangers.refuse(&Receipt { framing, ..receipt }, refusal).map(Body::from)
+        self.strangers.refuse(&Receipt { framing, visitor, ..receipt }, refusal).map(Body::from)
     }
 
     fn turn_away(&self, refusal: Refusal) -> Response<Bytes> {

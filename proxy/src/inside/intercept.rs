@@ -38,7 +38,9 @@ impl Handler for GitHub {
             .require_host(&mut head)
             .and_then(|()| identify::require_own(&mut head.headers, &network.credential))
         {
-            Ok(()) => pipeline::answer(&network.caller, &to.name, head, body, client).await,
+            Ok(()) => {
+                pipeline::answer(&network.caller, &to.name, head, body, client, Default::default()).await
+            }
             Err(refusal) => network.refuse_request(to, Request::from_parts(head, body), refusal),
         }
     }

@@ -29,6 +29,7 @@ use sandbox_policies::call::{self, Refusal, Request};
 
 use self::exchange::{Exchange, Judged};
 use crate::caller::Caller;
+use crate::receipt::Visitor;
 
 /// Answers a request to one of GitHub's hosts, from which the caller's own credential has been taken.
 pub(crate) async fn answer(
@@ -37,9 +38,11 @@ pub(crate) async fn answer(
     mut head: Parts,
     mut body: Body,
     client: Client,
+    visitor: Visitor,
 ) -> Response<Body> {
     let target = head.uri.path_and_query().cloned().unwrap_or_else(|| PathAndQuery::from_static("/"));
     let mut exchange = Exchange::begin(caller, &head.method, host, &target, client).await;
+    exchange.receipt.visitor = visitor;
     exchange.receipt.framing = caller.session.framing(host, &head);
     if caller.session.is_summary(host, &head) {
         return exchange.end(summarise(&exchange).await);
