@@ -11,6 +11,7 @@ mod in_force;
 pub mod judge;
 mod live;
 mod presets;
+mod profile;
 mod repository;
 pub mod wildcards;
 
@@ -27,5 +28,6 @@ pub use file::{
 pub use in_force::InForce;
 pub use live::{Current, Live};
 pub use presets::Preset;
+pub use profile::{ModelKey, Profile, SettingsFile};
 pub use repository::Repository;
 pub use wildcards::Patterns;

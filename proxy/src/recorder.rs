@@ -138,7 +138,10 @@ impl Recorder {
         refusal.flag = refusal
             .flag
             .filter(|flag| flag.len() < LONGEST_MESSAGE && matches!(scanner.redact(flag), Cow::Borrowed(_)));
-        self.shared.counter.refuse(&refusal, receipt.headline());
+        let agent = self.shared.config.live.starting().agents.get(&self.agent);
+        if !agent.is_some_and(|agent| agent.is_quiet(&receipt.host, &receipt.path)) || receipt.is_write {
+            self.shared.counter.refuse(&refusal, receipt.headline());
+        }
         let reason = refusal.reason.as_str();
         let kind = || {
             let method = METHODS.iter().position(|known| receipt.method == *known);

@@ -71,7 +71,7 @@ impl Secrets {
         let mut names: Vec<String> = ALWAYS_SECRET.iter().map(|&name| name.into()).collect();
         names.extend(policy.credentials.iter().map(|credential| credential.env.clone()));
         let scanner = Scanner::default();
-        for source in policy.settings.secret_sources() {
+        for source in policy.secret_sources() {
             match source {
                 SecretSource::Env(name) => names.push(name.clone()),
                 // A pipe can be read only once, and that is the proxy's to do.

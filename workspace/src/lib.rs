@@ -6,5 +6,6 @@ pub mod environment;
 pub mod git;
 mod keystore;
 pub mod layout;
+pub mod profile;
 pub mod tool_settings;
 pub mod trust;

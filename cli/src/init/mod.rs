@@ -1,5 +1,6 @@
-//! `sandbox init`: a first, read-only agent for the repository that the user is in.
+//! `sandbox init`: an agent for the repository that the user is in.
 
+mod entry;
 mod hosts;
 
 use std::fs::{self, File};
@@ -8,19 +9,24 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
+use clap::builder::PossibleValuesParser;
 use sandbox_common::text::visible;
 use sandbox_github::Hosts;
-use sandbox_policies::{Additions, Policy, agent_name};
+use sandbox_policies::{Additions, Policy, Profile, agent_name};
 
+use self::entry::{Entry, chosen_keys, is_at_hand};
 use crate::paths;
-use crate::policy::choose::{Project, repository_in};
+use crate::policy::choose::{Project, for_this_clone, repository_in};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The coding agent to set up [default: none, and the agent only reads]
+    #[arg(value_name = "PROFILE", value_parser = PossibleValuesParser::new(Profile::NAMES), ignore_case = true)]
+    profile: Option<String>,
     /// The repository [default: that of the remote `origin`]
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<String>,
-    /// The agent's name [default: the repository's]
+    /// The agent's name [default: the repository's, and the profile's]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
 }
@@ -31,7 +37,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         text => text.with_context(|| format!("cannot read {}", file.display()))?,
     };
-    let policy = parse(&file, existing.clone())?;
+    let mut policy = parse(&file, existing.clone())?;
     let github = Hosts::new(policy.settings.host.as_deref());
 
     let project = Project::here(&github)?;
@@ -44,7 +50,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             )
         })?,
     };
-    let name = agent_name(args.agent.as_deref().or(repository.rsplit('/').next()).unwrap_or_default());
+    let profile = args.profile.as_deref().map(Profile::find).transpose().map_err(|why| anyhow!(why))?;
+    let project_name = repository.rsplit('/').next().unwrap_or_default();
+    let name = agent_name(&match (args.agent, &profile) {
+        (Some(name), _) => name,
+        (None, Some(profile)) => format!("{project_name}-{}", profile.name),
+        (None, None) => project_name.to_owned(),
+    });
 
     let mut out = io::stdout().lock();
     if let Some(agent) = policy.agents.get(&name) {
@@ -54,58 +66,60 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 file.display()
             );
         }
+        if let Some(wanted) =
+            profile.as_ref().filter(|it| agent.profile.as_ref().is_none_or(|own| own.name != it.name))
+        {
+            bail!(
+                "the agent {name} in {} is not for {}: choose a name with --agent",
+                file.display(),
+                wanted.title
+            );
+        }
         writeln!(out, "{} has the agent {name} already.", file.display())?;
     } else {
         let hosts = hosts::named_by(&project.top, &paths::home()?, &github);
-        let separator = if existing.is_empty() { "" } else { "\n\n" };
-        let addition = format!("{separator}{}", entry(&name, &repository, &hosts));
-        parse(&file, existing + &addition)?;
+        let entry =
+            Entry { name: &name, repository: &repository, package_hosts: &hosts, profile: profile.as_ref() };
+        let addition = format!("{}{}", if existing.is_empty() { "" } else { "\n\n" }, entry.text());
+        policy = parse(&file, existing + &addition)?;
         append(&file, &addition).with_context(|| format!("cannot write {}", file.display()))?;
-        writeln!(out, "Added the agent {name} to {}. It may read {}.", file.display(), visible(&repository))?;
-        if !hosts.is_empty() {
-            writeln!(out, "Installing this project's packages needs {}.", hosts.join(", "))?;
-            writeln!(out, "To allow that, take the # off the `hosts` line there.")?;
+        describe(&entry, &file, &mut out)?;
+    }
+
+    let command = profile.map_or("COMMAND", |profile| profile.name);
+    let is_chosen =
+        policy.agents.len() == 1 || for_this_clone(&policy, Some(command.as_ref()))? == Some(name.clone());
+    let choice = if is_chosen && command != "COMMAND" { String::new() } else { format!("--agent {name} ") };
+    writeln!(out, "\nRun it with:\n  sandbox run {choice}-- {command}")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(entry: &Entry<'_>, file: &Path, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "Added the agent {} to {}.", entry.name, file.display())?;
+    let writes =
+        entry.profile.map_or("", |_| ", push to agent/* and open pull requests; each write asks you");
+    writeln!(out, "It may read {}{writes}.", visible(entry.repository))?;
+    if !entry.package_hosts.is_empty() {
+        writeln!(out, "It may download packages from {}.", entry.package_hosts.join(", "))?;
+    }
+    let Some(profile) = entry.profile else { return Ok(()) };
+    for key in chosen_keys(profile) {
+        if is_at_hand(key) {
+            writeln!(out, "It uses {}, and never sees the value.", key.from.as_ref().unwrap_or(&key.env))?;
+            continue;
+        }
+        writeln!(out, "\nIt needs a key, which it will never see: export {}.", key.env)?;
+        for other in profile.keys.iter().filter(|other| other.env != key.env) {
+            let hint = other.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
+            writeln!(out, "Or export {}{hint}, delete this agent and run `init` again.", other.env)?;
         }
     }
-    writeln!(out, "\nRun it with:\n  sandbox run --agent {name} -- COMMAND")?;
-    writeln!(
-        out,
-        "Each run ends by naming the hosts that it was refused, such as a default package registry."
-    )?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn parse(file: &Path, text: String) -> anyhow::Result<Policy> {
     Policy::parse(&file.to_string_lossy(), text, &Additions::default())
         .map_err(|problem| anyhow!("{problem:#}"))
-}
-
-fn entry(name: &str, repository: &str, hosts: &[String]) -> String {
-    let key = toml::Table::from_iter([(name.to_owned(), 0.into())]).to_string();
-    let key = key.trim_end().trim_end_matches(" = 0");
-    let repos = toml::Value::from(vec![repository]);
-    let (purpose, hosts) = match hosts {
-        [] => (
-            "Other hosts that it may reach, such as its model's API:",
-            vec!["api.example.com".to_owned()].into(),
-        ),
-        hosts => {
-            ("The hosts that its lockfiles and package settings name:", toml::Value::from(hosts.to_vec()))
-        }
-    };
-    format!(
-        r#"[agents.{key}]
-repos = {repos}
-# It reads this repository and changes nothing. `sandbox policy presets` lists what else there is.
-presets = ["read-only"]
-
-# To let it push branches and open pull requests, each with your approval, use the preset "coding-agent" and:
-# branches = ["agent/*"]
-
-# {purpose}
-# hosts = {hosts}
-"#
-    )
 }
 
 /// In place, so that the file's links, owner and mode stay.

@@ -16,9 +16,14 @@ pub fn for_this_clone(policy: &Policy, program: Option<&Path>) -> anyhow::Result
     let command = program.and_then(Path::file_name).and_then(|name| name.to_str());
     let rank = |agent: &Agent| {
         let closeness = repository.as_ref().and_then(|it| agent.repos.closeness(it.as_str()));
-        let is_for_command = command == Some(&agent.name);
+        let is_for_command = command
+            .is_some_and(|it| it == agent.name || agent.profile.as_ref().is_some_and(|own| own.name == it));
         let is_for_other_clones = repository.is_some() && agent.repos.is_bounded();
-        (closeness.is_some() || is_for_command && !is_for_other_clones).then_some((is_for_command, closeness))
+        (closeness.is_some() || is_for_command && !is_for_other_clones).then_some((
+            is_for_command,
+            agent.profile.is_none(),
+            closeness,
+        ))
     };
     let best = policy.agents.values().filter_map(|agent| rank(agent)).max();
     let mut fitting = policy.agents.values().filter(|agent| best.is_some() && rank(agent) == best);

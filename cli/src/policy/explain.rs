@@ -11,11 +11,12 @@ use http::{HeaderMap, Method, Response, Uri, header};
 use sandbox_common::text::visible;
 use sandbox_github::{Api, HostKind, Hosts, Lookup, Service, Session};
 use sandbox_policies::call::{Body, Call, Fact, Facts, Need, Reason, Refusal, RepositoryId, Request};
-use sandbox_policies::judge::{Approval, Stop, Verdict, judge, screen};
-use sandbox_policies::{Choice, Decision, InForce, Live, Rule};
+use sandbox_policies::judge::{Approval, HostRequest, HostVerdict, Stop, Verdict, judge, judge_host, screen};
+use sandbox_policies::{Choice, Decision, HostRule, InForce, Live, Rule};
 use serde::Serialize;
 
 use super::PolicyArgs;
+use super::replay::host_request;
 use crate::output::{self, Listing};
 
 #[derive(clap::Args)]
@@ -85,7 +86,7 @@ impl Typed {
         let session = Session::new(Hosts::new(live.starting().settings.host.as_deref()));
         let (request, port) = self.request(session.hosts())?;
         let mut explanation = match session.hosts().classify(&request.host) {
-            HostKind::Other => of_host(&policy, &request.host, port),
+            HostKind::Other => of_host(&policy, request, port),
             _ if port != 443 => {
                 refused(Refusal::new(Reason::Host, "GitHub is reached only over HTTPS, on port 443."))
             }
@@ -133,13 +134,24 @@ impl Typed {
     }
 }
 
-fn of_host(policy: &InForce, host: &str, port: u16) -> Explanation {
-    let Some(rule) = policy.host_rule(host, port) else {
-        let refusal = Refusal::new(Reason::Host, format!("{host}, port {port}, is not in `hosts`."));
-        let refusal = refusal.with_flag("--host", super::replay::host_entry(host, port));
-        return refused(policy.refuses_tunnel(host, port, refusal));
+fn of_host(policy: &InForce, request: Request, port: u16) -> Explanation {
+    let allowed = |rule: &HostRule| Explanation {
+        verdict: "allow",
+        rule: Some(rule.text.to_string()),
+        ..Explanation::default()
     };
-    Explanation { verdict: "allow", rule: Some(rule.text.to_string()), ..Explanation::default() }
+    if let Some(rule) = policy.host_rule(&request.host, port) {
+        return allowed(rule);
+    }
+    let has_body = request.body.length() > 0;
+    let request = HostRequest { has_body, ..host_request(&request.host, port, request.method) };
+    match judge_host(policy, request, |_| Vec::new(), None) {
+        HostVerdict::Refuse(refusal) => refused(refusal),
+        HostVerdict::Ask => {
+            Explanation { verdict: "ask", rule: Some("unlisted_hosts".into()), ..Explanation::default() }
+        }
+        HostVerdict::Permit(permit) => allowed(&permit.into_parts().1),
+    }
 }
 
 fn of_request(session: &Session, policy: &InForce, request: Request) -> anyhow::Result<Explanation> {

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use http::Method;
+use http::uri::PathAndQuery;
 use sandbox_github::{HostKind, Hosts, Service};
 use sandbox_policies::call::{Action, Call, Effect, Facts, Place, Protocol, Reason, RefName, Request};
-use sandbox_policies::judge::{Verdict, judge};
+use sandbox_policies::judge::{HostRequest, HostVerdict, Verdict, judge, judge_host};
 use sandbox_policies::{Graphql, InForce, Operation, Repository};
 use sandbox_receipts as receipts;
 
 /// What a recorded call was, in the terms of a policy.
 pub enum Replay {
     /// A connection or a request to a host that is not GitHub's.
-    Host(String, u16),
+    Host(HostRequest),
     GitHub(Arc<Call>),
 }
 
@@ -22,7 +24,8 @@ impl Replay {
             return None;
         }
         if hosts.classify(&recorded.host) == HostKind::Other && recorded.operation.is_none() {
-            return Some(Self::Host(recorded.host.clone(), recorded.port.unwrap_or(443)));
+            let method = recorded.method.parse().unwrap_or(Method::CONNECT);
+            return Some(Self::Host(host_request(&recorded.host, recorded.port.unwrap_or(443), method)));
         }
         let request = Request {
             method: recorded.method.parse().ok()?,
@@ -52,7 +55,12 @@ impl Replay {
     /// Whether the call would have to ask, or why it would be refused.
     pub fn judge(&self, policy: &InForce) -> Result<Asks, Reason> {
         match self {
-            Self::Host(name, port) => policy.host_rule(name, *port).map(|_| Asks::No).ok_or(Reason::Host),
+            Self::Host(request) if policy.host_rule(&request.host, request.port).is_some() => Ok(Asks::No),
+            Self::Host(request) => match judge_host(policy, request.clone(), |_| Vec::new(), None) {
+                HostVerdict::Refuse(refusal) => Err(refusal.reason),
+                HostVerdict::Ask => Ok(Asks::Yes),
+                HostVerdict::Permit(_) => Ok(Asks::No),
+            },
             Self::GitHub(call)
                 if call.protocol == Protocol::Graphql && policy.current.graphql == Graphql::Block =>
             {
@@ -79,9 +87,17 @@ pub enum Asks {
     No,
 }
 
-/// A host and a port as `hosts` spells them.
-pub fn host_entry(name: &str, port: u16) -> String {
-    if matches!(port, 80 | 443) { name.to_owned() } else { format!("{name}:{port}") }
+/// A request to another host, of which no more than this is known.
+pub fn host_request(host: &str, port: u16, method: Method) -> HostRequest {
+    HostRequest {
+        host: host.into(),
+        port,
+        is_tls: port != 80,
+        method,
+        path_and_query: PathAndQuery::from_static("/"),
+        headers: Default::default(),
+        has_body: false,
+    }
 }
 
 fn action(recorded: &receipts::Action, is_write: bool) -> Action {

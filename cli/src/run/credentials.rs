@@ -4,8 +4,10 @@ use anyhow::anyhow;
 use sandbox_github::{Hosts, Service};
 use sandbox_host::{HostCommands, read_secret};
 use sandbox_net::Authority;
-use sandbox_policies::{Agent, SecretSource, Settings};
+use sandbox_policies::{Agent, Settings};
 use sandbox_proxy::{AttachedKey, new_credential};
+
+use sha2::{Digest, Sha256};
 
 use super::remark;
 use sandbox_workspace::environment::Environment;
@@ -21,18 +23,23 @@ pub struct Credentials {
 impl Credentials {
     /// Reads the keys that the agent may use.
     pub fn generate(agent: &Agent, commands: &HostCommands) -> anyhow::Result<Self> {
-        let mut keys = Vec::new();
+        let (github, mut keys) = (new_credential(), Vec::new());
         for credential in &agent.credentials {
-            let value =
-                read_secret(&SecretSource::Env(credential.env.clone()), commands).map_err(|cause| {
-                    let name = &credential.name;
+            let name = &credential.name;
+            let value = read_secret(&credential.from, commands).map_err(|cause| match &agent.profile {
+                Some(profile) => anyhow!("{} needs its key (credentials.{name}): {cause}", profile.title),
+                None => {
                     anyhow!(
                         "[credentials.{name}]: {cause}. An agent that needs no key can say `credentials = []`"
                     )
-                })?;
-            keys.push(AttachedKey::new(credential.clone(), value));
+                }
+            })?;
+            // Copilot shows its key to GitHub's API too, where only that stand-in is taken.
+            let placeholder =
+                if credential.env.ends_with("GITHUB_TOKEN") { github.clone() } else { stand_in(name) };
+            keys.push(AttachedKey::new(credential.clone(), placeholder, value));
         }
-        Ok(Self { authority: Authority::generate()?, github: new_credential(), keys })
+        Ok(Self { authority: Authority::generate()?, github, keys })
     }
 
     /// Puts the stand-ins where clients look for the real ones.
@@ -53,4 +60,10 @@ impl Credentials {
             }
         }
     }
+}
+
+/// The same in every run, since agents remember their key and ask about a new one. It works only inside, so it
+/// need not be secret. Claude Code's profile counts on its 20 characters.
+fn stand_in(credential: &str) -> String {
+    format!("sbx_{}", hex::encode(&Sha256::digest(credential)[..8]))
 }

@@ -64,7 +64,7 @@ enum EnforcerChoice {
     Netfilter,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     // First, so that the namespaces are made while we plan, and so that under sudo we read nothing as root.
     let sandbox = Sandbox::create(match args.enforcer {
         EnforcerChoice::Auto => None,
@@ -72,6 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         EnforcerChoice::Netfilter => Some(Enforcer::Netfilter),
     })?;
     set_own_limits()?;
+    args.policy.program = args.command.first().map(PathBuf::from);
     let (mut live, name) = args.policy.load()?;
     let agent = live.starting().agents[&name].clone();
     agent.warnings().iter().for_each(remark);

@@ -17,7 +17,7 @@ use sandbox_common::private;
 use sandbox_workspace::environment::{Environment, Secrets};
 use sandbox_workspace::git::{self, Git};
 use sandbox_workspace::layout::{Home, Layout, MountPoints, real_path};
-use sandbox_workspace::{tool_settings, trust};
+use sandbox_workspace::{profile, tool_settings, trust};
 
 /// What the command will find. Keep the guards until nothing inside is alive.
 pub struct World {
@@ -59,6 +59,7 @@ impl World {
         environment.set("GH_NO_UPDATE_NOTIFIER", "1");
         credentials.hand_over(&mut environment, agent, settings);
         tool_settings::apply(&mut layout, &mut environment, secrets);
+        profile::apply(agent, &mut layout, &mut environment, secrets);
         trust::install(
             credentials.authority.certificate_der(),
             !agent.hosts.written().is_empty(),
@@ -114,7 +115,7 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
     }
     // It may be a link into the workspace, and the next run may use it though this one does not.
     layout.freeze(&layout.resolve(&paths::default_policy()?)?);
-    for source in live.starting().settings.secret_sources() {
+    for source in live.starting().secret_sources() {
         hide_source(source, &mut layout)?;
     }
     for file in args.receipts.iter().chain(&args.writes.defer) {

@@ -12,12 +12,15 @@ impl Agent {
     /// Every setting with its value, under the keys of the policy file. It holds no secret.
     pub fn effective(&self) -> Value {
         let credentials = self.credentials.iter().map(|it| {
-            (
-                it.name.as_str(),
-                json!({ "hosts": it.hosts.written(), "env": it.env, "header": it.header.as_str() }),
-            )
+            let mut table =
+                json!({ "hosts": it.hosts.written(), "env": it.env, "header": it.header.as_str() });
+            if it.paths.is_bounded() {
+                table["paths"] = it.paths.patterns().into();
+            }
+            (it.name.as_str(), table)
         });
         json!({
+            "profile": self.profile.as_ref().map(|profile| profile.name),
             "repos": self.repos.patterns(),
             "read_repos": self.read_repos.patterns(),
             "presets": self.presets.iter().map(Rule::text).collect::<Value>(),

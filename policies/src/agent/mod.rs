@@ -23,7 +23,7 @@ pub use rule::Rule;
 pub use rules::{Decision, Rules};
 
 use crate::file::nearest;
-use crate::{Bound, Credential, Operation, Patterns, Repository};
+use crate::{Bound, Credential, Operation, Patterns, Profile, Repository};
 
 /// One agent's part of a policy, with any flags added. The fields are the keys of the file.
 #[derive(Clone, Debug)]
@@ -31,6 +31,7 @@ pub struct Agent {
     pub name: String,
     /// Set if this is not an agent's own policy, but what a ceiling leaves of it.
     pub ceiling: Option<Bound>,
+    pub profile: Option<Arc<Profile>>,
     pub repos: Patterns,
     pub read_repos: Patterns,
     /// `repos` and `read_repos` together.
@@ -73,6 +74,7 @@ impl Agent {
         Self {
             name: name.to_owned(),
             ceiling: None,
+            profile: None,
             repos: Patterns::default(),
             read_repos: Patterns::default(),
             readable: Patterns::default(),
@@ -122,6 +124,11 @@ impl Agent {
     /// Whether the branch with this short name is in `branches`.
     pub fn may_write_branch(&self, branch: &str) -> bool {
         self.branches.contains(branch)
+    }
+
+    /// Whether its profile expects this request to be refused, so that nobody is told or asked.
+    pub fn is_quiet(&self, host: &str, path: &str) -> bool {
+        self.profile.as_ref().is_some_and(|profile| profile.is_quiet(host, path))
     }
 
     /// The entry that admits a host: one of `hosts`, or of a credential's.

@@ -11,7 +11,7 @@ use crate::agent::rule::{List, Target, operation};
 use crate::call::RefName;
 use crate::{
     Agent, ApprovalMode, ApprovalModes, Authors, Choice, Credential, Graphql, HiddenText, IssueRule,
-    Operation, Patterns, Preset, Risk, Rule, Secrets, UnlistedHosts, repository,
+    Operation, Patterns, Preset, Profile, Risk, Rule, Secrets, UnlistedHosts, repository,
 };
 
 /// The flags of `sandbox run` that add to an agent.
@@ -161,6 +161,7 @@ fn set(agent: &mut Agent, key: &str, node: Node<'_>) -> Result<(), Problem> {
         "secrets" => agent.secrets = node.parsed(Secrets::from_word)?,
         "hidden_text" => agent.hidden_text = node.parsed(HiddenText::from_word)?,
         "graphql" => agent.graphql = node.parsed(Graphql::from_word)?,
+        "profile" => agent.profile = Some(Arc::new(node.parsed(Profile::find)?)),
         "unlisted_hosts" => agent.unlisted_hosts = node.parsed(UnlistedHosts::from_word)?,
         "approval" => agent.approval = approval(node)?,
         "approval_wait" => agent.approval_wait = Some(node.duration()?),
@@ -288,6 +289,7 @@ const SCALARS: &[&str] = &[
     "calls_per_hour",
     "public_reads",
     "unlisted_hosts",
+    "profile",
     "ports",
     "credentials",
 ];

@@ -81,6 +81,11 @@ impl Policy {
         Ok(policy)
     }
 
+    /// Every place that a secret is read from.
+    pub fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {
+        self.settings.secret_sources().chain(self.credentials.iter().map(|credential| &credential.from))
+    }
+
     /// The policy that flags alone make.
     pub fn of_flags(name: &str, additions: &Additions) -> Result<Self, Problem> {
         let agent = Arc::new(agents::build(name, None, &[], additions)?);

@@ -8,8 +8,8 @@ use super::console::Console;
 use super::node::Node;
 use super::problem::Problem;
 use super::source::{SecretSource, command, require_source, secret_source, variable};
-use crate::Hosts;
 use crate::agent::hosts;
+use crate::{Hosts, Patterns};
 
 /// What all agents of a file share. But for `trusted_keys` and `approvers`, it is fixed when a run starts.
 #[derive(Clone, Debug, Default)]
@@ -79,14 +79,18 @@ pub struct SharedState {
 pub struct Credential {
     pub name: String,
     pub hosts: Hosts,
-    /// The variable that holds the key outside, and its placeholder inside.
+    /// The only paths that may be called on them, if there are any.
+    pub paths: Patterns,
+    /// The variable that holds its placeholder inside.
     pub env: String,
+    /// Where the key is. Unless the file says otherwise, in the same variable outside.
+    pub from: SecretSource,
     pub header: HeaderName,
 }
 
 impl Settings {
     /// Every place that a secret is read from.
-    pub fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {
+    pub(super) fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {
         let token = self.token.as_ref().map(|token| match token {
             TokenSource::Plain(source) | TokenSource::App(App { key: source, .. }) => source,
         });
@@ -127,14 +131,30 @@ impl Settings {
 
 impl Credential {
     pub(super) fn read(name: &str, node: Node<'_>) -> Result<Self, Problem> {
-        let fields = node.fields(&["hosts", "env", "header"])?;
+        let fields = node.fields(&["hosts", "paths", "env", "from", "header"])?;
         let mut hosts = Hosts::default();
         for host in fields.require("hosts")?.items() {
             host.parsed(|typed| hosts.add(typed))?;
         }
         let header = fields.read("header", |node| node.parsed(|name| name.trim().parse::<HeaderName>()))?;
         let env = fields.require("env")?.parsed(variable)?;
-        Ok(Self { name: name.to_owned(), hosts, env, header: header.unwrap_or(http::header::AUTHORIZATION) })
+        let from = fields.read("from", secret_source)?.unwrap_or_else(|| SecretSource::Env(env.clone()));
+        let mut paths = Patterns::default();
+        for item in fields.get("paths").map(Node::items).unwrap_or_default() {
+            let path = |typed: &str| Some(typed.trim().to_owned()).filter(|path| path.starts_with('/'));
+            paths.add(item.parsed(|typed| path(typed).ok_or("a path starts with `/`, and names no host"))?);
+        }
+        if let Some(empty) = fields.get("paths").filter(|_| !paths.is_bounded()) {
+            return Err(empty.origin().problem("`paths` is empty: name a path, or leave the key out"));
+        }
+        let header = header.unwrap_or(http::header::AUTHORIZATION);
+        Ok(Self { name: name.to_owned(), hosts, paths, env, from, header })
+    }
+
+    /// Whether `path` is among its `paths`, in a spelling that no server could take for another.
+    pub fn admits_path(&self, path: &str) -> bool {
+        let is_plain = !path.contains(['%', '\\', ';']) && !path.contains("/.") && !path.contains("//");
+        !self.paths.is_bounded() || is_plain && self.paths.contains(path)
     }
 }
 

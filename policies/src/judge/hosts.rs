@@ -109,9 +109,11 @@ enum Standing<'a> {
 }
 
 impl<'a> Standing<'a> {
-    fn of(agent: &'a Agent, HostRequest { host, port, .. }: &HostRequest) -> Self {
+    fn of(agent: &'a Agent, HostRequest { host, port, path_and_query, .. }: &HostRequest) -> Self {
         match agent.read_hosts.find(host, *port).or_else(|| agent.host_rule(host, *port)) {
             _ if agent.is_console(host, *port) => Self::Unlisted,
+            Some(rule) if rule.is_exact => Self::Listed(rule),
+            _ if agent.is_quiet(host, path_and_query.path()) => Self::Unlisted,
             Some(rule) => Self::Listed(rule),
             None if agent.unlisted_hosts == UnlistedHosts::Ask => Self::MayAsk,
             None => Self::Unlisted,

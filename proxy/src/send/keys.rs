@@ -13,7 +13,6 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::secret::sensitive;
 use crate::failure::Failure;
-use crate::identify::new_credential;
 
 /// A key that the agent may use but not see.
 pub struct AttachedKey {
@@ -24,9 +23,8 @@ pub struct AttachedKey {
 }
 
 impl AttachedKey {
-    /// A key with a fresh placeholder.
-    pub fn new(credential: Arc<Credential>, value: SecretString) -> Self {
-        Self { credential, placeholder: new_credential(), value }
+    pub fn new(credential: Arc<Credential>, placeholder: String, value: SecretString) -> Self {
+        Self { credential, placeholder, value }
     }
 }
 
@@ -66,7 +64,14 @@ impl AttachedKeys {
                 |it: &Arc<Credential>| it.name == key.credential.name && it.hosts.find(host, port).is_some();
             covers(&key.credential) && policy.agents().all(|agent| agent.credentials.iter().any(covers))
         };
-        attach(&self.keys.iter().filter(is_attached).collect::<Vec<_>>(), request.headers_mut())?;
+        let mut keys: Vec<_> = self.keys.iter().filter(is_attached).collect();
+        let limited = keys.first().map(|key| key.credential.paths.patterns());
+        keys.retain(|key| key.credential.admits_path(request.uri().path()));
+        if let Some(paths) = limited.filter(|_| keys.is_empty()) {
+            let message = format!("On {host}, this agent may call only: {}.", paths.join(", "));
+            return Err(Refusal::new(Reason::Host, message).into());
+        }
+        attach(&keys, request.headers_mut())?;
         Ok(if rule.is_exact { &self.named } else { &self.public }.send(request, lane).await?)
     }
 }

@@ -12,6 +12,7 @@ fn init_adds_an_agent_that_reads_this_repository() {
     let lock = r#"{ "resolved": "https://npm.example.com/a.tgz", "funding": { "url": "https://sponsor.example.com" },
         "resolved": "git+https://github.com/acme/lib" }"#;
     world.write("package-lock.json", lock);
+    world.write("../.npmrc", "registry=https://npm.example.com/");
     world.write("requirements.txt", "requests");
     world.write(
         "../.config/pip/pip.conf",
@@ -21,11 +22,11 @@ fn init_adds_an_agent_that_reads_this_repository() {
     world.sandbox("init").directory("src").output().succeeds().prints("sandbox run --agent app -- COMMAND");
     let text = world.read(&policy);
     assert!(text.starts_with("\u{feff}# Mine") && !text.contains("hunter2"), "{text}");
-    assert!(text.contains("\n# hosts = [\"npm.example.com\", \"pip.example.com:8443\"]\n"), "{text}");
+    assert!(text.contains("\nread_hosts = [\"npm.example.com\", \"pip.example.com:8443\"]\n"), "{text}");
     world.sandbox("init").output().succeeds().prints("already");
     assert_eq!(world.read(&policy), text);
 
-    world.policy(&text.replace("# hosts", "hosts").replace("# branches", "branches"));
+    world.policy(&text.replace("# branches", "branches"));
     let mut agent = world.agent("--agent app");
     agent.get("/repos/acme/app/issues").has_status(200);
     agent.call("POST", "/repos/acme/app/issues", serde_json::json!({ "title": "A" })).is_refused("no-rule");
@@ -90,4 +91,31 @@ fn origin_chooses_among_several_agents_and_no_agent_can_change_it() {
     world.run("", "true").succeeds().complains("agent app,");
     world.shell("git remote set-url origin https://github.com/rival/vault").succeeds();
     world.run("", "true").succeeds().complains("agent vault,");
+}
+
+#[test]
+fn init_learns_the_default_hosts_from_the_tools_themselves() {
+    let world = World::new();
+    let path = format!("PATH=$PATH:{}/bin", world.add_tools("managers").display());
+    for file in ["package.json", "requirements.txt", "go.mod"] {
+        world.write(file, "");
+    }
+    let pom = "<project><url>https://home.example.com</url><repositories><repository><id>own</id>\n\
+               <url>https://maven.example.com</url></repository></repositories></project>";
+    world.write("pom.xml", pom);
+    world
+        .write("../.cargo/registry/index/own/config.json", r#"{ "dl": "https://crates.example.com/files" }"#);
+    world.write("Cargo.toml", "");
+    world.shell(&format!("{path} sandbox init --repo acme/app")).succeeds().never_shows("home.example.com");
+
+    let defaults = "npm config get registry; go env GOPROXY; \
+        python3 -m pip install --help | grep -A2 -e --index-url | grep -o 'https://[a-z./]*'";
+    let defaults = world.shell(&format!("{path}; {defaults}")).succeeds().stdout;
+    let defaults: Vec<_> = defaults.split([',', '\n']).filter(|url| url.starts_with("https://")).collect();
+    assert_eq!(defaults.len(), 3);
+    for url in defaults.into_iter().chain(["https://maven.example.com", "https://crates.example.com"]) {
+        let verdict =
+            |method| world.sandbox(&format!("policy explain {method} {url} --json")).output().json();
+        assert_eq!([&verdict("GET")["verdict"], &verdict("PUT")["verdict"]], ["allow", "refuse"], "{url}");
+    }
 }

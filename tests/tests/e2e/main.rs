@@ -5,6 +5,7 @@ mod approvals;
 mod audit;
 mod ci;
 mod clients;
+mod coding_clis;
 mod containment;
 mod crashes;
 mod faults;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sandbox_common::text::{count, visible};
-use sandbox_policies::{Additions, Operation, Policy};
+use sandbox_policies::{Additions, Operation, Policy, wildcards};
 use sandbox_proxy::Permissions;
 use serde_json::{Value, json};
 
@@ -22,7 +22,9 @@ pub fn policy(site: Option<&str>, agents: &BTreeMap<String, Usage>) -> String {
     let mut credentials = BTreeMap::new();
     for (name, usage) in agents {
         let own = usage.settings["credentials"].as_object().into_iter().flatten();
-        let is_used = |(_, credential): &(_, &Value)| usage.hosts.iter().any(|host| covers(credential, host));
+        let is_used = |(_, credential): &(_, &Value)| {
+            usage.hosts.union(&usage.read_hosts).any(|host| covers(credential, host))
+        };
         let used: BTreeMap<_, _> = own.filter(is_used).collect();
         text.agent(name, usage, &used);
         credentials.extend(used);
@@ -55,15 +57,26 @@ impl Text {
             used_in.is_empty() && operation.name().starts_with("search/")
         };
         if repos.is_empty() && !usage.operations.is_empty() || usage.operations.iter().any(crosses) {
-            repos.extend(texts(&usage.settings["repos"]));
+            repos.extend(texts(&usage.settings["repos"]).chain(texts(&usage.settings["read_repos"])));
         }
-        let hosts = usage.hosts.iter().filter(|host| !credentials.values().any(|it| covers(it, host)));
+        let has_repos = !repos.is_empty();
+        // What the run could only read must not come out writable.
+        let was_read_only = |name: &&str| {
+            !usage.written.iter().any(|it| it.as_str() == *name)
+                && texts(&usage.settings["read_repos"]).any(|pattern| wildcards::matches(pattern, name))
+        };
+        let (read_repos, repos): (Vec<_>, Vec<_>) = repos.into_iter().partition(was_read_only);
+        let has_no_key = |host: &&String| !credentials.values().any(|it| covers(it, host));
+        let hosts = usage.hosts.iter().filter(has_no_key);
+        let read_hosts = usage.read_hosts.difference(&usage.hosts).filter(has_no_key);
         let lists = [
             ("repos", json!(repos)),
-            ("allow", json!(usage.rules(!repos.is_empty()))),
+            ("read_repos", json!(read_repos)),
+            ("allow", json!(usage.rules(has_repos))),
             ("deny", json!(usage.denials())),
             ("branches", json!(usage.branches)),
             ("hosts", json!(hosts.collect::<Vec<_>>())),
+            ("read_hosts", json!(read_hosts.collect::<Vec<_>>())),
         ];
         lists.iter().filter(|(_, list)| *list != json!([])).for_each(|(key, list)| self.set(key, list));
         if usage.graphql {
@@ -132,11 +145,12 @@ impl Text {
 }
 
 fn covers(credential: &Value, host: &str) -> bool {
-    texts(&credential["hosts"])
-        .any(|pattern| sandbox_policies::wildcards::matches(&pattern.to_ascii_lowercase(), host))
+    texts(&credential["hosts"]).any(|pattern| wildcards::matches(&pattern.to_ascii_lowercase(), host))
 }
 
 const CARRIED: &[&str] = &[
+    "profile",
+    "unlisted_hosts",
     "always_ask",
     "authors",
     "trusted_authors",

@@ -7,11 +7,11 @@ use http::Method;
 use sandbox_common::text::shorten;
 use sandbox_github::Hosts;
 use sandbox_policies::call::{self, Effect, Place, Protocol};
-use sandbox_policies::{self as policies, Additions, Agent, Operation, Policy, Repository};
+use sandbox_policies::{self as policies, Additions, Agent, Operation, Policy, Repository, host_entry};
 use sandbox_receipts::{Call, Decision};
 use serde_json::Value;
 
-use crate::policy::replay::{Replay, host_entry};
+use crate::policy::replay::Replay;
 
 #[derive(Default)]
 pub struct Usage {
@@ -27,8 +27,12 @@ pub struct Usage {
     /// Remembers [`admits_whole`], which reads a policy.
     wholes: BTreeMap<(String, Operation, Option<Repository>), bool>,
     pub repos: BTreeSet<Repository>,
+    /// Those of `repos` that were written to.
+    pub written: BTreeSet<Repository>,
     pub branches: BTreeSet<String>,
     pub hosts: BTreeSet<String>,
+    /// The hosts that got a plain read.
+    pub read_hosts: BTreeSet<String>,
     pub public_reads: bool,
     pub graphql: bool,
     /// How often each thing was refused, by reason, thing and repository.
@@ -48,7 +52,12 @@ impl Usage {
         let Some(replay) = replay else { return };
         self.admitted += 1;
         match replay {
-            Replay::Host(name, port) => self.hosts.extend([host_entry(&name, port)]),
+            Replay::Host(request) => {
+                // A tunnel's receipt has no such method.
+                let is_read = matches!(request.method, Method::GET | Method::HEAD);
+                let list = if is_read { &mut self.read_hosts } else { &mut self.hosts };
+                list.insert(host_entry(&request.host, request.port));
+            }
             Replay::GitHub(_) if recorded.rule.as_deref() == Some("public_reads") => self.public_reads = true,
             Replay::GitHub(call) => self.add_actions(&call, recorded.rule.as_deref().unwrap_or_default()),
         }
@@ -60,6 +69,8 @@ impl Usage {
             let repository =
                 if let Place::Repository(repository) = &action.place { Some(repository) } else { None };
             self.repos.extend(repository.cloned());
+            self.written
+                .extend(repository.filter(|_| action.operation.is_some_and(Operation::is_write)).cloned());
             match (action.operation, action.part_of) {
                 (Some(part), Some(whole)) if call.operation() == Some(whole) => self.parts.extend([part]),
                 (Some(operation), _)
@@ -94,7 +105,7 @@ impl Usage {
 
     fn add_refusal(&mut self, recorded: &Call, replay: Option<Replay>) {
         let what = match replay {
-            Some(Replay::Host(name, port)) => host_entry(&name, port),
+            Some(Replay::Host(request)) => host_entry(&request.host, request.port),
             Some(Replay::GitHub(call)) if call.operation().is_some() => {
                 let operations = call.actions.iter().filter_map(|action| Some(action.operation?.name()));
                 let refs = recorded.actions.iter().flat_map(|action| &action.refs).map(String::as_str);
