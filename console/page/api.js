@@ -1,16 +1,19 @@
 // Talks to the console. Besides the cookie, each call proves with a key that it comes from this page.
 
-/** Gets JSON, or posts `body`. A failure has the server's `message` and `status`. */
+/** Why a call failed, for the person. It has the `status` and `headers` of the reply, if one came. */
+export class Failure extends Error {}
+
+/** Gets JSON, or posts `body`. */
 export async function call(path, body, key = localStorage.getItem("key") ?? "") {
   const headers = { "x-console-key": key, "content-type": "application/json" };
   const options = body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
   const reply = await fetch(`/api/${path}`, options).catch(() => {
-    throw new Error("The console cannot be reached.");
+    throw new Failure("The console cannot be reached.");
   });
   if (reply.ok) return reply.json();
   const isOurs = reply.headers.get("content-type")?.startsWith("text/plain");
   const message = isOurs ? await reply.text() : `The console cannot be reached (status ${reply.status}).`;
-  throw Object.assign(new Error(message), { status: reply.status, headers: reply.headers });
+  throw Object.assign(new Failure(message), { status: reply.status, headers: reply.headers });
 }
 
 /** Keeps the key that signing in has put into the address, and goes where the person was headed. */

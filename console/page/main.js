@@ -1,6 +1,6 @@
 // Follows the console's state, and shows the section that the address names.
 
-import { call, takeKey } from "./api.js";
+import { call, Failure, takeKey } from "./api.js";
 import { byId, number, toast } from "./dom.js";
 import { showHistory, showRunning } from "./runs.js";
 import { showWaiting } from "./waiting.js";
@@ -56,7 +56,10 @@ async function follow() {
 }
 
 addEventListener("hashchange", show);
-addEventListener("unhandledrejection", (event) => toast(event.reason.message));
+addEventListener("unhandledrejection", (event) => {
+  if (event.reason instanceof Failure) event.preventDefault();
+  toast(event.reason.message);
+});
 // Another tab has signed in.
 addEventListener("storage", () => state || location.reload());
 byId("sign-in").onclick = () => sessionStorage.setItem("destination", location.hash);

@@ -7,31 +7,39 @@ const CHUNK = 100;
 
 export function describe(request) {
   const { context } = request;
-  const files = request.parts.filter((part) => part.kind === "file");
-  const read = context?.repositories_read ?? [];
+  const indexes = request.parts.filter((part) => part.kind === "index");
   const facts = [
     ["Why it asks", !request.reasons.length && `The policy has a person approve ${request.operation}.`],
     ["Model", request.verdict],
     ["Task", context?.task],
-    ["Has read", [...request.has_read, read.join(", ")].filter(Boolean).join("\n")],
-    ["Started by", request.started_by.join(", ")],
+    ["Has read", context?.repositories_read?.join(", ")],
     ["Request", `${request.method} ${request.url}`],
   ].filter(([, value]) => value);
   const left = element("p.callout", "Its client has left. An approval takes effect when the agent sends this again.");
-  const asker = [element("b", text(request.agent)), " asks for ", element("code", text(request.operation))];
+  const owner = request.started_by.length && [", run by ", text(request.started_by.join(" and ")), ","];
+  const asker = [element("b", text(request.agent)), owner, " asks for ", element("code", text(request.operation))];
   return [
     link("a.back", "#waiting", "‹ All requests"),
     request.reasons.map((reason) => element("p.callout.alarm", element("b", "Always asks. "), text(reason))),
     element("p.note.asker", element("span", asker), time(request.asked), element("code", request.id)),
     element("h1", text(request.title)),
+    request.has_read.map((sentence) => element("p.callout", text(sentence))),
     Object.assign(left, { id: "left" }),
     element(
       "dl.facts",
       facts.map(([name, value]) => [element("dt", name), element("dd", text(value))]),
     ),
-    files.length > 1 && element("p.note.totals", `${count(files.length, "change")} to files`, tally(files)),
-    request.parts.map((part) => PARTS[part.kind](part)),
+    request.parts.map((part) =>
+      part.kind === "index" ? part === indexes[0] && overview(request) : PARTS[part.kind](part),
+    ),
   ];
+}
+
+/** A push's lists of commits and files. They repeat its diff, so they stay folded if that is whole. */
+function overview({ parts }) {
+  const [indexes, files, warnings] = ["index", "file", "warning"].map((kind) => parts.filter((it) => it.kind === kind));
+  const summary = element("summary", `${indexes[0].name}, ${count(files.length, "change")} to files`, tally(files));
+  return Object.assign(element("details.overview", summary, indexes.map(PARTS.field)), { open: warnings.length > 0 });
 }
 
 const lines = (part) => text(part.text.join("\n"));

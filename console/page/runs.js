@@ -55,7 +55,11 @@ function card(run, earlier) {
   };
   redraw("head", [run.agents, run.status, state.suspended], () => [
     element("h2", element("i.pulse"), text(run.agents.length === 1 ? run.agents[0] : "gateway")),
-    element("span.buttons", run.agents.map((agent) => suspension(agent, run.agents.length > 1)), report(run, "Report")),
+    element(
+      "span.buttons",
+      run.agents.map((agent) => suspension(agent, run.agents.length > 1)),
+      report(run, "Report"),
+    ),
     element("code.command", text(run.command)),
     run.task && element("p.command", "Task: ", text(run.task)),
     run.status !== "unfinished" && run.status !== "complete" && element("p.callout.alarm", run.verdict),
@@ -73,7 +77,11 @@ function suspension(agent, isNamed) {
     await call("suspend", { agent, suspended });
     toast(suspended ? `${agent} is suspended: its calls are refused, in every run` : `${agent} is active`);
   };
-  return [!suspended && element("span.tag.refuse", "suspended"), button(`button${suspended ? ".danger" : ""}`, label, change)];
+  if (state.suspended.includes("*")) return element("span.tag.refuse", "every agent is suspended");
+  return [
+    !suspended && element("span.tag.refuse", "suspended"),
+    button(`button${suspended ? ".danger" : ""}`, label, change),
+  ];
 }
 
 function refusal({ reason, example, message, fix, count: times }) {
@@ -87,12 +95,11 @@ function refusal({ reason, example, message, fix, count: times }) {
 }
 
 function row(latest, isNamed) {
-  const decision = latest.kind === "lookup" ? "look-up" : latest.decision;
   const more = [isNamed && latest.agent, latest.outcome, latest.approval].filter(Boolean).join(" · ");
   return element(
     `li${latest.write ? ".changes" : ""}`,
     time(latest.time, "medium"),
-    element(`span.${decision}`, decision),
+    element(`span.${latest.decision}`, latest.decision),
     element("span", element("code", text(latest.request)), more && element("div.note", text(more))),
     element("span.note", text([latest.grounds, latest.status].filter(Boolean).join(" · "))),
   );
@@ -118,6 +125,7 @@ const refreshHistory = whenNew(
     byId("position").textContent = (runs.length ? range : "None") + unread;
     byId("previous").disabled = from === 0;
     byId("next").disabled = from + PAGE >= total;
+    byId("previous").hidden = byId("next").hidden = from === 0 && total <= PAGE;
     const none = byId("search").value ? "No run matches" : "No run has ended yet";
     fill(byId("past"), runs.length ? runs.map(past) : element("li", empty(none)));
   },
@@ -141,7 +149,13 @@ function past(run) {
     run.report,
     element("span.who", element("b", text(run.agents.join(", "))), element("code", text(run.command || run.name))),
     Object.assign(verdict, { title: run.verdict }),
-    element("span.note", run.started && [time(run.started), " · "], totals(run), exit, run.task && [" · ", text(run.task)]),
+    element(
+      "span.note",
+      run.started && [time(run.started), " · "],
+      totals(run),
+      exit,
+      run.task && [" · ", text(run.task)],
+    ),
   );
   return element("li", Object.assign(made, { target: "_blank" }));
 }

@@ -27,10 +27,9 @@ function select(named) {
   const brief = queue.find((request) => request.id === id);
   byId("waiting").className = `${queue.length ? "" : "idle"} ${id ? "reading" : ""}`;
   list(id);
-  if (brief && current?.id === id) return update();
+  if (id && current?.id === id && (brief || current.isSending)) return update();
   if (brief) return open(id);
   current = null;
-  byId("denial").close();
   update();
   const next = link("a.button", "#waiting", queue.length ? "Show the next" : "Back");
   const gone = [empty("This request waits no more", "It was answered elsewhere, or has expired.", element("br"), next)];
@@ -55,7 +54,6 @@ function list(selected) {
 async function open(id) {
   const opened = { id };
   current = opened;
-  byId("denial").close();
   fill(byId("request"));
   update();
   document.querySelector("#requests [aria-current]")?.scrollIntoView({ block: "nearest" });
@@ -99,38 +97,38 @@ function update() {
     ? `The mode is once: approving also covers ${covers} for the rest of the run.`
     : `The rest of the run covers ${covers}.`;
   const pull = request.branch && ` With its pull request, one from ${request.branch} opens unseen.`;
-  fill(byId("scope"), request.barred ?? [scope, pull]);
+  fill(byId("scope"), request.barred ?? [scope, request.reasons.length && " Writes like this one still ask.", pull]);
 }
 
-async function answer(choice, verb) {
-  const opened = current;
+async function answer(choice, verb, opened = current) {
   const { id, digest, title } = opened.request;
+  const next = queue[queue.findIndex((request) => request.id === id) + 1];
   opened.isSending = true;
   update();
   try {
     await call(`requests/${encodeURIComponent(id)}`, { digest, choice });
   } catch (failure) {
-    if (failure.status === 409 && current === opened) open(id);
+    if (current === opened) {
+      current = failure.status === 409 ? null : Object.assign(opened, { isSending: false });
+      select(id);
+    }
     throw failure;
-  } finally {
-    opened.isSending = false;
-    update();
   }
   toast(`${verb}: ${title}`);
-  moveOn([id]);
+  moveOn([id], next);
 }
 
-function moveOn(ids) {
-  const selected = location.hash.split("/")[1];
-  const place = queue.findIndex((request) => request.id === selected);
+/** Takes requests off the list and, if the pane has one of them, shows `following` or the first. */
+function moveOn(ids, following) {
   for (const id of ids) answered.add(id);
   queue = queue.filter((request) => !answered.has(request.id));
-  if (!ids.includes(selected)) return;
-  const next = (queue[place] ?? queue[0])?.id;
+  if (!ids.includes(location.hash.split("/")[1])) return;
+  const next = (queue.find((request) => request.id === following?.id) ?? queue[0])?.id;
   history.replaceState(null, "", next ? `#waiting/${next}` : "#waiting");
   select(next);
 }
 
+/** Only the person closes it, or the rest of their reason would be taken for answers. */
 function askWhy(title, subject, deny) {
   byId("denial-title").textContent = title;
   fill(byId("denial-subject"), text(subject));
@@ -145,8 +143,10 @@ function askWhy(title, subject, deny) {
 byId("approve").onclick = () => answer("approve", "Approved");
 byId("approve-with-pull").onclick = () => answer("approve-with-pull", "Approved with its pull request");
 byId("approve-for-run").onclick = () => answer("approve-for-run", "Approved for the rest of the run");
-byId("deny").onclick = () =>
-  askWhy("Deny this request", current.request.title, (reason) => answer({ deny: { reason } }, "Denied"));
+byId("deny").onclick = () => {
+  const opened = current;
+  askWhy("Deny this request", opened.request.title, (reason) => answer({ deny: { reason } }, "Denied", opened));
+};
 byId("deny-all").onclick = () => {
   const ids = queue.map((request) => request.id);
   askWhy(`Deny ${count(ids.length, "request")}`, "Those that arrive from now on are not affected.", async (reason) => {
@@ -168,8 +168,11 @@ addEventListener("keydown", (event) => {
   if (step) {
     const next = queue[queue.findIndex((request) => request.id === current?.id) + step];
     if (next) location.hash = `#waiting/${next.id}`;
-  } else if (!event.repeat && byId(KEYS[event.key])?.checkVisibility()) {
+  } else if (current?.isArmed && !event.repeat && byId(KEYS[event.key])?.hidden === false) {
     event.preventDefault();
     byId(KEYS[event.key]).click();
+  } else if (/^\S$/u.test(event.key)) {
+    // Someone who is typing words believes that they are somewhere else.
+    arm();
   }
 });

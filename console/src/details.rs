@@ -24,6 +24,8 @@ enum Kind {
     Field,
     /// What the person should not overlook.
     Warning,
+    /// A list of a push's commits or files.
+    Index,
     Commit,
     File,
 }
@@ -54,6 +56,7 @@ impl<'a> Part<'a> {
             "NOT SHOWN" => Kind::Warning,
             "changes" | "content" if text.is_empty() => Kind::File,
             _ if is_git && name.starts_with("drops ") => Kind::Warning,
+            _ if is_git && (name == "changed files" || name.contains(" new commit")) => Kind::Index,
             _ if is_git && name.starts_with("commit ") => Kind::Commit,
             _ if is_git && name.ends_with(" file") => Kind::File,
             _ => Kind::Field,

@@ -79,9 +79,12 @@ impl Run {
             self.repositories_read.insert(brief(repository));
         }
         self.add_words(&call);
-        self.latest.truncate(LATEST - 1);
-        call.input = None;
-        self.latest.push_front(call);
+        // One push takes enough look-ups to crowd out all else.
+        if call.kind != Kind::Lookup {
+            self.latest.truncate(LATEST - 1);
+            call.input = None;
+            self.latest.push_front(call);
+        }
     }
 
     /// Takes in what verifying has found so far.
@@ -117,7 +120,7 @@ impl Run {
         let row = |call: &Call| {
             json!({
                 "seq": call.seq, "time": call.time, "agent": brief(&call.agent), "decision": call.decision,
-                "status": call.status, "write": call.write, "kind": call.kind, "request": brief(&call.request()),
+                "status": call.status, "write": call.write, "request": brief(&call.request()),
                 "grounds": brief(call.grounds()), "approval": call.approval.as_deref().map(brief),
                 "outcome": call.outcome.as_ref().map(|outcome| brief(&outcome.to_string())),
             })
