@@ -6,6 +6,7 @@ mod audit;
 mod ci;
 mod clients;
 mod coding_clis;
+mod console;
 mod containment;
 mod crashes;
 mod faults;
