@@ -12,12 +12,6 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// Relays both ways until both have ended, or either fails.
-pub async fn both_ways(one: &TcpStream, other: &TcpStream) -> io::Result<()> {
-    let unread = AtomicU64::new(0);
-    tokio::try_join!(one_way(one, other, &unread), one_way(other, one, &unread)).map(drop)
-}
-
 /// Relays until `source` ends, then passes the half-close on. It adds the bytes to `moved`.
 pub async fn one_way(source: &TcpStream, sink: &TcpStream, moved: &AtomicU64) -> io::Result<()> {
     loop {

@@ -124,11 +124,9 @@ impl Live {
         self.is_exposed = true;
     }
 
-    /// Says which ceilings the agent could write. A change to one of those can only narrow it.
-    pub fn mark_exposed_ceilings(&mut self, can_write: impl Fn(&Path) -> bool) {
-        for ceiling in self.ceilings.iter_mut().filter(|it| it.starting.is_some() && it.is_followed) {
-            ceiling.is_exposed = can_write(&ceiling.path);
-        }
+    /// Says that the agent could write this ceiling, so that a change may only narrow it.
+    pub fn mark_ceiling_exposed(&mut self, file: &Path) {
+        self.ceilings.iter_mut().filter(|it| it.path == file).for_each(|it| it.is_exposed = true);
     }
 
     /// The file, if there is one.

@@ -30,6 +30,7 @@ pub use identify::new_credential;
 pub use inside::{Dialer, Inside};
 pub use permissions::{Access, Permissions};
 pub use proxy::Proxy;
+pub use recorder::Programs;
 pub use send::AttachedKey;
 pub use tally::{Example, Tally};
 pub use trail::Past;

@@ -1,7 +1,7 @@
 //! What the log is told about a call, with no secret in it.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use http::Method;
 use sandbox_common::secrets::Scanner;
@@ -28,6 +28,9 @@ pub(crate) struct Receipt {
     /// The entries of `always_ask` that it falls under, and the private repository behind the first.
     pub always_ask: Vec<String>,
     pub private_read: Option<Repository>,
+    /// The client's address and the one that it dialled, by which its program can be found.
+    pub ends: Option<(SocketAddr, SocketAddr)>,
+    pub program: Option<String>,
     pub visitor: Visitor,
     /// How its client expects to be refused.
     pub framing: Framing,
@@ -106,6 +109,7 @@ impl Receipt {
             decision: Decision::Allow,
             rule,
             body_sha256: self.body_sha256,
+            program: self.program.as_deref(),
             credential: self.visitor.credential.as_deref(),
             address: self.visitor.address,
             always_ask: &self.always_ask,

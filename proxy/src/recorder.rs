@@ -1,9 +1,9 @@
 //! Everything that the proxy puts in the log, and in the counts of a run.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use bytes::Bytes;
@@ -15,7 +15,7 @@ use sandbox_common::text::shorten;
 use sandbox_github::{Reading, Session};
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::{InForce, Operation};
-use sandbox_receipts::{Decision, Entry, Intent, Kind, Log};
+use sandbox_receipts::{Decision, Entry, Intent, Kind, Log, Meter};
 use serde_json::json;
 
 use crate::config::Shared;
@@ -35,7 +35,12 @@ pub(crate) struct Recorder {
     reserve: DefaultKeyedRateLimiter<RefusalKind>,
     /// The version of the policy that the log last mentioned, or `None` if that was unreadable.
     policy_version: Mutex<Option<u64>>,
+    /// Set for the agent of a sandbox.
+    pub programs: OnceLock<Programs>,
 }
+
+/// Names the program inside that holds the connection from the first address to the second.
+pub type Programs = Box<dyn Fn(SocketAddr, SocketAddr) -> Option<String> + Send + Sync>;
 
 /// The reason, the operation, the method's place in [`METHODS`], and whether the host is a bare address.
 /// An agent can choose among these, but cannot invent more.
@@ -45,7 +50,15 @@ impl Recorder {
     pub fn of_agent(shared: Arc<Shared>, agent: &str, session: Arc<Session>) -> Self {
         let (refusals, policy_version) = (limiter(5, 1000), Mutex::new(Some(0)));
         let reserve = RateLimiter::keyed(Quota::per_hour(RESERVE));
-        Self { shared, agent: agent.to_owned(), session, refusals, reserve, policy_version }
+        Self {
+            shared,
+            agent: agent.to_owned(),
+            session,
+            refusals,
+            reserve,
+            policy_version,
+            programs: OnceLock::new(),
+        }
     }
 
     /// For those who call a gateway with no valid credential.
@@ -63,6 +76,19 @@ impl Recorder {
     /// The receipt of a connection.
     pub fn connection(&self, host: &str, port: u16) -> Receipt {
         Receipt { kind: Kind::Tunnel, port: Some(port), ..self.request(&Method::CONNECT, host, "") }
+    }
+
+    /// The program that made a call. Finding it takes a millisecond or so, which reads do not spend.
+    pub fn program_of(&self, receipt: &Receipt) -> Option<String> {
+        let (client, server) = receipt.ends?;
+        Some(self.session.scanner().redact(&self.programs.get()?(client, server)?).into_owned())
+    }
+
+    /// Records a tunnel that is about to open, and its bytes when the result is dropped.
+    pub fn tunnel(&self, receipt: &Receipt, rule: &str) -> Result<Meter, Refusal> {
+        let meter = self.log().tunnel(&receipt.entry(&self.agent, Some(rule))).map_err(unwritable)?;
+        self.shared.counter.admit();
+        Ok(meter)
     }
 
     /// Checks, before a read is sent, that there will be room for its record.
@@ -148,7 +174,12 @@ impl Recorder {
             (refusal.reason, receipt.operation, method, receipt.host.parse::<IpAddr>().is_ok())
         };
         let id = if self.refusals.check().is_ok() || self.reserve.check_key(&kind()).is_ok() {
+            let is_plain_read =
+                receipt.kind == Kind::Call && matches!(receipt.method, Method::GET | Method::HEAD);
+            let is_traced = !is_plain_read || refusal.reason == Reason::Host;
+            let program = receipt.program.clone().or_else(|| is_traced.then(|| self.program_of(receipt))?);
             let entry = Entry {
+                program: program.as_deref(),
                 decision: Decision::Refuse,
                 reason: Some(reason),
                 status: (receipt.kind != Kind::Tunnel).then_some(403),

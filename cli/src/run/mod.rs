@@ -74,6 +74,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     set_own_limits()?;
     args.policy.program = args.command.first().map(PathBuf::from);
     let (mut live, name) = args.policy.load()?;
+    live.confine(&name).map_err(anyhow::Error::msg)?;
     let agent = live.starting().agents[&name].clone();
     agent.warnings().iter().for_each(remark);
 

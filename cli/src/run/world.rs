@@ -125,6 +125,13 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
 }
 
 fn guard_policy(live: &mut Live, layout: &mut Layout) -> anyhow::Result<Option<Exposure>> {
+    for ceiling in live.ceilings().iter().filter(|ceiling| ceiling.file.is_file()) {
+        let file = layout.resolve(&ceiling.file)?;
+        if layout.is_writable(&file) {
+            layout.freeze(&file);
+            live.mark_ceiling_exposed(&ceiling.file);
+        }
+    }
     let file = live.path().map(|file| layout.resolve(file)).transpose()?;
     let Some(file) = file.filter(|file| layout.is_writable(file)) else { return Ok(None) };
     // The mount alone is not enough: it lapses for a moment when the user saves the file by rename.

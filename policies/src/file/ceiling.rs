@@ -17,6 +17,11 @@ impl Ceiling {
         with_root(&path.display().to_string(), text, &["version", "ceiling"], |root, digest| {
             let table = root.require("ceiling")?;
             let (mut limits, fields) = agents::limits(table)?;
+            if let Some((key, _)) = table.entries()?.iter().find(|(key, _)| UNLIMITED.contains(&key.name)) {
+                return Err(key
+                    .origin
+                    .problem(format!("`{}` admits nothing, so a ceiling cannot limit it", key.name)));
+            }
             // A ceiling that names some operations says nothing of the others.
             limits.approval.default.push(Limited { mode: ApprovalMode::Skip, repos: Patterns::default() });
             let ports = fields.read("ports", Node::entries)?.unwrap_or_default();
@@ -27,3 +32,5 @@ impl Ceiling {
         })
     }
 }
+
+const UNLIMITED: [&str; 2] = ["approval_wait", "profile"];

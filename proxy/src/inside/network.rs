@@ -65,11 +65,12 @@ impl Network {
     /// The entry that admits a connection just now.
     pub async fn admit_host(&self, to: &Destination) -> Result<HostRule, Refusal> {
         let Destination { name, port } = to;
-        let Some(rule) = self.caller.policy().await?.host_rule(name, *port).cloned() else {
+        let policy = self.caller.policy().await?;
+        let Some(rule) = policy.host_rule(name, *port).cloned() else {
             let host =
                 if matches!(*port, HTTPS | HTTP) { name.to_string() } else { format!("{name}:{port}") };
-            return Err(Refusal::new(Reason::Host, format!("{host} is not among this agent's hosts."))
-                .with_flag("--host", host));
+            let refusal = Refusal::new(Reason::Host, format!("{host} is not among this agent's hosts."));
+            return Err(policy.refuses_tunnel(name, *port, refusal.with_flag("--host", host)));
         };
         self.caller.limits.admit(None).await.map(|()| rule)
     }
@@ -127,7 +128,9 @@ impl Network {
 
     /// Records the refusal of a connection, and tells its client if that speaks HTTP.
     pub async fn turn_away(&self, stream: TcpStream, to: &Destination, refusal: Refusal) {
-        self.reply_with(stream, to, self.refuse(to, refusal)).await;
+        let receipt =
+            Receipt { ends: stream.peer_addr().ok().zip(stream.local_addr().ok()), ..self.receipt(to) };
+        self.reply_with(stream, to, self.caller.recorder.refuse(&receipt, refusal)).await;
     }
 
     pub async fn reply_with(&self, stream: TcpStream, to: &Destination, reply: Response<Bytes>) {

@@ -10,6 +10,7 @@ use super::destination::Destination;
 use super::network::Network;
 use sandbox_net::{ReservedPort, splice};
 use sandbox_policies::call::{Reason, Refusal};
+use sandbox_receipts::Meter;
 
 /// Connects to a port of localhost inside. It may block.
 pub type Dialer = Arc<dyn Fn(u16) -> io::Result<net::TcpStream> + Send + Sync>;
@@ -26,15 +27,14 @@ pub(super) async fn reach_host(network: Arc<Network>, client: TcpStream, port: u
         network.caller.policy().await?.require_open()?;
         network.caller.limits.admit(None).await
     };
-    if let Err(refusal) = check()
-        .await
-        .and_then(|()| network.caller.recorder.record(&network.receipt(&to), Some("ports.host"), None, None))
-    {
-        return network.turn_away(client, &to, refusal).await;
-    }
+    let record = |()| network.caller.recorder.tunnel(&network.receipt(&to), "ports.host");
+    let meter = match check().await.and_then(record) {
+        Ok(meter) => meter,
+        Err(refusal) => return network.turn_away(client, &to, refusal).await,
+    };
     if let Ok(server) = TcpStream::connect(&addresses[..]).await {
         let _ = server.set_nodelay(true);
-        network.while_allowed(splice::both_ways(&client, &server), || async { check().await.is_ok() }).await;
+        network.while_allowed(relay(&client, &server, &meter), || async { check().await.is_ok() }).await;
     }
 }
 
@@ -43,9 +43,7 @@ pub(super) async fn publish(network: Arc<Network>, client: TcpStream, port: u16,
     if let Err(refusal) = network.caller.policy().await.map_or(Ok(()), |policy| policy.require_open()) {
         return drop(network.caller.recorder.refuse(&receipt, refusal));
     }
-    if network.caller.recorder.record(&receipt, Some("ports.publish"), None, None).is_err() {
-        return;
-    }
+    let Ok(meter) = network.caller.recorder.tunnel(&receipt, "ports.publish") else { return };
     let dial = move || {
         let server = dialer(port)?;
         server.set_nonblocking(true).and(server.set_nodelay(true))?;
@@ -53,6 +51,11 @@ pub(super) async fn publish(network: Arc<Network>, client: TcpStream, port: u16,
     };
     if let Ok(Ok(server)) = tokio::task::spawn_blocking(dial).await {
         // Either side going away ends it, and neither needs telling.
-        let _ = splice::both_ways(&client, &server).await;
+        let _ = relay(&server, &client, &meter).await;
     }
+}
+
+/// Relays both ways until both have ended, or either fails.
+async fn relay(agent: &TcpStream, host: &TcpStream, meter: &Meter) -> io::Result<((), ())> {
+    tokio::try_join!(splice::one_way(agent, host, &meter.sent), splice::one_way(host, agent, &meter.received))
 }

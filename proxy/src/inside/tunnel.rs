@@ -33,31 +33,27 @@ pub(super) async fn serve(network: &Network, client: TcpStream, to: Destination,
         if let Err(forbidden @ DialError::Forbidden { .. }) = &dialled {
             return Err(Refusal::new(Reason::Host, format!("{forbidden}.")));
         }
-        let dialled = dialled.map_err(|error| error.to_string());
-        network.caller.recorder.record(
-            &network.receipt(&to),
-            Some(&rule.text),
-            None,
-            dialled.as_ref().err().map(String::as_str),
-        )?;
-        Ok(dialled)
+        let (recorder, receipt) = (&network.caller.recorder, network.receipt(&to));
+        match dialled.map_err(|error| error.to_string()) {
+            Ok(server) => Ok(Ok((server, recorder.tunnel(&receipt, &rule.text)?))),
+            Err(why) => recorder.record(&receipt, Some(&rule.text), None, Some(&why)).map(|()| Err(why)),
+        }
     };
-    let server = match opening.await {
-        Ok(Ok(server)) => server,
+    let (server, meter) = match opening.await {
+        Ok(Ok(opened)) => opened,
         Ok(Err(why)) => return network.reply_with(client, &to, bad_gateway(&why)).await,
         Err(refusal) => return network.turn_away(client, &to, refusal).await,
     };
-    let (sent, received) = Default::default();
     let outwards = async {
         if !has_spoken && let Err(refusal) = check_greeting(&client, &to).await {
             network.refuse(&to, refusal);
             return Err(std::io::ErrorKind::PermissionDenied.into());
         }
-        splice::one_way(&client, &server, &sent).await
+        splice::one_way(&client, &server, &meter.sent).await
     };
     network
         .while_admitted(&to, async {
-            tokio::try_join!(outwards, splice::one_way(&server, &client, &received))
+            tokio::try_join!(outwards, splice::one_way(&server, &client, &meter.received))
         })
         .await;
 }

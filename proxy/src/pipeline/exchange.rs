@@ -58,7 +58,9 @@ impl<'a> Exchange<'a> {
     ) -> Self {
         // First, so that the scanner knows the token before it sees anything.
         let token = caller.sender.ready().await;
-        Self { caller, client, receipt: caller.recorder.request(method, host, target.as_str()), token }
+        let receipt =
+            Receipt { ends: client.ends(), ..caller.recorder.request(method, host, target.as_str()) };
+        Self { caller, client, receipt, token }
     }
 
     pub async fn parse(&mut self, policy: &Arc<InForce>, request: Request) -> Result<Parsed, Refusal> {

@@ -73,6 +73,7 @@ async fn run(exchange: &mut Exchange<'_>, request: Request) -> Result<Response<B
     let policy = exchange.caller.policy().await?;
     let mut parsed = exchange.parse(&policy, request).await?;
     if parsed.is_write() {
+        exchange.receipt.program = exchange.caller.recorder.program_of(&exchange.receipt);
         // Boxed, or every read would allocate and move the several kilobytes of a write's state.
         return Box::pin(write::write(exchange, policy, parsed)).await;
     }
