@@ -6,6 +6,8 @@ mod assembly;
 mod bundle_file;
 mod notary;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use assembly::{Assembly, Plan, Running, Unsent, Writes};
 pub use bundle_file::BundleFile;

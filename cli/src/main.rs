@@ -8,6 +8,7 @@ mod doctor;
 mod init;
 mod keys;
 mod listening;
+mod logging;
 mod output;
 mod policy;
 mod receipts;
@@ -22,6 +23,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use self::logging::Style;
 use sandbox_host::paths;
 
 /// Run an untrusted agent whose only route to GitHub is a policy-enforcing proxy.
@@ -72,12 +75,23 @@ fn main() -> ExitCode {
         Err(usage) => return explain_usage(&usage),
     };
     let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
-    match command.run() {
+    let style = match &command {
+        Command::Run(_) => Style::BesideAgent,
+        Command::Serve(args) => Style::Service(args.log_format),
+        _ => Style::Remarks,
+    };
+    logging::start(style);
+    let result = command.run();
+    logging::flush();
+    match result {
         Ok(status) => status,
         // `sandbox receipts show | head` is not a failure.
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            output::say(format_args!("{error:#}"));
+            match style {
+                Style::Service(_) => tracing::error!("{error:#}"),
+                _ => output::say(format_args!("{error:#}")),
+            }
             ExitCode::from(failure)
         }
     }

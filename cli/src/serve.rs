@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::listening::{TlsArgs, address};
-use crate::output::say;
+use crate::logging::Format;
 use crate::writes::WriteArgs;
 use crate::{paths, policy, writes};
 
@@ -45,6 +45,9 @@ pub struct Args {
     /// Start a new log once this one is so old
     #[arg(long, value_name = "TIME", default_value = "24h", value_parser = sandbox_policies::duration)]
     roll_age: Duration,
+    /// The form of the lines on stderr
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: Format,
     #[command(flatten)]
     writes: WriteArgs,
     #[command(flatten)]
@@ -59,7 +62,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     )?);
     ensure!(!live.starting().agents.is_empty(), "the policy has no agent: add an [agents.NAME] table");
     for (name, agent) in &live.starting().agents {
-        agent.warnings().iter().for_each(|warning| say(format_args!("{name}: {warning}")));
+        agent.warnings().iter().for_each(|warning| tracing::warn!("{name}: {warning}"));
     }
     crate::run::set_own_limits()?;
     let assembly = Assembly::open(Plan {
@@ -85,9 +88,9 @@ async fn serve(args: Args, live: Arc<Live>, assembly: Assembly) -> anyhow::Resul
     let running = assembly.start(Some(first), args.opening(&live))?;
     let Running { proxy, log, .. } = &running;
     proxy.serve_gateway(gateway);
-    admin.inspect(|admin| say(format_args!("health and metrics on http://{admin}")));
-    say(format_args!("receipts in {}", folder.display()));
-    say(format_args!("listening on {address}"));
+    admin.inspect(|admin| tracing::info!("health and metrics on http://{admin}"));
+    tracing::info!("receipts in {}", folder.display());
+    tracing::info!("listening on {address}");
 
     let (mut opened, mut opening_size) = (Instant::now(), log.size());
     loop {
@@ -100,15 +103,17 @@ async fn serve(args: Args, live: Arc<Live>, assembly: Assembly) -> anyhow::Resul
             match running.roll_over(args.opening(&live)) {
                 Ok(true) => {}
                 Ok(false) => continue,
-                Err(error) => say(format_args!("the log goes on in its old file: {error}")),
+                Err(error) => tracing::warn!("the log goes on in its old file: {error}"),
             }
             (opened, opening_size) = (Instant::now(), log.size());
         }
     }
-    say("letting the calls in progress finish");
+    tracing::info!("letting the calls in progress finish");
     proxy.drain(DRAIN_TIME).await;
     proxy.finish().await;
-    let concluded = running.conclude().map(writes::report);
+    let concluded = running
+        .conclude()
+        .map(|unsent| writes::closing_lines(unsent).iter().for_each(|line| tracing::info!("{line}")));
     log.close(Some(0))?;
     concluded.map(|()| ExitCode::SUCCESS)
 }

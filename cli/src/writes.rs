@@ -34,27 +34,31 @@ impl WriteArgs {
 }
 
 pub fn report(unsent: Unsent<'_>) {
+    closing_lines(unsent).iter().for_each(say);
+}
+
+pub fn closing_lines(unsent: Unsent<'_>) -> Vec<String> {
     let (summary, bundle) = match unsent {
-        Unsent::Waiting(0) => return,
+        Unsent::Waiting(0) => return Vec::new(),
         Unsent::Waiting(waiting) => {
             let waiting = count(waiting as u64, "write");
-            return say(format_args!("{waiting} left waiting for approval: see `sandbox approvals list`"));
+            return vec![format!("{waiting} left waiting for approval: see `sandbox approvals list`")];
         }
         Unsent::DryRun(summary) => (summary, None),
         Unsent::Deferred(summary, bundle) => (summary, Some(bundle.display())),
     };
     let (writes, asks) = (count(summary.writes, "write"), count(summary.asks, "time"));
-    say(match bundle {
+    let mut lines = vec![match bundle {
         Some(path) => {
             format!("deferred {writes}, which would have asked {asks}; send with `sandbox apply {path}`")
         }
         None => format!("dry run: would have sent {writes} and asked {asks}"),
-    });
+    }];
     for (title, asks) in &summary.first {
-        say(format_args!("  {}{}", if *asks { "[asks] " } else { "       " }, visible(title)));
+        lines.push(format!("  {}{}", if *asks { "[asks] " } else { "       " }, visible(title)));
     }
     let unlisted = summary.writes - summary.first.len() as u64;
-    if unlisted > 0 {
-        say(format_args!("  and {} more, which the receipts list", grouped(unlisted)));
-    }
+    lines
+        .extend((unlisted > 0).then(|| format!("  and {} more, which the receipts list", grouped(unlisted))));
+    lines
 }

@@ -158,3 +158,44 @@ impl Drop for InFlight<'_> {
 const KEPT_FOR: Duration = Duration::from_mins(5);
 const KEPT_REPLIES: usize = 1000;
 const KEPT_BYTES: usize = 16 << 20;
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn lead(retries: &Retries) -> InFlight<'_> {
+        match retries.join([1; 32], &Client::default()).now_or_never() {
+            Some(Turn::Lead(in_flight)) => in_flight,
+            _ => panic!("it has to wait"),
+        }
+    }
+
+    #[test]
+    fn of_identical_writes_only_one_asks_and_later_ones_get_its_reply() {
+        let (retries, client) = (Retries::default(), Client::default());
+        let (first, second) = (lead(&retries), lead(&retries));
+        assert!(first.claim_asking() && !second.claim_asking());
+        let mut retry = pin!(retries.join([1; 32], &client));
+        assert!(retry.as_mut().now_or_never().is_none());
+        first.end(Ending::Replied(Response::new("created".into())));
+        let Some(Turn::Share(ending)) = retry.now_or_never() else { panic!("it got no reply") };
+        assert!(matches!(&*ending, Ending::Replied(reply) if reply.body() == "created"));
+        // That reply was delivered, so the same request is a new write.
+        lead(&retries);
+    }
+
+    #[test]
+    fn a_write_that_ends_unsent_lets_its_retry_go_ahead() {
+        let (retries, client) = (Retries::default(), Client::default());
+        let first = lead(&retries);
+        assert!(first.claim_asking());
+        let mut retry = pin!(retries.join([1; 32], &client));
+        assert!(retry.as_mut().now_or_never().is_none());
+        drop(first);
+        assert!(matches!(retry.now_or_never(), Some(Turn::Lead(_))));
+    }
+}

@@ -169,10 +169,13 @@ pub struct Action {
     pub refs: Vec<String>,
 }
 
-/// How a write ended. With neither `status` nor `unsent`, nobody knows whether it took effect.
+/// How a write ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outcome {
+    /// Read it through [`Outcome::applied`], which decides from the other fields where this is not set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
     /// The HTTP status that the upstream answered with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
@@ -199,25 +202,40 @@ pub struct Outcome {
     pub author: Option<String>,
 }
 
+/// Whether a write took effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Applied {
+    Yes,
+    /// It provably changed nothing, so it may be sent again.
+    No,
+    /// Of several refs or mutations, some worked.
+    Partly,
+    Unknown,
+}
+
 impl Outcome {
-    /// Whether the write took effect, or may have.
-    pub fn may_have_changed(&self) -> bool {
-        match self.status {
-            Some(status) if status < 300 => self.error.is_none() || !self.refs.is_empty(),
-            Some(status) => status >= 500,
-            None => !self.unsent,
-        }
+    /// Whether the write took effect. Everything that shows or acts on that asks here.
+    pub fn applied(&self) -> Applied {
+        self.applied.unwrap_or(match self.status {
+            _ if self.unsent => Applied::No,
+            None | Some(500..) => Applied::Unknown,
+            Some(300..) => Applied::No,
+            Some(_) if self.error.is_none() => Applied::Yes,
+            Some(_) if self.refs.is_empty() => Applied::No,
+            Some(_) => Applied::Partly,
+        })
     }
 }
 
 /// What came of the write, in a few words. They hold outside text.
 impl fmt::Display for Outcome {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = match (self.status, self.unsent) {
-            (_, true) => Some("not sent".to_owned()),
-            (None, _) => Some("outcome unknown".to_owned()),
-            (Some(300..), _) => Some("failed".to_owned()),
-            _ => None,
+        let state = match self.applied() {
+            Applied::Yes => None,
+            Applied::No => Some(if self.unsent { "not sent" } else { "failed" }.to_owned()),
+            Applied::Partly => Some("partly done".to_owned()),
+            Applied::Unknown => Some("outcome unknown".to_owned()),
         };
         let object = self.url.clone().or(self.number.map(|number| format!("#{number}")));
         let refs = self.refs.iter().map(|RefUpdate { name, old, new }| {

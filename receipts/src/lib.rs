@@ -26,7 +26,7 @@ mod write;
 
 pub use changes::{ChangedFile, Changes};
 pub use context::{Ci, Context, Identity, person};
-pub use entry::{Action, Decision, Entry, Kind, Outcome, RefUpdate, Traffic};
+pub use entry::{Action, Applied, Decision, Entry, Kind, Outcome, RefUpdate, Traffic};
 pub use error::{Error, Result};
 pub use keys::{Keys, SIGNING_KEY_VARIABLE};
 pub use note::PublicKey;

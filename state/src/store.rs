@@ -168,3 +168,10 @@ impl From<Error> for Refusal {
         Self::new(Reason::StateUnavailable, message)
     }
 }
+
+/// Runs work that may wait for the disk, or for a lock, off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|stop| Error::Unavailable(stop.to_string()))?
+}

@@ -2,6 +2,7 @@
 
 mod bench;
 mod catalogue;
+mod cycles;
 mod demo;
 mod dist;
 mod ebpf;
@@ -31,6 +32,8 @@ enum Task {
     Tools,
     /// Build a static binary, an archive and a .deb in target/dist, and try both
     Dist,
+    /// Check that no source files depend on each other in a circle
+    Cycles,
     /// Rebuild the eBPF program
     Ebpf(ebpf::Args),
     /// Regenerate the catalogue of REST operations
@@ -47,6 +50,7 @@ fn main() -> anyhow::Result<()> {
         Task::Replay(args) => replay::run(args),
         Task::Tools => tools::fetch().map(drop),
         Task::Dist => dist::run(),
+        Task::Cycles => cycles::run(),
         Task::Ebpf(args) => ebpf::run(args),
         Task::Catalogue(args) => catalogue::run(args),
         Task::Schema(args) => schema::run(args),

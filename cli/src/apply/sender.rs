@@ -12,7 +12,7 @@ use sandbox_net::Client;
 use sandbox_policies::Repository;
 use sandbox_proxy::dry_run::{Bundle, Deferred};
 use sandbox_proxy::{Past, Proxy};
-use sandbox_receipts::Outcome;
+use sandbox_receipts::{Applied, Outcome};
 use sandbox_state::journal::{Journal, Step};
 use serde_json::Value;
 
@@ -77,20 +77,22 @@ impl Sender<'_> {
 
         let reply = self.proxy.call(self.agent, request, Client::default()).await;
         let body = serde_json::from_slice(reply.body()).unwrap_or_default();
-        match fate(&reply, &body) {
-            Fate::Applied(page) => {
+        // A write that was refused has no outcome.
+        let outcome = reply.extensions().get::<Outcome>();
+        match outcome.map_or(Applied::No, Outcome::applied) {
+            Applied::Yes => {
                 let done = done(&bundle.writes[index], &body);
                 self.journal.advance(index, Some(Step::Begun), Some(done.clone())).await?;
-                Ok((done, page))
+                Ok((done, outcome.and_then(|outcome| outcome.url.clone())))
             }
-            Fate::Failed => {
+            Applied::No => {
                 self.journal.advance(index, Some(Step::Begun), None).await?;
                 bail!(
                     "{}\nOnce that is put right, the same command goes on from this write.",
                     complaint(&reply, &body)
                 )
             }
-            Fate::Unknown => bail!("{}\nThe write {UNKNOWN}", complaint(&reply, &body)),
+            Applied::Partly | Applied::Unknown => bail!("{}\nThe write {UNKNOWN}", complaint(&reply, &body)),
         }
     }
 }
@@ -98,31 +100,6 @@ impl Sender<'_> {
 /// The step of a write that took effect, with the real ids in its reply.
 pub fn done(write: &Deferred, reply: &Value) -> Step {
     Step::Done(Substitutions::found(&write.stand_ins, reply))
-}
-
-enum Fate {
-    Applied(Option<String>),
-    /// It provably changed nothing.
-    Failed,
-    Unknown,
-}
-
-fn fate(reply: &Response<Bytes>, body: &Value) -> Fate {
-    let Some(outcome) = reply.extensions().get::<Outcome>().filter(|outcome| !outcome.unsent) else {
-        return Fate::Failed;
-    };
-    // Of several refs or GraphQL mutations, some may have worked.
-    let has_data = body["data"].as_object().is_some_and(|data| data.values().any(|it| !it.is_null()));
-    // GraphQL reports a timeout with status 200, as an error that has no type.
-    let is_vague = |error: &Value| error["type"].is_null() && error["extensions"]["code"].is_null();
-    let has_vague_error =
-        reply.status().is_success() && body["errors"].as_array().is_some_and(|all| all.iter().any(is_vague));
-    let is_in_doubt = has_data || has_vague_error || !outcome.refs.is_empty();
-    match outcome.status {
-        Some(200..300) if outcome.error.is_none() => Fate::Applied(outcome.url.clone()),
-        Some(..500) if !is_in_doubt => Fate::Failed,
-        _ => Fate::Unknown,
-    }
 }
 
 fn complaint(reply: &Response<Bytes>, body: &Value) -> String {
@@ -136,39 +113,3 @@ fn complaint(reply: &Response<Bytes>, body: &Value) -> String {
 pub const UNKNOWN: &str = "may or may not have taken effect, wholly or in part: its outcome is unknown, so it is not sent \
     again. Look on GitHub, then run the same command with `--assume sent` or `--assume unsent`.";
 const RIVAL: &str = "another `sandbox apply` is sending this bundle";
-
-#[cfg(test)]
-mod tests {
-    use sandbox_receipts::RefUpdate;
-    use serde_json::json;
-
-    use super::*;
-
-    fn has_surely_failed(status: u16, refs: Vec<RefUpdate>, body: Value) -> bool {
-        let outcome = Outcome { status: Some(status), error: Some("no".into()), refs, ..Outcome::default() };
-        let reply = Response::builder().status(status).extension(outcome).body(Bytes::new()).unwrap();
-        matches!(fate(&reply, &body), Fate::Failed)
-    }
-
-    #[test]
-    fn only_a_write_that_surely_changed_nothing_may_be_sent_again() {
-        assert!(has_surely_failed(422, Vec::new(), json!({ "errors": [{ "code": "invalid" }] })));
-        assert!(has_surely_failed(
-            200,
-            Vec::new(),
-            json!({ "data": { "a": null }, "errors": [{ "type": "FORBIDDEN" }] })
-        ));
-        assert!(!has_surely_failed(
-            200,
-            Vec::new(),
-            json!({ "data": { "a": {} }, "errors": [{ "type": "FORBIDDEN" }] })
-        ));
-        assert!(!has_surely_failed(
-            200,
-            Vec::new(),
-            json!({ "errors": [{ "message": "Something went wrong" }] })
-        ));
-        assert!(!has_surely_failed(200, vec![RefUpdate::default()], Value::Null));
-        assert!(!has_surely_failed(502, Vec::new(), Value::Null));
-    }
-}

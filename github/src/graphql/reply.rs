@@ -9,7 +9,7 @@ use sandbox_common::text::shorten;
 use sandbox_policies::call::{Facts, Reason, Refusal};
 use sandbox_policies::judge::Permit;
 use sandbox_policies::{HiddenText, InForce, Repository};
-use sandbox_receipts::Outcome;
+use sandbox_receipts::{Applied, Outcome};
 use serde_json::{Map, Value};
 
 use super::document::{Document, Field};
@@ -43,13 +43,30 @@ pub(crate) fn outcome(plan: &Plan, permit: &Permit, facts: &Facts, response: &Re
     let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
     let error = reply["errors"][0]["message"].as_str().map(|message| shorten(message, 500).into_owned());
     let base = if error.is_some() {
-        Outcome { error, ..Outcome::default() }
+        Outcome {
+            error,
+            applied: response.status().is_success().then(|| despite_errors(&reply)),
+            ..Outcome::default()
+        }
     } else {
         crate::operation::outcome::outcome(permit, facts, response)
     };
     let named = |name| first(&plan.document.roots, &reply["data"], name);
     let url = named("url").and_then(Value::as_str).map(String::from);
     Outcome { url, number: named("number").and_then(Value::as_u64), ..base }
+}
+
+/// What took effect, by a reply that has status 200 and errors.
+fn despite_errors(reply: &Value) -> Applied {
+    // GitHub reports a timeout as an error that has no type.
+    let is_vague = |error: &Value| error["type"].is_null() && error["extensions"]["code"].is_null();
+    if reply["data"].as_object().is_some_and(|data| data.values().any(|it| !it.is_null())) {
+        Applied::Partly
+    } else if reply["errors"].as_array().is_some_and(|all| all.iter().any(is_vague)) {
+        Applied::Unknown
+    } else {
+        Applied::No
+    }
 }
 
 /// The value of the outermost field of this name. Keys are the agent's aliases, and prove nothing.

@@ -10,7 +10,7 @@ use sandbox_net::Body;
 use sandbox_net::upstream::UpstreamError;
 use sandbox_policies::InForce;
 use sandbox_policies::call::{Facts, Reason, Refusal, Request};
-use sandbox_receipts::{Entry, Intent, Outcome};
+use sandbox_receipts::{Applied, Entry, Intent, Outcome};
 
 use super::approval::Approving;
 use super::exchange::{Cleared, Exchange, Judged};
@@ -129,7 +129,7 @@ impl Write<'_, '_> {
 
         let (mut reply, outcome) = self.outcome(writer, cleared, &intent).await;
         let error = outcome.error.as_deref().map(|error| caller.session.scanner().redact(error).into_owned());
-        let outcome = Outcome { error, ..outcome };
+        let outcome = Outcome { error, applied: Some(outcome.applied()), ..outcome };
         // The write has happened. On a full disk its outcome waits for room, and the agent still learns of it.
         let _ = intent.finish(&outcome);
         let has_left = !outcome.unsent;
@@ -152,7 +152,10 @@ impl Write<'_, '_> {
             );
             let refusal = Refusal::new(Reason::OutcomeUnknown, advice);
             let reply = sandbox_github::refuse(&self.exchange.receipt.framing, &refusal, Some(intent.id()));
-            (reply, Outcome { status, error: Some(why), ..Outcome::default() })
+            (
+                reply,
+                Outcome { applied: Some(Applied::Unknown), status, error: Some(why), ..Outcome::default() },
+            )
         };
         let reply = match writer.write(&cleared.permit, intent).await {
             Ok(reply) => reply,

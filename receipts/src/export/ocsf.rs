@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Call, Decision, Status, Verification};
+use crate::{Applied, Call, Decision, Outcome, Status, Verification};
 
 /// One call as an OCSF HTTP Activity event.
 pub fn ocsf(log: &Verification, call: &Call) -> Value {
@@ -17,13 +17,11 @@ pub fn ocsf(log: &Verification, call: &Call) -> Value {
     let (severity_id, severity) =
         if call.decision == Decision::Refuse { (2, "Low") } else { (1, "Informational") };
     let outcome = call.outcome.as_deref();
-    // GitHub turns a push or a mutation down inside a 200.
-    let has_failed = outcome.is_some_and(|it| it.unsent || it.status.is_some() && it.error.is_some());
-    let (status_id, status) = match (call.decision, call.status) {
-        _ if has_failed => (2, "Failure"),
-        (Decision::Refuse, _) | (_, Some(400..)) => (2, "Failure"),
-        (_, Some(_)) => (1, "Success"),
-        (_, None) => (0, "Unknown"),
+    let (status_id, status) = match (outcome.map(Outcome::applied), call.status) {
+        _ if call.decision == Decision::Refuse => (2, "Failure"),
+        (Some(Applied::No), _) | (None, Some(400..)) => (2, "Failure"),
+        (Some(Applied::Yes), _) | (None, Some(_)) => (1, "Success"),
+        (Some(Applied::Partly | Applied::Unknown), _) | (None, None) => (0, "Unknown"),
     };
     let (path, query) =
         call.path.split_once('?').map_or((&*call.path, None), |(path, query)| (path, Some(query)));

@@ -154,7 +154,9 @@ impl Report {
                     refusals.example = plain(&call.request());
                 }
             }
-            (Decision::Allow, Some(outcome)) if outcome.may_have_changed() => self.changes.add(run, call),
+            (Decision::Allow, Some(outcome)) if outcome.applied() != crate::Applied::No => {
+                self.changes.add(run, call)
+            }
             (Decision::Allow, _) => {}
             (Decision::DryRun | Decision::Deferred, _) => self.withheld.add(run, call),
         }

@@ -181,8 +181,10 @@ impl Approvals {
     }
 
     async fn save(&self, key: &str, old: Option<&Found>, request: &ApprovalRequest) -> Result<bool, Error> {
-        let unwritable = |cause| Error::Record { table: Table::Approvals, key: key.to_owned(), cause };
-        let record = request.seal(&*self.notary).map_err(unwritable)?;
+        // Signing syncs the key to the disk.
+        let (request, notary, name) = (request.clone(), self.notary.clone(), key.to_owned());
+        let unwritable = |cause| Error::Record { table: Table::Approvals, key: name, cause };
+        let record = crate::store::blocking(move || request.seal(&*notary).map_err(unwritable)).await?;
         self.store.swap(Table::Approvals, key, old.map(|old| &*old.record), Some(&record)).await
     }
 }

@@ -26,6 +26,12 @@ pub struct Counter {
     checked: AtomicU64,
 }
 
+/// What to do if another thread or process has the counter's lock.
+pub enum Lock {
+    Try,
+    Wait,
+}
+
 impl Counter {
     pub fn open(path: PathBuf, agent: &str) -> Result<Self, Error> {
         if !path.exists() {
@@ -58,21 +64,22 @@ impl Counter {
         in_place
     }
 
-    pub fn admit(&self, cap: Option<u32>, now: Uptime) -> Result<Admission, Error> {
+    /// Gives nothing if it needs the lock, may not wait for it, and somebody has it.
+    pub fn admit(&self, cap: Option<u32>, now: Uptime, lock: Lock) -> Result<Option<Admission>, Error> {
         let window = self.window()?;
         if window.suspended.load(SeqCst) != 0 {
-            return Ok(Admission::Suspended);
+            return Ok(Some(Admission::Suspended));
         }
-        let Some(cap) = cap else { return Ok(Admission::Admitted) };
+        let Some(cap) = cap else { return Ok(Some(Admission::Admitted)) };
         if window.is_at(self.boot.stamp(now)) && window.take(cap) {
-            return Ok(Admission::Admitted);
+            return Ok(Some(Admission::Admitted));
         }
-        let _lock = self.bring_up_to_date(window)?;
+        let Some(_lock) = self.bring_up_to_date(window, lock)? else { return Ok(None) };
         if window.take(cap) {
-            return Ok(Admission::Admitted);
+            return Ok(Some(Admission::Admitted));
         }
         let wait = SignedDuration::from_secs(window.seconds_until_room(cap).cast_signed());
-        Ok(Admission::Full { room_at: Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX) })
+        Ok(Some(Admission::Full { room_at: Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX) }))
     }
 
     pub fn set_suspended(&self, suspended: bool) -> Result<(), Error> {
@@ -82,7 +89,7 @@ impl Counter {
 
     pub fn standing(&self) -> Result<Standing, Error> {
         let window = self.window()?;
-        let _lock = self.bring_up_to_date(window)?;
+        let _lock = self.bring_up_to_date(window, Lock::Wait)?;
         let contents = fs::read(&self.path).map_err(at(&self.path))?;
         Ok(Standing {
             agent: String::from_utf8_lossy(contents.get(size_of::<Window>()..).unwrap_or_default())
@@ -94,11 +101,15 @@ impl Counter {
 
     /// Returns the lock. Each caller opens the file anew, so it keeps out threads as well as
     /// processes, and the kernel releases it if its holder is killed.
-    fn bring_up_to_date(&self, window: &Window) -> Result<File, Error> {
+    fn bring_up_to_date(&self, window: &Window, lock: Lock) -> Result<Option<File>, Error> {
         let file = File::open(&self.path).map_err(at(&self.path))?;
-        file.lock().map_err(at(&self.path))?;
+        match lock {
+            Lock::Try if file.try_lock().is_err() => return Ok(None),
+            Lock::Try => {}
+            Lock::Wait => file.lock().map_err(at(&self.path))?,
+        }
         window.move_to(Moment::now(self.boot)?);
-        Ok(file)
+        Ok(Some(file))
     }
 
     #[allow(unsafe_code)]

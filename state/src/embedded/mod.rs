@@ -15,8 +15,9 @@ use parking_lot::RwLock;
 use sandbox_common::private;
 
 use crate::store::TAIL;
+use crate::store::blocking;
 use crate::{Admission, EVERYONE, Error, Reply, Standing, Store, Table, key_for};
-use counter::Counter;
+use counter::{Counter, Lock};
 
 /// A [`Store`] for the runs and gateways of one host.
 pub struct Embedded {
@@ -38,19 +39,33 @@ impl Embedded {
         }
     }
 
-    fn with_counter<T>(
+    /// Nearly always this is a few atomic operations. Making the file or waiting for its lock is left to the
+    /// blocking pool, since a slow disk or another process could otherwise hold up every call.
+    async fn admit_one(&self, agent: &str, cap: Option<u32>) -> Result<Admission, Error> {
+        let now = clock::Uptime::now()?;
+        if let Some(counter) = self.counters.read().get(agent).filter(|counter| counter.is_in_place(now))
+            && let Some(admission) = counter.admit(cap, now, Lock::Try)?
+        {
+            return Ok(admission);
+        }
+        let admit = move |counter: &Counter| counter.admit(cap, now, Lock::Wait);
+        let admission = self.with_counter(agent, admit).await?;
+        admission.ok_or_else(|| Error::Unavailable("the counter is locked".into()))
+    }
+
+    async fn with_counter<T: Send + 'static>(
         &self,
         agent: &str,
-        work: impl FnOnce(&Counter, clock::Uptime) -> Result<T, Error>,
+        work: impl FnOnce(&Counter) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let now = clock::Uptime::now()?;
-        if let Some(counter) = self.counters.read().get(agent).filter(|counter| counter.is_in_place(now)) {
-            return work(counter, now);
-        }
-        let counter = Counter::open(self.counter_file(agent), agent)?;
-        let result = work(&counter, now);
+        let (file, name) = (self.counter_file(agent), agent.to_owned());
+        let (result, counter) = blocking(move || {
+            let counter = Counter::open(file, &name)?;
+            Ok((work(&counter)?, counter))
+        })
+        .await?;
         self.counters.write().insert(agent.to_owned(), counter);
-        result
+        Ok(result)
     }
 }
 
@@ -61,15 +76,15 @@ impl Store for Embedded {
 
     fn admit<'a>(&'a self, agent: &'a str, cap: Option<u32>) -> Reply<'a, Admission> {
         Box::pin(async move {
-            match self.with_counter(EVERYONE, |everyone, now| everyone.admit(None, now))? {
-                Admission::Admitted => self.with_counter(agent, |counter, now| counter.admit(cap, now)),
+            match self.admit_one(EVERYONE, None).await? {
+                Admission::Admitted => self.admit_one(agent, cap).await,
                 barred => Ok(barred),
             }
         })
     }
 
     fn set_suspended<'a>(&'a self, agent: &'a str, suspended: bool) -> Reply<'a, ()> {
-        Box::pin(async move { self.with_counter(agent, |counter, _| counter.set_suspended(suspended)) })
+        Box::pin(self.with_counter(agent, move |counter| counter.set_suspended(suspended)))
     }
 
     fn standings(&self) -> Reply<'_, Vec<Standing>> {
@@ -112,9 +127,7 @@ impl Store for Embedded {
         let (folder, key) = (self.folder.join(table.name()), key.to_owned());
         let (old, new) = (old.map(<[u8]>::to_vec), new.map(<[u8]>::to_vec));
         let swap = move || records::swap(&folder, &key, old.as_deref(), new.as_deref());
-        Box::pin(async move {
-            tokio::task::spawn_blocking(swap).await.map_err(|stop| Error::Unavailable(stop.to_string()))?
-        })
+        Box::pin(blocking(swap))
     }
 }
 
@@ -173,6 +186,21 @@ mod tests {
             tokio::time::sleep(2 * counter::CHECK_INTERVAL).await;
             assert_eq!(store.admit("triage", Some(1)).await.unwrap(), Admission::Admitted);
         }
+    }
+
+    #[tokio::test]
+    async fn a_locked_counter_holds_up_nothing_else_on_its_thread() {
+        let fixture = Fixture::new();
+        let store = fixture.connect();
+        store.admit("full", Some(1)).await.unwrap();
+        let lock = fs::File::open(fixture.0.path().join(COUNTERS).join(key_for("full"))).unwrap();
+        lock.lock().unwrap();
+        let other = async {
+            assert_eq!(store.admit("other", Some(1)).await.unwrap(), Admission::Admitted);
+            drop(lock);
+        };
+        let (waited, ()) = tokio::join!(biased; store.admit("full", Some(1)), other);
+        assert!(matches!(waited, Ok(Admission::Full { .. })));
     }
 
     #[tokio::test]

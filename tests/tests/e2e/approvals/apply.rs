@@ -189,3 +189,39 @@ fn a_large_push_is_deferred_without_asking_github_for_leave_to_write() {
     let branch = world.github("GET", "/repos/acme/app/branches/agent/fix", Value::Null);
     assert_eq!(branch["commit"]["sha"], world.shell("git -C app rev-parse HEAD").stdout.trim());
 }
+
+#[test]
+fn apply_the_receipts_and_the_report_agree_on_whether_a_write_took_effect() {
+    let errors = |data: Value, error: Value| {
+        Script::on("POST /graphql").json(json!({ "data": data, "errors": [error] }))
+    };
+    let forbidden = json!({ "type": "FORBIDDEN", "message": "No" });
+    for (script, applied, shown) in [
+        (errors(json!({ "addComment": null }), forbidden.clone()), "no", "failed"),
+        (errors(json!({ "addComment": { "clientMutationId": null } }), forbidden), "partly", "partly done"),
+        (errors(json!(null), json!({ "message": "Something went wrong" })), "unknown", "outcome unknown"),
+        (Script::on("POST /graphql").status(502), "unknown", "outcome unknown"),
+        (Script::on("POST /graphql").reset_in_body(), "unknown", "outcome unknown"),
+    ] {
+        let world = world_with("graphql = 'scoped'");
+        let mut agent = world.agent("--defer writes");
+        let id = agent.get("/repos/acme/app/issues/42").json()["node_id"].take();
+        let query = format!(
+            r#"mutation {{ addComment(input: {{subjectId: {id}, body: "Hi"}}) {{ clientMutationId }} }}"#
+        );
+        agent.call("POST", "/graphql", json!({ "query": query })).has_status(200);
+        agent.finish();
+        // The first request is the look-up of the id.
+        world.script(script);
+        world.script(Script::on("POST /graphql").times(1));
+        let advice = if applied == "no" { "goes on from this write" } else { "--assume sent" };
+        world.sandbox("apply writes --yes").output().fails().complains(advice);
+
+        assert_eq!(world.receipts().last().unwrap()["outcome"]["applied"], applied);
+        let log = world.logs().pop().unwrap();
+        world.sandbox("receipts show").arg(&log).output().prints(shown);
+        let report = world.sandbox("receipts report -o report.md").arg(&log).output();
+        report.succeeds();
+        assert_eq!(world.read("report.md").contains(shown), applied != "no", "{}", world.read("report.md"));
+    }
+}

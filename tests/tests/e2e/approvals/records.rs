@@ -52,6 +52,35 @@ fn a_forged_edited_damaged_or_reused_approval_grants_nothing() {
     world.write(&file, &approved);
     comment(&mut agent, "Hello").is_refused("approval-pending");
     assert_eq!(sent_comments(&world), ["Hello"]);
+    agent.finish().complains("warning: the stored approval for this write was rejected: it was edited");
+}
+
+#[test]
+fn at_a_terminal_warnings_wait_until_the_agent_has_ended() {
+    let world = world_with("");
+    let terminal = world.terminal();
+    let get = "curl -s -o /dev/null -w 'status %{http_code}\n' https://api.github.com/user";
+    world.write("agent.sh", format!("echo ready; read _; {get}; read _"));
+    terminal.enter("sandbox run -- sh agent.sh");
+    terminal.wait_for("ready");
+    world.policy("not a policy");
+    terminal.enter("");
+    assert!(!terminal.wait_for("status 403").contains("warning"));
+    terminal.enter("");
+    terminal.wait_for("warning: every call is refused");
+}
+
+#[test]
+fn a_gateway_logs_json_on_request() {
+    let world = world_with("");
+    let gateway = world.sandbox("serve --listen 8377 --log-format json --dry-run").spawn();
+    gateway.wait_for("listening on");
+    let failed = world.sandbox("serve --listen 8377 --log-format json").output().fails();
+    gateway.signal(Signal::SIGTERM);
+    let lines = gateway.finish().succeeds().stderr + &failed.stderr;
+    let events: Vec<Value> = lines.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(events.iter().all(|event| event["time"].is_string() && event["message"].is_string()), "{lines}");
+    assert_eq!(events.last().unwrap()["level"], "ERROR");
 }
 
 #[test]
