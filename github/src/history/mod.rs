@@ -4,6 +4,7 @@
 //! come in the pack, and *strays*, which GitHub has but no branch reaches. Both must leave protected files
 //! alone. Only fresh ones can carry a secret to GitHub.
 
+mod alerts;
 mod changes;
 mod graph;
 mod leaks;
@@ -18,7 +19,7 @@ use graph::Graph;
 pub(crate) use objects::{Memory, Pushed, Sources};
 use objects::{Objects, parse_id};
 use sandbox_policies::call::{History, RefMove, Refusal, Tip};
-use sandbox_policies::{InForce, Secrets};
+use sandbox_policies::{InForce, Risk, Secrets};
 pub(crate) use summary::{dropped, summarise};
 
 use crate::pack::object::Id;
@@ -33,8 +34,9 @@ pub(crate) async fn resolve(
     let guards_files = policy.agents().any(|agent| !agent.protected_files.patterns().is_empty());
     let guards_secrets = pack.is_some_and(|pack| pack.with_hits().next().is_some())
         && policy.agents().any(|agent| agent.secrets == Secrets::Block);
+    let has_alerts = policy.always_asks(Risk::StartupFiles) || policy.always_asks(Risk::RemoteImages);
     let mut history = History::default();
-    if !guards_files && !guards_secrets && !matches!(ref_move.from, Tip::At(_)) {
+    if !guards_files && !has_alerts && !guards_secrets && !matches!(ref_move.from, Tip::At(_)) {
         return Ok(history);
     }
 
@@ -54,6 +56,9 @@ pub(crate) async fn resolve(
                 break;
             }
         }
+    }
+    if has_alerts && history.protected.is_empty() && history.secrets.is_empty() {
+        alerts::note(objects, policy, ref_move, &graph, tip, &mut history).await?;
     }
     Ok(history)
 }

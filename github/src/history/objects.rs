@@ -159,6 +159,15 @@ impl<'a> Objects<'a> {
         Ok(tree)
     }
 
+    /// The images that a blob loads as Markdown, unless it is too large to have been read.
+    pub(super) async fn images(&mut self, id: Id) -> Result<Option<Vec<String>>, Refusal> {
+        if let Some(images) = self.pack.and_then(|pack| pack.images(id)) {
+            return Ok(Some(images.to_vec()));
+        }
+        let blob = self.find(&format!("/git/blobs/{id}")).await?;
+        Ok(blob.and_then(|blob| decode_base64(&blob["content"])).map(crate::base::markdown::images))
+    }
+
     /// The secrets in a blob, if GitHub has it.
     pub(super) async fn held_hits(&mut self, id: Id) -> Result<Option<Vec<Hit>>, Refusal> {
         let Some(json) = self.find(&format!("/git/blobs/{id}")).await? else { return Ok(None) };

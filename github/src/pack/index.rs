@@ -15,6 +15,7 @@ use super::object::{Id, Kind};
 use super::read::Pack;
 use super::scratch::{Extent, Scratch, Unpacker};
 use crate::base::cursor::Cursor;
+use crate::base::markdown;
 
 /// Reads the pack that runs from `start` to the end of `body`.
 pub(crate) fn unpack(
@@ -26,8 +27,8 @@ pub(crate) fn unpack(
     let busy = || Refusal::new(Reason::Busy, "Other pushes are still being checked. Try again in a while.");
     let _turn = unpacker.turn.try_lock_for(LONGEST_WAIT).ok_or_else(busy)?;
     let scratch = Scratch::new(unpacker).map_err(refusal)?;
-    let (kept, hits, blobs) = Default::default();
-    fill(Pack { scratch, kept, hits, blobs }, body, start, scanner).map_err(refusal)
+    let (kept, hits, blobs, images) = Default::default();
+    fill(Pack { scratch, kept, hits, blobs, images }, body, start, scanner).map_err(refusal)
 }
 
 fn fill(pack: Pack, body: &Body, start: u64, scanner: &Scanner) -> io::Result<Pack> {
@@ -44,6 +45,7 @@ fn fill(pack: Pack, body: &Body, start: u64, scanner: &Scanner) -> io::Result<Pa
         kept_end: 0,
         hit_count: 0,
         blob_room: BLOB_ROOM,
+        image_room: BLOB_ROOM,
     };
     let whole = index.read_in_order(start)?;
     let mut base = Base::new(4 * limit);
@@ -69,6 +71,7 @@ struct Index<'a> {
     kept_end: u64,
     hit_count: usize,
     blob_room: u64,
+    image_room: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -184,12 +187,11 @@ impl Index<'_> {
             return Err(too_large(format!("has a {} of over {} MiB", kind.name(), LARGEST_KEPT >> 20)));
         }
         let cost = size + BLOB_OVERHEAD;
-        let is_shown = kind == Kind::Blob && size <= LARGEST_SHOWN && cost <= self.blob_room;
         let scratch = &self.pack.scratch;
         let sink = Sink {
             hash: Sha1::new_with_prefix(format!("{} {size}\0", kind.name())),
             scan: self.scanner.begin(),
-            blob: is_shown.then(Vec::new),
+            blob: (kind == Kind::Blob && size <= LARGEST_SHOWN).then(|| Vec::with_capacity(size as usize)),
             copy: at.map(|start| Stored { scratch, extent: Extent { start, length: 0 } }),
         };
         let mut output = BufWriter::with_capacity(BUFFER.min(size as usize), sink);
@@ -201,7 +203,10 @@ impl Index<'_> {
             self.kept_end = extent.end();
             self.pack.kept.insert(id, (kind, extent));
         }
-        if let Some(blob) = blob {
+        if let Some(blob) = &blob {
+            self.note_images(id, blob);
+        }
+        if let Some(blob) = blob.filter(|_| cost <= self.blob_room) {
             self.blob_room -= cost;
             self.pack.blobs.insert(id, blob.into());
         }
@@ -213,6 +218,17 @@ impl Index<'_> {
             self.pack.hits.insert(id, (kind, hits));
         }
         Ok((id, extent))
+    }
+
+    fn note_images(&mut self, id: Id, blob: &[u8]) {
+        // GitHub renders no file that git takes for binary.
+        let is_text = !blob[..blob.len().min(8000)].contains(&0);
+        let images = if is_text { markdown::images(blob) } else { Vec::new() };
+        let cost = images.iter().map(|address| address.len() as u64 + BLOB_OVERHEAD).sum();
+        if let Some(left) = self.image_room.checked_sub(cost) {
+            self.image_room = left;
+            self.pack.images.insert(id, images.into());
+        }
     }
 
     /// Counts a size before anything of that size is unpacked.

@@ -17,6 +17,8 @@ pub(crate) struct Pack {
     pub(super) hits: HashMap<Id, (Kind, Vec<Hit>)>,
     /// Its first few megabytes of files, for a person to see.
     pub(super) blobs: HashMap<Id, Arc<[u8]>>,
+    /// The images that each small file would load as Markdown. Its name is not known while it is unpacked.
+    pub(super) images: HashMap<Id, Box<[String]>>,
 }
 
 impl Pack {
@@ -37,6 +39,10 @@ impl Pack {
 
     pub(crate) fn blob(&self, id: Id) -> Option<Arc<[u8]>> {
         self.blobs.get(&id).cloned()
+    }
+
+    pub(crate) fn images(&self, id: Id) -> Option<&[String]> {
+        self.images.get(&id).map(AsRef::as_ref)
     }
 
     pub(crate) fn commit_message(&self, id: Id) -> Result<Option<String>, Refusal> {
