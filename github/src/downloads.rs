@@ -44,14 +44,14 @@ pub(crate) fn read(service: Service, path: &str, mut request: Request) -> Result
 
 /// The operation, and its REST path below the repository. With no path, rules must admit every one.
 fn classify<'a>(service: Service, route: &[&'a str]) -> Option<(Operation, Vec<&'a str>)> {
-    use Service::{Codeload, Raw, Web};
+    use Service::{Codeload, Media, Raw, Web};
 
     let archive = |is_zip, revision: &[&'a str]| {
         let (operation, name) = if is_zip { (ZIPBALL, "zipball") } else { (TARBALL, "tarball") };
         Some((operation, [&[name], without_prefix(revision)].concat()))
     };
     match (service, route) {
-        (Raw, file) | (Web, ["raw", file @ ..]) => {
+        (Raw | Media, file) | (Web, ["raw", file @ ..]) => {
             // A branch's name may hold slashes, so only after an id is it certain where the file's path starts.
             let (revision, path) = file.split_first()?;
             Some((CONTENT, if is_object_id(revision) { [&["contents"], path].concat() } else { Vec::new() }))
@@ -92,7 +92,9 @@ pub(crate) fn notice(context: &Context, permit: &Permit, head: &Parts) {
     let is_signed = match context.hosts.locate_url(url) {
         None => true,
         Some((Service::Api | Service::Graphql | Service::Uploads, _)) => false,
-        Some((_, target)) => target.contains("token=") || target.starts_with("/storage/"),
+        Some((_, target)) => {
+            target.contains("token=") || ["/storage/", "/_services/"].iter().any(|it| target.starts_with(it))
+        }
     };
     if is_signed {
         context.signed.admit(permit, url, None, Transfer::Download, HeaderMap::new());
@@ -103,4 +105,11 @@ const CONTENT: Operation = Operation::named("repos/get-content");
 const TARBALL: Operation = Operation::named("repos/download-tarball-archive");
 const ZIPBALL: Operation = Operation::named("repos/download-zipball-archive");
 const ASSET: Operation = Operation::named("repos/get-release-asset");
-const REDIRECTING: [Operation; 3] = [CONTENT, ASSET, Operation::named("code-scanning/get-codeql-database")];
+/// The downloads whose names do not say so.
+const REDIRECTING: [Operation; 5] = [
+    CONTENT,
+    ASSET,
+    Operation::named("code-scanning/get-codeql-database"),
+    Operation::named("dependency-graph/fetch-sbom-report"),
+    Operation::named("migrations/get-archive-for-authenticated-user"),
+];

@@ -124,7 +124,8 @@ impl World {
 }
 
 const GITHUB_HOSTS: &str = "github.com api.github.com uploads.github.com codeload.github.com gist.github.com \
-    lfs.github.com raw.githubusercontent.com github.example.com acme.ghe.com api.acme.ghe.com uploads.acme.ghe.com";
+    lfs.github.com raw.githubusercontent.com media.githubusercontent.com \
+    github.example.com acme.ghe.com api.acme.ghe.com uploads.acme.ghe.com";
 
 const STORAGE_HOSTS: &str = "objects.githubusercontent.com release-assets.githubusercontent.com \
     github-cloud.githubusercontent.com results-receiver.actions.githubusercontent.com \

@@ -30,6 +30,8 @@ pub enum Service {
     Uploads,
     /// Raw files.
     Raw,
+    /// Raw files that are kept in LFS.
+    Media,
     /// Archives.
     Codeload,
     /// git, LFS, and the web addresses of archives and release assets.
@@ -46,7 +48,7 @@ struct Mount {
 impl Hosts {
     /// github.com, or the Enterprise host that the policy names.
     pub fn new(host: Option<&str>) -> Self {
-        use Service::{Api, Codeload, Graphql, Raw, Uploads, Web};
+        use Service::{Api, Codeload, Graphql, Media, Raw, Uploads, Web};
 
         let site = host.unwrap_or(PUBLIC).to_ascii_lowercase();
         let at = |service, label: &str, prefix| Mount { service, host: format!("{label}{site}"), prefix };
@@ -58,13 +60,16 @@ impl Hosts {
                 at(Api, "", "/api/v3"),
                 at(Uploads, "", "/api/uploads"),
                 at(Raw, "", "/raw"),
+                at(Media, "", "/media"),
                 at(Codeload, "", "/_codeload"),
                 // With subdomain isolation.
                 at(Uploads, "uploads.", ""),
             ]
         };
-        let raw = Mount { service: Raw, host: "raw.githubusercontent.com".into(), prefix: "" };
-        mounts.push(if site == PUBLIC { raw } else { at(Raw, "raw.", "") });
+        let content = if site == PUBLIC { CONTENT } else { &site };
+        for (service, label, prefix) in [(Raw, "raw", ""), (Media, "media", "/media")] {
+            mounts.push(Mount { service, host: format!("{label}.{content}"), prefix });
+        }
         mounts.extend([at(Codeload, "codeload.", ""), at(Web, "", "")]);
         Self { site, mounts }
     }
@@ -75,7 +80,7 @@ impl Hosts {
             |domain: &str| host.strip_suffix(domain).is_some_and(|it| it.is_empty() || it.ends_with('.'));
         if self.mounts.iter().any(|mount| mount.host == host) {
             HostKind::Served
-        } else if [PUBLIC, "githubusercontent.com", &self.site].into_iter().any(is_under) {
+        } else if [PUBLIC, CONTENT, &self.site].into_iter().any(is_under) {
             HostKind::Unserved
         } else {
             HostKind::Other
@@ -121,6 +126,7 @@ impl Hosts {
 }
 
 const PUBLIC: &str = "github.com";
+const CONTENT: &str = "githubusercontent.com";
 
 #[cfg(test)]
 mod tests {

@@ -38,6 +38,11 @@ impl Path {
             self.spell_out_slashes(method)?;
         }
         self.join_label(method);
+        // PyGithub writes to the address from which it read a ref. Path rules know only the plural.
+        if let ("PATCH" | "DELETE", ["repos", _, _, "git", "ref", rest @ ..]) = (method, &self.named()[..]) {
+            let at = self.0.len() - rest.len() - 1;
+            self.0[at] = "refs".into();
+        }
         let named = self.named();
         let Some(route) = Route::find(method, &named) else {
             // GitHub may read such a path as one that we know, and then our rules would not have seen it.
@@ -98,6 +103,9 @@ impl Path {
         let is_id = |segment: &str| segment.bytes().all(|byte| byte.is_ascii_digit());
         let (start, rest): (&[&str], _) = match &self.0[..] {
             [first, _, rest @ ..] if first == "repositories" => (&["repos", "", ""], rest),
+            [first, _, team, _, rest @ ..] if first == "organizations" && team == "team" => {
+                (&["orgs", "", "teams", ""], rest)
+            }
             [first, _, rest @ ..] if first == "organizations" && Route::find("GET", &self.0).is_none() => {
                 (&["orgs", ""], rest)
             }
@@ -242,6 +250,13 @@ mod tests {
                 "issues/remove-label",
             ),
             ("GET", "/repos/a/b/%68ooks", "/repos/a/b/hooks", "repos/list-webhooks"),
+            ("PATCH", "/organizations/7/team/8", "/organizations/7/team/8", "teams/update-in-org"),
+            (
+                "DELETE",
+                "/repositories/7/git/ref/heads/x",
+                "/repositories/7/git/refs/heads/x",
+                "git/delete-ref",
+            ),
             ("GET", "/organizations/7/hooks", "/organizations/7/hooks", "orgs/list-webhooks"),
         ] {
             assert_eq!(read(method, raw), Some((canonical.into(), Some(operation))));

@@ -21,7 +21,7 @@ use crate::base::framing::{Framing, Unread};
 use crate::base::path::{is_wiki, split_web_path};
 use crate::base::{json, scan};
 use crate::operation::effects::present_name;
-use crate::pack::Unpacker;
+use crate::pack::{Unpacker, gunzip};
 
 /// Whether a web path is one of git or LFS.
 pub fn recognises(path: &str) -> bool {
@@ -100,6 +100,7 @@ impl Reader<'_> {
                 (Step::Refs, self.some_push(), false)
             }
             ("POST", [RECEIVE_PACK], None) => {
+                self.decompress()?;
                 self.expect_filter()?;
                 let Some((mut push, start)) = Push::read(&self.call.request.body, self.framing)? else {
                     self.act(self.some_push(), false);
@@ -123,6 +124,16 @@ impl Reader<'_> {
         };
         self.act(operation, is_write);
         Ok(step)
+    }
+
+    /// JGit compresses a push that it can hold in memory. It is judged and sent plain.
+    fn decompress(&mut self) -> Result<(), Refusal> {
+        let Request { headers, body, .. } = &mut self.call.request;
+        if headers.get_all(CONTENT_ENCODING).iter().eq(["gzip"]) {
+            headers.remove(CONTENT_ENCODING);
+            *body = gunzip(body, self.unpacker)?;
+        }
+        Ok(())
     }
 
     /// git compresses a long list of wants.

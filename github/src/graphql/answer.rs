@@ -59,7 +59,12 @@ fn make(
         "__typename": kind, "id": node, "number": number, "databaseId": number, "fullDatabaseId": number.to_string(),
         "url": format!("{above}{page}{number}"), "repository": { "nameWithOwner": repository },
         "title": input["title"], "body": input["body"], "createdAt": jiff::Timestamp::now(),
+        "name": input["name"],
     });
+    if kind.starts_with("PullRequestReview") {
+        let target = mutation.target();
+        made["pullRequest"] = json!({ "number": target.get("pullRequest").unwrap_or(target)["number"] });
+    }
     if let ("Ref", Some((prefix, name))) =
         (kind, input["name"].as_str().and_then(|name| name.rsplit_once('/')))
     {
@@ -79,12 +84,14 @@ fn find(value: &Value, ids: &[&Value], pointer: String, found: &mut Vec<(Value, 
 }
 
 /// The mutations that make an object: its type, and what its address adds to its parent's.
-const MADE: [(&str, &str, &str); 8] = [
+const MADE: [(&str, &str, &str); 10] = [
     ("createIssue", "Issue", "/issues/"),
     ("createPullRequest", "PullRequest", "/pull/"),
     ("addComment", "IssueComment", "#issuecomment-"),
     ("addPullRequestReview", "PullRequestReview", "#pullrequestreview-"),
     ("addPullRequestReviewThreadReply", "PullRequestReviewComment", "#discussion_r"),
+    ("addPullRequestReviewThread", "PullRequestReviewThread", "#discussion_r"),
+    ("createLabel", "Label", "/labels/"),
     ("addDiscussionComment", "DiscussionComment", "#discussioncomment-"),
     ("createRef", "Ref", "#ref-"),
     ("createCommitOnBranch", "Commit", "/commit/"),

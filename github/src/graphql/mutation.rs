@@ -35,6 +35,9 @@ impl<'a> Mutation<'a> {
     }
 
     pub(super) fn repository(&self) -> Result<Repository, Refusal> {
+        if TARGETS.iter().filter(|key| self.input.get(key).is_some()).count() > 1 {
+            return Err(Refusal::malformed(format!("{} must name its target by one id.", self.name)));
+        }
         match (home(self.target()), self.input["branch"]["repositoryNameWithOwner"].as_str()) {
             (Some(repository), None) => Ok(repository),
             (None, Some(name)) if self.target().is_null() => {
@@ -94,6 +97,11 @@ impl<'a> Mutation<'a> {
                 _ => value.clone(),
             };
             let key = REST_KEYS.iter().find(|(own, _)| own == key).map_or(key.as_str(), |(_, rest)| rest);
+            let key = match (self.name, key) {
+                ("createRef", "name") => "ref",
+                ("updateLabel", "name") => "new_name",
+                _ => key,
+            };
             body.insert(key.to_owned(), value);
         }
         body.into()
@@ -149,8 +157,8 @@ pub(super) fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
-/// The inputs that name a mutation's target. None of the listed inputs has two of them.
-const TARGETS: [&str; 12] = [
+/// The inputs that name a mutation's target.
+const TARGETS: [&str; 13] = [
     "id",
     "issueId",
     "subjectId",
@@ -158,6 +166,7 @@ const TARGETS: [&str; 12] = [
     "assignableId",
     "lockableId",
     "pullRequestId",
+    "pullRequestReviewId",
     "pullRequestReviewThreadId",
     "threadId",
     "discussionId",
@@ -165,7 +174,7 @@ const TARGETS: [&str; 12] = [
     "repositoryId",
 ];
 
-const REST_KEYS: [(&str, &str); 24] = [
+const REST_KEYS: [(&str, &str); 23] = [
     ("assigneeIds", "assignees"),
     ("baseRefName", "base"),
     ("blockingIssueId", "blocked_by"),
@@ -183,7 +192,6 @@ const REST_KEYS: [(&str, &str); 24] = [
     ("maintainerCanModify", "maintainer_can_modify"),
     ("mergeMethod", "merge_method"),
     ("milestoneId", "milestone"),
-    ("name", "ref"),
     ("oid", "sha"),
     ("parentIssueId", "parent"),
     ("replyToId", "in_reply_to"),

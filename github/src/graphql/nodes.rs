@@ -99,6 +99,7 @@ const QUERY: &str = "query SandboxNodes($ids: [ID!]!) { nodes(ids: $ids) { __typ
     reviewRequests(first: 100) { nodes { requestedReviewer { ...on Actor { login } ...on Team { slug } } } }
   }
   ...on IssueComment { fullDatabaseId body }
+  ...on PullRequestReview { fullDatabaseId pullRequest { number } }
   ...on PullRequestReviewThread {
     repository { nameWithOwner } pullRequest { number } comments(first: 1) { nodes { fullDatabaseId } }
   }

@@ -150,8 +150,8 @@ impl<'a> Expander<'a> {
         };
         let type_name = definition.ty.inner_named_type().as_str();
         // Even an error about what lies further in would tell something of it.
-        if let Some(edge) = at.edge.filter(|_| !field.selection_set.is_empty() && !rule.operations.is_empty())
-        {
+        let is_flat = field.selection_set.is_empty() || type_name == "Actor";
+        if let Some(edge) = at.edge.filter(|_| !is_flat && !rule.operations.is_empty()) {
             let message = format!(
                 "{parent}.{name} cannot be selected past `{edge}`, which can lead to another repository. \
                  Ask for it in a query that starts from its own repository."

@@ -25,6 +25,15 @@ pub(super) fn writes(mutation: &Mutation<'_>) -> Result<Vec<Write>, Refusal> {
     let comment = || mutation.on(&["IssueComment"], "comment_id", &target["fullDatabaseId"]);
     let thread =
         || mutation.on(&["PullRequestReviewThread"], "pull_number", &target["pullRequest"]["number"]);
+    // With only its pull request, a review is the one that is pending there.
+    let review = || {
+        pull().or_else(|_| {
+            let mut parameters =
+                mutation.on(&["PullRequestReview"], "pull_number", &target["pullRequest"]["number"])?;
+            parameters.insert("review_id".into(), text(&target["fullDatabaseId"]).into());
+            Ok::<_, Refusal>(parameters)
+        })
+    };
     let repository = || mutation.on(&["Repository"], "", &Value::Null);
     let (body, labels, assignees) =
         (mutation.body(), mutation.names(&["labelIds"]), mutation.names(&ASSIGNEES));
@@ -103,6 +112,11 @@ pub(super) fn writes(mutation: &Mutation<'_>) -> Result<Vec<Write>, Refusal> {
                 json!({ "expected_head_sha": body["sha"], "update_method": body["update_method"] }),
             );
         }
+        "addPullRequestReviewThread" => writes.add(usual, review()?, json!({ "comments": [body] })),
+        "submitPullRequestReview" | "deletePullRequestReview" => writes.add(usual, review()?, body),
+        "updateLabel" | "deleteLabel" => {
+            writes.add(usual, mutation.on(&["Label"], "name", &target["name"])?, body)
+        }
         "addPullRequestReviewThreadReply" => {
             let mut parameters = thread()?;
             parameters
@@ -115,7 +129,9 @@ pub(super) fn writes(mutation: &Mutation<'_>) -> Result<Vec<Write>, Refusal> {
         "addDiscussionComment" => {
             writes.add(usual, mutation.on(&["Discussion"], "discussion_number", &target["number"])?, body)
         }
-        "createPullRequest" | "createRef" | "mergeBranch" => writes.add(usual, repository()?, body),
+        "createLabel" | "createPullRequest" | "createRef" | "mergeBranch" => {
+            writes.add(usual, repository()?, body)
+        }
         "updateRef" | "deleteRef" => {
             let name = mutation.ref_name();
             writes.add(usual, mutation.on(&["Ref"], "ref", &name.strip_prefix("refs/").into())?, body);

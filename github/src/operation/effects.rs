@@ -240,8 +240,11 @@ impl<'a> Write<'a> {
             let in_path = self.input.parameter(key).and_then(|id| id.parse::<u64>().ok()).map(Value::from);
             let listed = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
             for id in listed.iter().chain(&in_path).filter(|id| !id.is_null()) {
-                let id =
-                    id.as_u64().ok_or_else(|| Refusal::malformed(format!("`{key}` must be a number.")))?;
+                let in_text = || id.as_str().filter(|text| !text.starts_with(['0', '+']))?.parse().ok();
+                let id = id
+                    .as_u64()
+                    .or_else(in_text)
+                    .ok_or_else(|| Refusal::malformed(format!("`{key}` must be a number.")))?;
                 self.add(Effect::Reach(Place::Behind(kind(id))));
             }
         }

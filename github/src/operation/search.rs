@@ -18,7 +18,28 @@ pub(crate) fn constrain(
     else {
         return Ok((query.to_owned(), Vec::new()));
     };
-    let terms = top_level_terms(query)?;
+    if query.len() > LONGEST_QUERY {
+        return Err(Refusal::new(
+            Reason::TooLarge,
+            format!("The search is longer than {LONGEST_QUERY} bytes."),
+        ));
+    }
+    if query.contains(|c: char| c.is_control() || c.is_whitespace() && c != ' ') {
+        return Err(Refusal::malformed("Only plain spaces may part the words of a search."));
+    }
+    let terms = match top_level_terms(query) {
+        Some(terms) => terms,
+        None if query
+            .split(|c: char| !c.is_ascii_alphabetic())
+            .any(|word| word.eq_ignore_ascii_case("or")) =>
+        {
+            let message =
+                "In a search with OR, quotes and parentheses must pair up plainly. Leave out the odd ones.";
+            return Err(Refusal::malformed(message));
+        }
+        // However GitHub pairs them, without an OR nothing escapes a scope that comes first.
+        None => Vec::new(),
+    };
     let has_or = terms.iter().any(|term| term.eq_ignore_ascii_case("or"));
     let mut places = named_places(query)?;
     let is_scope = |term: &str| QUALIFIERS.iter().any(|it| term.starts_with(it) && it != &"owner:");
@@ -65,7 +86,17 @@ fn named_places(query: &str) -> Result<Vec<Place>, Refusal> {
             if query[..at].ends_with(|c: char| c == '-' || c.is_ascii_alphanumeric()) {
                 continue;
             }
-            let value = query[at + qualifier.len()..].trim_start_matches('"');
+            let value = &query[at + qualifier.len()..];
+            // As in "user: not found". It must be quoted whether or not GitHub knows escapes.
+            let (quotes, escaped) =
+                (query[..at].matches('"').count(), query[..at].matches(ESCAPED_QUOTE).count());
+            if quotes % 2 == 1
+                && escaped % 2 == 0
+                && (value.starts_with(' ') || value == "\"" || value.starts_with("\" "))
+            {
+                continue;
+            }
+            let value = value.trim_start_matches('"');
             for name in value.split([' ', ')', '"']).next().unwrap_or_default().split(',') {
                 let place = match qualifier {
                     "repo:" => Repository::parse(name).map(Place::Repository),
@@ -74,7 +105,9 @@ fn named_places(query: &str) -> Result<Vec<Place>, Refusal> {
                 let unclear = || {
                     Refusal::new(
                         Reason::Repository,
-                        format!("In a search, {qualifier} must be followed by a plain name."),
+                        format!(
+                            "In a search, {qualifier} must be followed by a plain name. To look for it as text, put it in quotes, with a space after it."
+                        ),
                     )
                 };
                 places.push(place.ok_or_else(unclear)?);
@@ -84,22 +117,8 @@ fn named_places(query: &str) -> Result<Vec<Place>, Refusal> {
     Ok(places)
 }
 
-/// The words that stand outside every parenthesis and quotation.
-fn top_level_terms(query: &str) -> Result<Vec<&str>, Refusal> {
-    let unclear = || {
-        Refusal::malformed(
-            "The search's quotes or parentheses do not pair up plainly. Leave out the odd ones.",
-        )
-    };
-    if query.len() > LONGEST_QUERY {
-        return Err(Refusal::new(
-            Reason::TooLarge,
-            format!("The search is longer than {LONGEST_QUERY} bytes."),
-        ));
-    }
-    if query.contains("\\\"") || query.contains(|c: char| c.is_control() || c.is_whitespace() && c != ' ') {
-        return Err(unclear());
-    }
+/// The words that stand outside every parenthesis and quotation, if those pair up in only one way.
+fn top_level_terms(query: &str) -> Option<Vec<&str>> {
     let (mut terms, mut start, mut depth, mut is_quoted) = (Vec::new(), 0, 0_usize, false);
     // A parenthesis in quotes must pair up too, in case GitHub does not see the quotes.
     let mut depth_ignoring_quotes = 0_usize;
@@ -109,14 +128,15 @@ fn top_level_terms(query: &str) -> Result<Vec<&str>, Refusal> {
             start = at + 1;
         }
         let step = isize::from(byte == b'(') - isize::from(byte == b')');
-        depth_ignoring_quotes = depth_ignoring_quotes.checked_add_signed(step).ok_or_else(unclear)?;
-        depth = depth.checked_add_signed(if is_quoted { 0 } else { step }).ok_or_else(unclear)?;
+        depth_ignoring_quotes = depth_ignoring_quotes.checked_add_signed(step)?;
+        depth = depth.checked_add_signed(if is_quoted { 0 } else { step })?;
         is_quoted ^= byte == b'"';
     }
-    if is_quoted || depth > 0 { Err(unclear()) } else { Ok(terms) }
+    (!is_quoted && depth == 0 && !query.contains(ESCAPED_QUOTE)).then_some(terms)
 }
 
 const QUALIFIERS: [&str; 4] = ["repo:", "org:", "user:", "owner:"];
+const ESCAPED_QUOTE: &str = "\\\"";
 const LONGEST_QUERY: usize = 4096;
 const MOST_PLACES: usize = 100;
 
@@ -140,6 +160,10 @@ mod tests {
             ("( x OR y ) repo:a/b", true, "( x OR y ) repo:a/b"),
             ("repo:a/b x OR y", true, "repo:a/b ( repo:a/b x OR y )"),
             ("(x)OR(y) repo:a/b", true, "repo:a/b ( (x)OR(y) repo:a/b )"),
+            ("parse(", false, "repo:a/b user:c parse("),
+            ("parse( repo:a/b", true, "repo:a/b parse( repo:a/b"),
+            (r#""say \"hi\"""#, false, r#"repo:a/b user:c "say \"hi\"""#),
+            (r#""user: not found" repo:a/b"#, false, r#""user: not found" repo:a/b"#),
             ("NOT repo:a/b", true, "repo:a/b NOT repo:a/b"),
             ("\"x repo:a/b \"", false, "repo:a/b \"x repo:a/b \""),
         ] {
@@ -150,7 +174,15 @@ mod tests {
     #[test]
     fn each_named_place_goes_to_the_judge() {
         assert_eq!(constrained("repo:a/b,x/y (ORG:z) \"user:w\"", true).unwrap().1.len(), 4);
-        for query in ["x ) OR ( y", "\"x", "repo:/a.*/", "user:@me", "x\\\" y\"", "\"(\" ) OR ( \")\""] {
+        for query in [
+            "x ) OR ( y",
+            "\"x OR y",
+            "user: x",
+            "repo:/a.*/",
+            "user:@me",
+            "x\\\" OR y\"",
+            "\"(\" ) OR ( \")\"",
+        ] {
             assert!(constrained(query, true).is_err(), "{query}");
         }
     }

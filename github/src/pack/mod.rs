@@ -6,6 +6,7 @@
 mod delta;
 mod entry;
 mod error;
+mod gzip;
 mod index;
 mod leaks;
 pub(crate) mod object;
@@ -14,6 +15,7 @@ mod scratch;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use gzip::gunzip;
 pub(crate) use index::unpack;
 pub(crate) use leaks::trace;
 pub(crate) use read::Pack;

@@ -14,7 +14,7 @@ use crate::base::cursor::Cursor;
 
 /// Where one agent's packs are unpacked: one at a time, and within one bound on disk for them all.
 pub(crate) struct Unpacker {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     pub(super) turn: Mutex<()>,
     used: Arc<AtomicU64>,
 }

@@ -6,6 +6,7 @@ use sandbox_policies::call::{
     Action, Body, Call, Effect, Finding, Place, Protocol, Reason, Refusal, RepositoryId, Request,
 };
 use sandbox_policies::{InForce, Operation};
+use serde_json::Value;
 use url::form_urlencoded;
 
 use super::reply;
@@ -74,7 +75,10 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Makes the request canonical, and gives its path and its actions.
     fn read(&mut self, service: Service, raw_path: &str) -> Result<(String, Vec<Action>), Refusal> {
-        let mut path = Path::parse(raw_path)?;
+        // Here a last slash counts: `heads/agent/` does not match `heads/agents`.
+        let stem = ["/", "%2F", "%2f"].iter().find_map(|slash| raw_path.strip_suffix(slash));
+        let stem = stem.filter(|stem| stem.contains("/git/matching-refs/"));
+        let mut path = Path::parse(stem.unwrap_or(raw_path))?;
         let is_read = matches!(self.request.method, Method::GET | Method::HEAD);
         self.place = place_of(path.segments())?;
         let mut reached = Vec::new();
@@ -100,14 +104,16 @@ impl Reader<'_> {
         }
 
         let mut query = self.request.path_and_query.query().map(str::to_owned);
-        let mut actions = if is_read { vec![self.read_only(&path, &mut query)?] } else { self.write()? };
+        let mut actions =
+            if is_read { vec![self.read_only(&path, &mut query)?] } else { self.write(&mut query)? };
         actions[0].effects.extend(reached.into_iter().map(Effect::Reach));
 
         let canonical = path.to_string();
+        let slash = if stem.is_some() && self.operation == Some(MATCHING_REFS) { "/" } else { "" };
         if canonical != raw_path || query.as_deref() != self.request.path_and_query.query() {
             let full = self.request.path_and_query.path();
             let target = format!(
-                "{}{canonical}{}",
+                "{}{canonical}{slash}{}",
                 &full[..full.len() - raw_path.len()],
                 query.map(|it| format!("?{it}")).unwrap_or_default()
             );
@@ -165,7 +171,7 @@ impl Reader<'_> {
     fn confine_search(&self, action: &mut Action, query: &str) -> Result<String, Refusal> {
         let name = action.operation.map(Operation::name).unwrap_or_default();
         let key = if name == "search/labels" { "repository_id" } else { "q" };
-        let (given, others): (Vec<_>, Vec<_>) =
+        let (given, mut others): (Vec<_>, Vec<_>) =
             form_urlencoded::parse(query.as_bytes()).partition(|(other, _)| other == key);
         let ([(_, given)], false) = (&given[..], others.iter().any(|(other, _)| other.contains(['[', ']'])))
         else {
@@ -178,9 +184,15 @@ impl Reader<'_> {
                 given.to_string()
             }
             _ => {
-                let is_advanced =
-                    others.iter().any(|(key, value)| key == "advanced_search" && value == "true");
+                // GitHub's default syntax for issues is changing, so where it matters the request names one.
+                let chosen = others.iter().find(|(key, _)| key == ADVANCED).map(|(_, value)| value);
+                let is_advanced = name == "search/issues-and-pull-requests"
+                    && chosen.is_none_or(|it| !it.eq_ignore_ascii_case("false"));
                 let (constrained, places) = search::constrain(self.policy, given, is_advanced)?;
+                if is_advanced && places.len() > 1 && constrained != *given {
+                    others.retain(|(key, _)| key != ADVANCED);
+                    others.push((ADVANCED.into(), "true".into()));
+                }
                 action.effects.extend(places.into_iter().map(Effect::Reach));
                 constrained
             }
@@ -191,8 +203,8 @@ impl Reader<'_> {
             .finish())
     }
 
-    fn write(&mut self) -> Result<Vec<Action>, Refusal> {
-        let Request { method, headers, body, path_and_query, .. } = &mut self.request;
+    fn write(&mut self, query: &mut Option<String>) -> Result<Vec<Action>, Refusal> {
+        let Request { method, headers, body, .. } = &mut self.request;
         let Some(operation) = self.operation else {
             let message = format!(
                 "{method} on this path is no operation of GitHub's API that the sandbox knows, so no rule can allow it."
@@ -204,9 +216,14 @@ impl Reader<'_> {
                 "A compressed body cannot be checked. Send it without Content-Encoding.",
             ));
         }
-        self.input.query = form_urlencoded::parse(path_and_query.query().unwrap_or_default().as_bytes())
-            .into_owned()
-            .collect();
+        self.input.query =
+            form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).into_owned().collect();
+        // Many HTTP libraries give a DELETE no body. All that this one takes is text.
+        let is_plain = |(key, _): &(String, _)| ["path", "message", "sha", "branch"].contains(&key.as_str());
+        if operation == DELETE_FILE && body.length() == 0 && self.input.query.iter().all(is_plain) {
+            *body = Body::from(&self.input.query.drain(..).collect::<Value>());
+            *query = None;
+        }
         let scanner = &self.context.scanner;
         match body.in_memory().filter(|_| !matches!(operation, UPLOAD | RAW_MARKDOWN)) {
             None => self.secrets = scan::scan_upload(scanner, body)?,
@@ -246,4 +263,7 @@ fn by_id(id: &str) -> Result<Place, Refusal> {
 }
 
 const UPLOAD: Operation = Operation::named("repos/upload-release-asset");
+const DELETE_FILE: Operation = Operation::named("repos/delete-file");
+const MATCHING_REFS: Operation = Operation::named("git/list-matching-refs");
 const RAW_MARKDOWN: Operation = Operation::named("markdown/render-raw");
+const ADVANCED: &str = "advanced_search";

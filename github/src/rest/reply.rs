@@ -130,7 +130,8 @@ fn read_items(reader: &mut Reader<'_>, permit: &Permit, strips: bool, body: Byte
     static ASSOCIATION: LazyLock<memmem::Finder<'_>> =
         LazyLock::new(|| memmem::Finder::new("author_association"));
     let (policy, operation, home) = (reader.policy, permit.operation(), permit.repository());
-    let crosses = home.is_none() || operation.is_some_and(confine::crosses);
+    // The API's root holds templates, such as a `repository_url`, which name no repository.
+    let crosses = home.is_none() && operation != Some(ROOT) || operation.is_some_and(confine::crosses);
     let minds_authors = has_prose(operation)
         && (crosses || home.is_some_and(|home| reader.minds_authors_in(home)))
         && (only_trusted(policy) || ASSOCIATION.find(&body).is_some());
@@ -203,6 +204,7 @@ fn without_token(address: &str) -> Option<String> {
 
 const FILES: [&str; 4] =
     ["repos/get-content", "repos/get-readme", "repos/get-readme-in-directory", "licenses/get-for-repo"];
+const ROOT: Operation = Operation::named("meta/root");
 const GET_ISSUE: Operation = Operation::named("issues/get");
 const CREATE_ISSUE: Operation = Operation::named("issues/create");
 const CREATE_PULL: Operation = Operation::named("pulls/create");

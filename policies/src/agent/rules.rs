@@ -232,6 +232,9 @@ fn request<'a>(
     let named = operation.and_then(Operation::path).and_then(|path| parts(path).next());
     if let Some(named @ ("orgs" | "users")) = named.filter(|named| *named != first && segments.len() >= 2) {
         segments.splice(..2, [Some(named.into()), None]);
+        if segments.len() >= 4 && segments[2].as_deref() == Some("team") {
+            segments.splice(2..4, [Some("teams".into()), None]);
+        }
     }
     Some((method.as_str(), segments))
 }

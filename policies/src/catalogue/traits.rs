@@ -34,8 +34,9 @@ impl Operation {
         let (group, name) = self.name().split_once('/')?;
         let Some(path) = self.path() else {
             return Some(match (group, name) {
-                ("pulls", "enable-auto-merge" | "disable-auto-merge") => &["contents", "pull_requests"],
-                ("pulls", _) => &["pull_requests"],
+                ("pulls", "approve" | "close" | "list-review-threads") => &["pull_requests"],
+                // The mutations for auto-merge, drafts and threads all ask for the right to push.
+                ("pulls", _) => &["contents", "pull_requests"],
                 ("issues", _) => &["issues"],
                 ("discussions", _) => &["discussions"],
                 _ => &["contents"],

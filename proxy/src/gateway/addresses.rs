@@ -93,6 +93,9 @@ impl<'a> Addresses<'a> {
                 Some((Service::Raw, path)) if key == b"download_url" => {
                     Some(format!("{}/raw{path}", self.base))
                 }
+                Some((Service::Media, path)) if key == b"download_url" => {
+                    Some(format!("{}/media{path}", self.base))
+                }
                 _ => self.own(&address),
             }
         };
@@ -122,11 +125,12 @@ fn under<'t>(target: &'t str, prefix: &str) -> Option<&'t str> {
 }
 
 /// As on Enterprise Server, which clients know how to talk to.
-const MOUNTS: [(&str, Service); 4] = [
+const MOUNTS: [(&str, Service); 5] = [
     ("/api/v3", Service::Api),
     ("/api/uploads", Service::Uploads),
     ("/api/graphql", Service::Graphql),
     ("/raw", Service::Raw),
+    ("/media", Service::Media),
 ];
 
 /// Addresses that people type in.

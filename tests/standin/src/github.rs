@@ -31,7 +31,10 @@ impl GitHub {
         let parts = [app::handle, Self::check_token, git::handle, graphql::handle, rest::handle];
         let response = parts.iter().find_map(|part| part(self, request));
         let id = format!("STAND:IN:{:04}", self.answered.fetch_add(1, Ordering::Relaxed));
-        let response = response.unwrap_or_else(|| error(404, "Not Found"));
+        let mut response = response.unwrap_or_else(|| error(404, "Not Found"));
+        for (name, value) in QUOTA.into_iter().filter(|_| request.service == Service::Api) {
+            response = with_header(response, name, value);
+        }
         with_header(
             response.map(|body| if request.method == "HEAD" { Default::default() } else { body }),
             "x-github-request-id",
@@ -57,3 +60,6 @@ impl GitHub {
         (is_api && !request.method.is_safe()).then(|| error(401, "Requires authentication"))
     }
 }
+
+const QUOTA: [(&str, &str); 3] =
+    [("x-ratelimit-limit", "5000"), ("x-ratelimit-remaining", "4999"), ("x-ratelimit-reset", "2000000000")];

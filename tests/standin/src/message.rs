@@ -137,6 +137,7 @@ fn locate<'p>(host: &str, path: &'p str) -> (Service, &'p str) {
         "github.com" | "gist.github.com" | "lfs.github.com" | DATA_RESIDENCY => Service::Web,
         "uploads.github.com" | "uploads.acme.ghe.com" => Service::Uploads,
         "raw.githubusercontent.com" => Service::Raw,
+        "media.githubusercontent.com" => return (Service::Raw, path.trim_start_matches("/media")),
         "codeload.github.com" => Service::Codeload,
         _ if STORAGE_DOMAINS.iter().any(|domain| host.ends_with(domain)) => Service::Storage,
         _ => Service::Other,
@@ -144,13 +145,14 @@ fn locate<'p>(host: &str, path: &'p str) -> (Service, &'p str) {
     (service, path)
 }
 
-const ENTERPRISE_SERVER: &str = "github.example.com";
+pub const ENTERPRISE_SERVER: &str = "github.example.com";
 const DATA_RESIDENCY: &str = "acme.ghe.com";
 const STORAGE_DOMAINS: [&str; 3] = [".githubusercontent.com", ".s3.amazonaws.com", ".blob.core.windows.net"];
-const ENTERPRISE_PREFIXES: [(&str, Service); 5] = [
+const ENTERPRISE_PREFIXES: [(&str, Service); 6] = [
     ("/api/v3", Service::Api),
     ("/api/uploads", Service::Uploads),
     ("/api", Service::Api),
     ("/raw", Service::Raw),
+    ("/_services/pipelines", Service::Storage),
     ("/_codeload", Service::Codeload),
 ];

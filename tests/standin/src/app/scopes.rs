@@ -52,6 +52,13 @@ pub(super) fn refusal(grant: &Grant, request: &Request, segments: &[&str]) -> Op
             &["contents"],
             format!("{}{}", request.path, request.raw_query).ends_with("git-receive-pack"),
         ),
+        (Service::Api, ["graphql"]) => {
+            let query = request.json()["query"].to_string();
+            let needs_push =
+                ["esolveReviewThread", "ReadyForReview", "ToDraft"].iter().any(|it| query.contains(it));
+            return (needs_push && !grant.has("contents", true))
+                .then(|| error(403, "Resource not accessible by integration"));
+        }
         _ => return None,
     };
     if !grant.repositories.contains(&format!("{owner}/{}", name.trim_end_matches(".git"))) {

@@ -48,7 +48,10 @@ fn write(visit: &Visit, is_put: bool, path: &str) -> Option<Response> {
 }
 
 fn describe(visit: &Visit, revision: &str, Entry { kind, id, size, path, .. }: &Entry) -> Value {
-    let raw = format!("https://raw.githubusercontent.com/{}/{revision}/{path}", visit.full_name);
+    let is_in_lfs = size.is_some_and(|size| size < 200)
+        && visit.bare().read(id).is_some_and(|it| it.starts_with(b"version https://git-lfs"));
+    let host = if is_in_lfs { "media.githubusercontent.com/media" } else { "raw.githubusercontent.com" };
+    let raw = format!("https://{host}/{}/{revision}/{path}", visit.full_name);
     json!({
         "type": if kind == "tree" { "dir" } else { "file" }, "name": path.rsplit('/').next(), "path": path,
         "sha": id, "size": size.unwrap_or(0), "url": visit.api_url(&format!("contents/{path}?ref={revision}")),

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Visit, found, lfs};
 use crate::github::GitHub;
-use crate::message::{Request, Response, error, respond};
+use crate::message::{ENTERPRISE_SERVER, Request, Response, error, respond};
 
 pub(super) const SIGNATURE: &str = "signed+by/github=";
 
@@ -38,13 +38,18 @@ pub(super) fn storage(github: &GitHub, request: &Request) -> Response {
 
 pub(super) fn api(visit: &Visit, method: &str, rest: &[&str]) -> Option<Response> {
     let stored = |host, content: String| Some(redirect(visit.github, host, content));
+    let pipelines = format!("{ENTERPRISE_SERVER}/_services/pipelines");
+    let actions = if visit.request.host == ENTERPRISE_SERVER { &pipelines } else { ACTIONS };
     match (method, rest) {
+        ("GET", ["dependency-graph", "sbom", "fetch-report", id]) => {
+            stored(ACTIONS, format!("Report {id}\n"))
+        }
         ("GET", ["tarball", revision @ ..]) => Some(archive(visit, "legacy.tar.gz", &revision.join("/"))),
         ("GET", ["zipball", revision @ ..]) => Some(archive(visit, "legacy.zip", &revision.join("/"))),
-        ("GET", ["actions", "jobs", id, "logs"]) => stored(ACTIONS, format!("Log of job {id}\n")),
+        ("GET", ["actions", "jobs", id, "logs"]) => stored(actions, format!("Log of job {id}\n")),
         ("GET", ["actions", "runs", _, "logs"] | ["actions", "artifacts", _, "zip"]) => Some(redirect(
             visit.github,
-            ACTIONS,
+            actions,
             visit.bare().pipe(&["archive", "--format=zip", "HEAD"], b"")?,
         )),
         ("GET", ["releases", "assets", id]) if visit.request.header("accept") == Some(BINARY) => {

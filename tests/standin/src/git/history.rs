@@ -85,11 +85,15 @@ fn compare(visit: &Visit, range: &str) -> Option<Value> {
         _ => "diverged",
     };
     let most = format!("--max-count={}", visit.request.query("per_page").unwrap_or("250".into()));
-    Some(json!({
+    let mut comparison = json!({
         "status": status, "ahead_by": ahead, "behind_by": behind, "total_commits": ahead,
         "base_commit": commit(visit, &base)?, "merge_base_commit": commit(visit, &fork)?,
-        "commits": list(visit, &[&most, "--reverse", &format!("{base}..{head}")])?, "files": files(visit, &[&fork, &head])?,
-    }))
+        "commits": list(visit, &[&most, "--reverse", &format!("{base}..{head}")])?,
+    });
+    if visit.request.query("page").is_none_or(|page| page == "1") {
+        comparison["files"] = files(visit, &[&fork, &head])?;
+    }
+    Some(comparison)
 }
 
 /// Like GitHub, it stops at 300 files without saying so.

@@ -49,7 +49,9 @@ pub fn handle(github: &GitHub, request: &Request) -> Option<Response> {
         return Some(downloads::storage(github, request));
     }
     // A slash in a ref or a file's path may come encoded.
-    let path = request.segments().join("/");
+    let slash =
+        if request.path.contains("/matching-refs/") && request.path.ends_with('/') { "/" } else { "" };
+    let path = request.segments().join("/") + slash;
     let segments: Vec<&str> = path.split('/').collect();
     let (name, rest) = match (request.service, segments.as_slice()) {
         (Service::Api, ["repositories", id, rest @ ..]) => ((*id).to_owned(), rest),

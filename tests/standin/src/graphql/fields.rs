@@ -47,6 +47,7 @@ pub fn resolve(store: Store<'_>, this: &Value, field: &str, arguments: &Value) -
         ("Repository", "release") => {
             store.within(this, "releases", "tag_name", &arguments["tagName"]).pop()?
         }
+        ("Repository", "label") => store.within(this, "labels", "name", &arguments["name"]).pop()?,
         ("Repository", "latestRelease") => all("releases").pop()?,
         ("Repository", "issueTypes") => json!([issue_type()]),
         ("Repository", "defaultBranchRef") => store.reference(this, "refs/heads/main")?,

@@ -70,17 +70,30 @@ fn change(store: Store<'_>, name: &str, input: &Value, target: &Value) -> Option
             json!({ "issue_number": target["number"], "body": input["body"] }),
         ),
         "addReaction" => store.create(target, "reactions", json!({ "content": input["content"] })),
-        "deleteIssueComment" => store.update(target, None),
+        "createLabel" => {
+            store.create(target, "labels", json!({ "name": input["name"], "color": input["color"] }))
+        }
+        "updateLabel" => set(json!({ "name": input.get("name").unwrap_or(&target["name"]) })),
+        "addPullRequestReviewThread" => {
+            let comment =
+                json!({ "pull_number": target["pull_number"], "path": input["path"], "body": input["body"] });
+            store.create(target, "review_comments", comment).map(thread)
+        }
+        "deleteIssueComment" | "deleteLabel" | "deletePullRequestReview" => store.update(target, None),
         "addDiscussionComment" => store.create(
             target,
             "discussion_comments",
             json!({ "discussion_number": target["number"], "body": input["body"] }),
         ),
-        "addPullRequestReview" => {
+        "addPullRequestReview" | "submitPullRequestReview" => {
             let state = [("APPROVE", "APPROVED"), ("REQUEST_CHANGES", "CHANGES_REQUESTED")]
                 .into_iter()
                 .find(|it| input["event"] == it.0);
-            let state = state.map_or("COMMENTED", |it| it.1);
+            let state =
+                state.map_or(if input["event"].is_null() { "PENDING" } else { "COMMENTED" }, |it| it.1);
+            if name.starts_with("submit") {
+                return set(json!({ "state": state, "body": input["body"] }));
+            }
             store.create(
                 target,
                 "reviews",
@@ -175,7 +188,7 @@ fn edit(list: &Value, items: &[Value], adds: bool) -> Vec<Value> {
     kept.chain(items.iter().filter(|_| adds)).cloned().collect()
 }
 
-const TARGETS: [&str; 12] = [
+const TARGETS: [&str; 13] = [
     "id",
     "issueId",
     "subjectId",
@@ -183,15 +196,17 @@ const TARGETS: [&str; 12] = [
     "assignableId",
     "lockableId",
     "pullRequestId",
+    "pullRequestReviewId",
     "pullRequestReviewThreadId",
     "threadId",
     "discussionId",
     "refId",
     "repositoryId",
 ];
-const RESULTS: [&str; 12] = [
+const RESULTS: [&str; 13] = [
     "issue",
     "issueComment",
+    "label",
     "labelable",
     "assignable",
     "lockedRecord",

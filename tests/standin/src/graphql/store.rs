@@ -1,5 +1,6 @@
 //! The model's objects as GraphQL's nodes. Each is REST's JSON, with `__typename` and its repository's id.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::git::{self, Bare};
@@ -58,7 +59,12 @@ impl Store<'_> {
 
     pub fn node(self, id: &Value) -> Option<Value> {
         let text = id.as_str()?;
-        let (prefix, rest) = text.split_once('_')?;
+        let Some((prefix, rest)) = text.split_once('_') else {
+            // The older form of id.
+            let old = String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()?;
+            let number: u64 = old.strip_prefix("05:Issue")?.parse().ok()?;
+            return self.select("issues", |it| it["id"] == number).pop();
+        };
         let in_git = rest
             .split_once('_')
             .and_then(|(home, name)| Some((json!({ "home": home.parse::<u64>().ok()? }), name)));

@@ -13,7 +13,16 @@ pub fn handle(model: &mut Model, request: &Request, method: &str, path: &[&str])
     };
     let thread = |home: &Repository| json!({ "id": home.id.to_string(), "repository": objects::repository(request, home), "subject": { "title": home.full_name } });
     Some(match (method, path) {
-        ("GET", []) => with_header(json(200, &json!({})), "x-oauth-scopes", "repo, read:org"),
+        ("GET", []) => {
+            let templates =
+                json!({ "repository_url": format!("{}/repos/{{owner}}/{{repo}}", request.api_url()) });
+            with_header(json(200, &templates), "x-oauth-scopes", "repo, read:org")
+        }
+        ("GET", ["meta"]) => json(200, &json!({ "installed_version": "3.19.0" })),
+        ("GET" | "PATCH", ["orgs", _, "teams", _] | ["organizations", _, "team", _]) => json(
+            200,
+            &json!({ "slug": "core", "url": format!("{}/organizations/9/team/8", request.api_url()) }),
+        ),
         ("GET", ["user"]) => json(200, &json!({ "login": OPERATOR, "id": 1, "node_id": "U_1" })),
         ("GET", ["users", login]) => json(200, &json!({ "login": login, "id": 2, "node_id": "U_2" })),
         ("GET", ["rate_limit"]) => {
@@ -63,7 +72,8 @@ pub fn create(model: &mut Model, request: &Request, owner: Option<&str>, name: &
     reply
 }
 
-/// As in GitHub's older syntax: scopes are joined with OR, and with none the search covers everything.
+/// With no scope a search covers everything. Several are joined with OR, but for issues with AND, unless
+/// the query says OR or the older syntax is asked for.
 fn search(model: &Model, request: &Request, kind: &str) -> Vec<Value> {
     let query = request.query("q").unwrap_or_default().to_lowercase();
     let terms: Vec<&str> =
@@ -72,9 +82,12 @@ fn search(model: &Model, request: &Request, kind: &str) -> Vec<Value> {
         .iter()
         .filter_map(|term| ["repo:", "user:", "org:"].iter().find_map(|it| term.strip_prefix(it)))
         .collect();
+    let needs_all = kind == "issues"
+        && request.query("advanced_search").is_none_or(|it| it != "false")
+        && !query.contains(" or ");
     let is_in_scope = |home: &Repository| {
-        scopes.is_empty()
-            || scopes.iter().any(|it| home.full_name == *it || home.full_name.starts_with(&format!("{it}/")))
+        let covers = |it: &&str| home.full_name == *it || home.full_name.starts_with(&format!("{it}/"));
+        if needs_all || scopes.is_empty() { scopes.iter().all(covers) } else { scopes.iter().any(covers) }
     };
     let holds_words = |item: &Value| {
         let text = item.to_string().to_lowercase();

@@ -28,7 +28,7 @@ pub fn handle(visit: &mut Visit<'_>, method: &str, rest: &[&str]) -> Option<Resp
                 git::open(visit.github, visit.repository().id),
                 format!("refs/tags/{}", body["tag_name"].as_str()?),
             );
-            if bare.resolve(&tag).is_none() {
+            if bare.resolve(&tag).is_none() && body["draft"] != true {
                 bare.text(&["update-ref", &tag, body["target_commitish"].as_str().unwrap_or("main")])?;
             }
             visit.create(

@@ -1,5 +1,6 @@
 //! The real git, inside the sandbox.
 
+mod api;
 mod downloads;
 mod hostile;
 mod large;

@@ -1,6 +1,7 @@
 //! GraphQL, blocked and scoped.
 
 mod commands;
+mod mcp;
 mod mutations;
 mod oversight;
 mod queries;
