@@ -5,13 +5,12 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
 use std::{env, fs};
 
 use serde_json::{Value, json};
 
 use crate::call::{Reason, Refusal};
-use crate::{Agent, Origin, Problem, UnlistedHosts, wildcards};
+use crate::{Agent, Bound, Origin, Problem, UnlistedHosts, wildcards};
 
 /// One ceiling file.
 #[derive(Debug)]
@@ -24,14 +23,6 @@ pub struct Ceiling {
     pub(crate) limits: Agent,
     /// The names in `credentials`.
     pub(crate) credentials: Vec<String>,
-}
-
-/// What an [`Agent`] stands for, if it is a ceiling.
-#[derive(Clone, Debug)]
-pub enum Bound {
-    Of(Arc<Ceiling>),
-    /// A ceiling that admits nothing just now, for this reason.
-    Closed(Arc<str>),
 }
 
 impl Ceiling {
@@ -86,9 +77,13 @@ impl Ceiling {
     }
 
     /// What must admit each call of `own` too.
-    pub(crate) fn over(self: &Arc<Self>, own: &Agent) -> Agent {
-        let (mut bound, limits) =
-            (Agent { ceiling: Some(Bound::Of(self.clone())), ..own.clone() }, &self.limits);
+    pub(crate) fn over(&self, own: &Agent) -> Agent {
+        let of = Bound::Of {
+            file: self.file.clone(),
+            limits_hosts: self.has("hosts"),
+            record: self.to_json().into(),
+        };
+        let (mut bound, limits) = (Agent { ceiling: Some(of), ..own.clone() }, &self.limits);
         macro_rules! replace {
             ($($key:ident),+) => {$(
                 if self.has(stringify!($key)) {
@@ -154,9 +149,9 @@ impl Agent {
         let message = match &self.ceiling {
             None => return refusal,
             Some(Bound::Closed(why)) => format!("Nothing is allowed until the operator mends this: {why}."),
-            Some(Bound::Of(ceiling)) => format!(
+            Some(Bound::Of { file, .. }) => format!(
                 "The ceiling {} forbids this, whatever the agent's policy says. {}",
-                ceiling.file.display(),
+                file.display(),
                 refusal.message
             ),
         };

@@ -75,7 +75,7 @@ impl InForce {
     pub fn effective(&self) -> Value {
         let mut effective = self.current.effective();
         let describe = |agent: &Agent| match agent.ceiling.as_ref()? {
-            Bound::Of(ceiling) => Some(ceiling.to_json()),
+            Bound::Of { record, .. } => Some((**record).clone()),
             Bound::Closed(why) => Some(serde_json::json!({ "closed": why })),
         };
         if !self.ceilings.is_empty() {

@@ -16,11 +16,11 @@ mod repository;
 pub mod wildcards;
 
 pub use agent::{
-    Agent, ApprovalMode, ApprovalModes, Authors, Choice, Decision, Graphql, HiddenText, HostRule, Hosts,
-    IssueRule, ProtectedFiles, Risk, Rule, Rules, Secrets, UnlistedHosts, host_entry,
+    Agent, ApprovalMode, ApprovalModes, Authors, Bound, Choice, Decision, Graphql, HiddenText, HostRule,
+    Hosts, IssueRule, ProtectedFiles, Risk, Rule, Rules, Secrets, UnlistedHosts, host_entry,
 };
 pub use catalogue::{Operation, Parameter, Route, Shape, is_sensitive_word};
-pub use ceiling::{Bound, Ceiling};
+pub use ceiling::Ceiling;
 pub use file::{
     Additions, App, Approver, Console, Credential, Model, Oidc, Origin, Policy, Problem, SecretSource,
     Settings, SharedState, TokenSource, agent_name, duration, is_confidential, nearest,

@@ -14,6 +14,7 @@ mod context;
 mod entry;
 mod error;
 pub mod export;
+mod ids;
 mod keys;
 mod merkle;
 mod note;
@@ -28,9 +29,10 @@ pub use changes::{ChangedFile, Changes};
 pub use context::{Ci, Context, Identity, person};
 pub use entry::{Action, Applied, Decision, Entry, Kind, Outcome, RefUpdate, Traffic};
 pub use error::{Error, Result};
+pub use ids::{ReceiptId, RunId, Summary};
 pub use keys::{Keys, SIGNING_KEY_VARIABLE};
 pub use note::PublicKey;
-pub use opening::{Act, Header, Opening, ReceiptId, RunId, Summary};
+pub use opening::{Act, Header, Opening};
 pub use read::{
     Arrivals, Call, Calls, Fault, Follower, Irregularity, Listing, LogFile, Proof, Proven, Sequences, Status,
     Verification, find_logs, fingerprint, is_gzip, is_log,

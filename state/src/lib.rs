@@ -10,17 +10,21 @@ mod conformance;
 pub mod credentials;
 mod embedded;
 pub mod ending;
+mod error;
 pub mod journal;
 pub mod marks;
 mod notary;
 mod store;
+mod table;
 mod valkey;
 
 pub use approvals::Approvals;
 pub use credentials::Credentials;
 pub use embedded::Embedded;
+pub use error::Error;
 pub use notary::{Notary, Purpose, Role};
-pub use store::{Admission, EVERYONE, Error, Reply, Standing, Store, Table};
+pub use store::{Admission, EVERYONE, Reply, Standing, Store};
+pub use table::Table;
 pub use valkey::Valkey;
 
 use sha2::{Digest, Sha256};

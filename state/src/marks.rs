@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::key_for;
-use crate::store::{Error, Store, Table};
+use crate::{Error, Store, Table};
 
 /// Each mark, with the time at which it lapses.
 pub type Marks = BTreeMap<String, Timestamp>;

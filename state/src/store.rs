@@ -1,14 +1,10 @@
 //! What a store must provide.
 
-use std::io;
-use std::path::PathBuf;
-
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use jiff::Timestamp;
-use sandbox_policies::call::{Reason, Refusal};
 
-use crate::Notary;
+use crate::{Error, Notary, Table};
 
 /// State shared by every run and gateway of a host or a fleet.
 ///
@@ -93,80 +89,6 @@ pub struct Standing {
     pub agent: String,
     pub suspended: bool,
     pub calls_in_last_hour: u64,
-}
-
-/// A set of records with keys of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Table {
-    /// Requests for approval, with their answers.
-    Approvals,
-    /// A marker for each approval that has been used.
-    Spent,
-    /// A marker for each person who is watching for requests.
-    Watchers,
-    /// A marker for each client that waits for an answer.
-    Held,
-    /// Gateway credentials, by their hashes.
-    Credentials,
-    /// Who is merging or retargeting in a repository just now.
-    Leases,
-    /// How far each deferred write has got.
-    Applied,
-    /// In a shared store, suspensions with the signatures that lift them.
-    Ledger,
-    /// A marker for each agent whose processes are to end.
-    Endings,
-    /// What each agent of a gateway has read and written in the last day.
-    Marks,
-}
-
-impl Table {
-    /// The table's name in storage.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Approvals => "approvals",
-            Self::Spent => "spent",
-            Self::Watchers => "watchers",
-            Self::Held => "held",
-            Self::Credentials => "credentials",
-            Self::Leases => "leases",
-            Self::Marks => "marks",
-            Self::Applied => "applied",
-            Self::Ledger => "ledger",
-            Self::Endings => "endings",
-        }
-    }
-}
-
-/// Why the state cannot be used. Each message names the cause and the fix.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot use {}: {cause}; check its permissions and the free space", path.display())]
-    File { path: PathBuf, cause: io::Error },
-    #[error(
-        "the call counter {} is damaged or from another version; delete it, which resets this \
-         agent's count and lifts any suspension",
-        .0.display()
-    )]
-    Counter(PathBuf),
-    #[error("the record {}/{key} is damaged or from another version ({cause}); delete it", table.name())]
-    Record { table: Table, key: String, cause: serde_json::Error },
-    #[error(
-        "this host may only ask; to let it answer and administer, add the key that `sandbox keys public --current` \
-         prints to `approvers` under [approvals], in the policy of every host"
-    )]
-    NotApprover,
-    /// A failure that the store has described itself.
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        let message =
-            format!("The sandbox's own state cannot be used, which the operator must mend: {error}.");
-        Self::new(Reason::StateUnavailable, message)
-    }
 }
 
 /// Runs work that may wait for the disk, or for a lock, off the async threads.

@@ -7,7 +7,8 @@ use anyhow::ensure;
 use sandbox_tests::control::PUBLIC_ADDRESS;
 use sandbox_tests::{World, locations};
 
-use crate::{execute, tools};
+use crate::execute::execute;
+use crate::tools;
 
 pub fn run() -> anyhow::Result<()> {
     tools::require(&[&tools::FOR_A_WORLD[..], &[("python3", "python3")]].concat())?;

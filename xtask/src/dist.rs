@@ -9,7 +9,8 @@ use std::process::Command;
 use anyhow::{Context, bail};
 use sandbox_tests::locations;
 
-use crate::{execute, tools};
+use crate::execute::execute;
+use crate::tools;
 
 pub fn run() -> anyhow::Result<()> {
     tools::require(&[("dpkg-deb", "dpkg"), ("tar", "tar"), ("gzip", "gzip")])?;

@@ -25,7 +25,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(library) = env::var_os("RUST_SRC_PATH") {
         cargo.env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
     }
-    crate::execute(&mut cargo).context(
+    crate::execute::execute(&mut cargo).context(
         "this needs `cargo install bpf-linker@0.10.3 --locked`, and Rust's source: \
          `rustup component add rust-src`, or its `library` folder in RUST_SRC_PATH",
     )?;

@@ -6,14 +6,12 @@ mod cycles;
 mod demo;
 mod dist;
 mod ebpf;
+mod execute;
 mod replay;
 mod schema;
 mod test;
 mod tools;
 
-use std::process::Command;
-
-use anyhow::{Context, ensure};
 use clap::Parser;
 
 /// Tasks for working on sandbox.
@@ -55,12 +53,4 @@ fn main() -> anyhow::Result<()> {
         Task::Catalogue(args) => catalogue::run(args),
         Task::Schema(args) => schema::run(args),
     }
-}
-
-/// Runs a command to its end, and fails if it does.
-fn execute(command: &mut Command) -> anyhow::Result<()> {
-    let program = command.get_program().display().to_string();
-    let status = command.status().with_context(|| format!("cannot start `{program}`"))?;
-    ensure!(status.success(), "`{program}` failed ({status})");
-    Ok(())
 }

@@ -6,7 +6,8 @@ use anyhow::ensure;
 use nix::unistd::geteuid;
 use sandbox_tests::locations;
 
-use crate::{execute, tools};
+use crate::execute::execute;
+use crate::tools;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::ensure;
 use sandbox_tests::locations;
 
-use crate::execute;
+use crate::execute::execute;
 
 /// Installs what `tests/tools` pins, unless it is there already, and returns the tools' folder.
 pub fn fetch() -> anyhow::Result<PathBuf> {

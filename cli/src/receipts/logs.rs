@@ -263,7 +263,7 @@ pub fn name(file: &Path) -> String {
 
 /// How a reader exits. Unlike `verify`, it is content with a run that is still going.
 pub fn exit_code(status: Status) -> ExitCode {
-    super::verify::exit_code(if status == Status::Unfinished { Status::Complete } else { status })
+    strict_exit_code(if status == Status::Unfinished { Status::Complete } else { status })
 }
 
 /// Opens `--output`, unless that would destroy a log.
@@ -280,3 +280,13 @@ pub fn open_output(destination: &Destination) -> anyhow::Result<BufWriter<Box<dy
 
 /// Less is read before a bar could be seen.
 const BYTES_WORTH_A_BAR: u64 = 16 << 20;
+
+/// The same for `verify`, to which an unfinished log is a finding.
+pub fn strict_exit_code(status: Status) -> ExitCode {
+    ExitCode::from(match status {
+        Status::Complete => 0,
+        Status::Altered => 1,
+        Status::Unfinished => 3,
+        Status::Untrusted => 4,
+    })
+}

@@ -77,21 +77,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             json: json!({ "status": Status::Altered, "root": root }),
         })?;
     }
-    Ok(exit_code(worst))
+    Ok(super::logs::strict_exit_code(worst))
 }
 
 fn root(typed: &str) -> Result<String, &'static str> {
     let is_root = BASE64_STANDARD.decode(typed.trim()).is_ok_and(|bytes| bytes.len() == 32);
     is_root.then(|| typed.trim().to_owned()).ok_or("a root is 44 characters of base64, as `verify` prints it")
-}
-
-pub fn exit_code(status: Status) -> ExitCode {
-    ExitCode::from(match status {
-        Status::Complete => 0,
-        Status::Altered => 1,
-        Status::Unfinished => 3,
-        Status::Untrusted => 4,
-    })
 }
 
 fn of_log(file: &Path, found: &Verification) -> Finding {

@@ -1,6 +1,8 @@
 //! What one agent may do.
 
 mod approval;
+mod bound;
+mod choice;
 mod describe;
 mod files;
 pub(crate) mod hosts;
@@ -16,14 +18,15 @@ use std::time::Duration;
 
 pub(crate) use approval::Limited;
 pub use approval::{ApprovalMode, ApprovalModes};
+pub use bound::Bound;
+pub use choice::Choice;
 pub use files::ProtectedFiles;
 pub use hosts::{HostRule, Hosts, host_entry};
 pub use leaks::{Authors, IssueRule, Risk};
 pub use rule::Rule;
 pub use rules::{Decision, Rules};
 
-use crate::file::nearest;
-use crate::{Bound, Credential, Operation, Patterns, Profile, Repository};
+use crate::{Credential, Operation, Patterns, Profile, Repository};
 
 /// One agent's part of a policy, with any flags added. The fields are the keys of the file.
 #[derive(Clone, Debug)]
@@ -134,7 +137,7 @@ impl Agent {
     /// The entry that admits a host: one of `hosts`, or of a credential's.
     pub fn host_rule(&self, name: &str, port: u16) -> Option<&HostRule> {
         // Whoever writes a policy can make up a credential for any host.
-        let is_limited = matches!(&self.ceiling, Some(Bound::Of(ceiling)) if ceiling.has("hosts"));
+        let is_limited = matches!(&self.ceiling, Some(Bound::Of { limits_hosts: true, .. }));
         let attached = self.credentials.iter().filter(|_| !is_limited).map(|credential| &credential.hosts);
         attached
             .chain([&self.hosts])
@@ -147,27 +150,6 @@ impl Agent {
         self.console
             .as_ref()
             .is_some_and(|(own, own_port)| own.eq_ignore_ascii_case(name) && *own_port == port)
-    }
-}
-
-/// A setting that is one of a few words.
-pub trait Choice: Copy + PartialEq + 'static {
-    /// Each word with its meaning.
-    const ALL: &[(&str, Self)];
-
-    /// Reads a word, in any case.
-    fn from_word(word: &str) -> Result<Self, String> {
-        let words = || Self::ALL.iter().map(|(word, _)| *word);
-        let found = Self::ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(word.trim()));
-        let expected = || {
-            format!("must be one of: {}{}", words().collect::<Vec<_>>().join(", "), nearest(word, words()))
-        };
-        found.map(|(_, value)| *value).ok_or_else(expected)
-    }
-
-    /// Its word.
-    fn word(self) -> &'static str {
-        Self::ALL.iter().find(|(_, value)| *value == self).map_or("", |(word, _)| word)
     }
 }
 

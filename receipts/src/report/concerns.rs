@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use sandbox_common::text::count;
 use serde::Serialize;
 
-use super::plain;
+use super::text::plain;
 use crate::{Call, Kind, Verification};
 
 /// For each kind and run, how often it happened and the first time.

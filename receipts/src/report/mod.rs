@@ -3,6 +3,7 @@
 mod concerns;
 mod page;
 mod table;
+mod text;
 mod timeline;
 
 use std::collections::BTreeMap;
@@ -11,8 +12,9 @@ use std::io;
 use self::concerns::Concerns;
 pub use self::page::STYLE;
 use self::table::Table;
+use self::text::{LONGEST_TEXT, plain};
 use self::timeline::Timeline;
-use sandbox_common::text::{count, shorten, visible};
+use sandbox_common::text::count;
 use serde::Serialize;
 
 use crate::{Call, Changes, Decision, LogFile, Sequences, Status};
@@ -208,10 +210,4 @@ fn list_files(Changes { files, unlisted }: &Changes) -> String {
     plain(&format!("{}: {}", count((files.len() as u64).saturating_add(*unlisted), "file"), first.join(", ")))
 }
 
-/// Outside text as one line of bounded length, with nothing hidden.
-fn plain(text: &str) -> String {
-    visible(&shorten(text, LONGEST_TEXT)).into_owned()
-}
-
 const LISTED_WRITES: usize = 500;
-const LONGEST_TEXT: usize = 300;

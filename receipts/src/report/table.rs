@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Seek, Write};
 
 use sandbox_common::text::{shorten, visible};
 
-use super::LONGEST_TEXT;
+use super::text::LONGEST_TEXT;
 use crate::{Call, Decision, Kind};
 
 pub struct Table {

@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
 use socket2::{Domain, Protocol, SockFilter, Socket, Type};
 
-use super::{MASK, OWN_ADDRESS, RANGE};
+use super::addresses::{MASK, OWN_ADDRESS, RANGE};
 use crate::error::{During, Result};
 
 /// A connection or a datagram that the kernel refused.

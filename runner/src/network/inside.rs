@@ -10,7 +10,8 @@ use netlink_bindings::rt_route::{self, Rtmsg};
 use netlink_socket2::NetlinkSocket;
 use nix::sys::socket::{Backlog, listen, setsockopt, sockopt};
 
-use super::{LISTENER, OWN_ADDRESS, PREFIX_LENGTH, RESOLVER, attempts};
+use super::addresses::{LISTENER, OWN_ADDRESS, PREFIX_LENGTH, RESOLVER};
+use super::attempts;
 use crate::error::{During, Result, no_namespaces};
 
 /// Brings loopback up with the range on it. Returns the listener, the DNS socket and the namespace, and then

@@ -1,16 +1,19 @@
 //! The sandbox's network: loopback, one range of addresses, and what steers that range to our listener.
 
+mod addresses;
 mod attempts;
 mod dialer;
 mod ebpf;
 pub mod inside;
 pub mod netfilter;
 
-use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
+use std::net::{TcpListener, UdpSocket};
 use std::thread::JoinHandle;
 
 use nix::unistd::geteuid;
 
+use self::addresses::PROBE;
+pub use self::addresses::RESOLVER;
 pub use self::attempts::{Attempt, Attempts, Watcher};
 pub use self::dialer::{Dialer, hand_out_socket};
 use crate::Enforcer;
@@ -99,16 +102,3 @@ impl Fence {
         if arrived == PROBE.into() { Ok(()) } else { Err(Error::new(step, "the address dialled was lost")) }
     }
 }
-
-/// The first address of 28.0.0.0/15. Tools that guard against private addresses refuse every reserved range,
-/// so this one is ordinary. A real host there is still reached by its name, as all are.
-const RANGE: Ipv4Addr = Ipv4Addr::new(28, 0, 0, 0);
-const PREFIX_LENGTH: u8 = 15;
-const MASK: u32 = u32::MAX << (32 - PREFIX_LENGTH);
-/// Where clients look even if they find no `resolv.conf`.
-pub const RESOLVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
-/// The source of connections to the range.
-const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(28, 0, 0, 1);
-/// On a port that no server of the command's would want.
-const LISTENER: SocketAddrV4 = SocketAddrV4::new(OWN_ADDRESS, 1);
-const PROBE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(28, 1, 255, 254), 9);

@@ -16,7 +16,7 @@ use netlink_bindings::nftables::{Chained, CmpOps, Nfgenmsg, PayloadBase, PushExp
 use netlink_bindings::utils::Pusher;
 use netlink_socket2::NetlinkSocket;
 
-use super::{LISTENER, MASK, RANGE};
+use super::addresses::{LISTENER, MASK, RANGE};
 use crate::error::{During, Result};
 
 /// Installs the rule in this process's network namespace. Keep the socket: closing it soon after a change makes

@@ -10,7 +10,7 @@ use rustix::termios::{
 };
 
 use super::keys::Keyboard;
-use super::relay::has_input;
+use super::user::has_input;
 use super::{Key, Terminal};
 
 /// A blank screen of the user's terminal that the agent can neither write to nor read from.
@@ -24,8 +24,15 @@ pub struct Prompt {
     is_listening: bool,
 }
 
+impl Terminal {
+    /// Takes the terminal from the agent until the prompt is dropped. Fails while we are a background job.
+    pub fn take_over(&self) -> io::Result<Prompt> {
+        Prompt::open(self.clone())
+    }
+}
+
 impl Prompt {
-    pub(super) fn open(terminal: Terminal) -> io::Result<Self> {
+    fn open(terminal: Terminal) -> io::Result<Self> {
         let mut state = terminal.lock();
         if state.master.is_none() || !terminal.is_foreground() {
             return Err(io::Error::other("the sandbox is not in the foreground of its terminal"));

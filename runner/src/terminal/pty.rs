@@ -19,13 +19,13 @@ pub struct Pty {
 impl Pty {
     /// Puts a new terminal in the place of each standard stream that is the user's. `None` if none is.
     pub fn replace_terminals() -> io::Result<Option<Self>> {
-        let Some(users) = super::first_terminal()? else { return Ok(None) };
+        let Some(users) = super::user::first_terminal()? else { return Ok(None) };
         let OpenptyResult { master, slave } = openpty(None, None)?;
         fcntl_setfd(&master, FdFlags::CLOEXEC)?;
         fcntl_setfd(&slave, FdFlags::CLOEXEC)?;
 
         let mut settings = tcgetattr(&users)?;
-        if !super::is_interactive() {
+        if !super::user::is_interactive() {
             // The user's terminal goes on doing both.
             settings.local_modes.remove(LocalModes::ECHO);
             settings.output_modes.remove(OutputModes::OPOST);

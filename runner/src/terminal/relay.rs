@@ -10,7 +10,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::io::ioctl_fionbio;
 use rustix::termios::{tcgetwinsize, tcsetwinsize};
 
-use super::{State, Terminal};
+use super::user::{State, Terminal, has_input};
 use crate::error::{During, Result};
 
 /// The copying, on a thread of its own. Dropping it shows the last output and restores the terminal.
@@ -27,7 +27,8 @@ impl Relay {
         ioctl_fionbio(&master, true).during(step)?;
         let master = Arc::new(File::from(master));
         terminal.lock().master = Some(master.clone());
-        let mut relay = Self { terminal, master, is_interactive: super::is_interactive(), thread: None };
+        let mut relay =
+            Self { terminal, master, is_interactive: super::user::is_interactive(), thread: None };
         relay.resume();
         let mut pump = Pump {
             terminal: relay.terminal.clone(),
@@ -155,10 +156,6 @@ fn show_output(terminal: &Terminal, mut master: &File, state: &mut State) -> io:
     // If the user's terminal is gone, the command gets a hang-up, and must not block before it can act on it.
     let _ = (&terminal.0.device).write_all(&output[..length]);
     Ok(length > 0)
-}
-
-pub(super) fn has_input(device: &File, timeout: PollTimeout) -> bool {
-    poll(&mut [PollFd::new(device.as_fd(), PollFlags::POLLIN)], timeout) == Ok(1)
 }
 
 const END_OF_FILE: u8 = 4;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nix::time::{ClockId, clock_gettime};
 
-use super::at;
 use crate::Error;
+use crate::error::at;
 
 /// Time since boot, sleep included. Reading it takes no system call.
 #[derive(Clone, Copy)]

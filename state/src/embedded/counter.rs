@@ -12,9 +12,9 @@ use jiff::{SignedDuration, Timestamp};
 use memmap2::MmapRaw;
 use sandbox_common::private::{self, Durability};
 
-use super::at;
 use super::clock::{Boot, Moment, Uptime};
 use super::window::Window;
+use crate::error::at;
 use crate::{Admission, Error, Standing};
 
 pub struct Counter {

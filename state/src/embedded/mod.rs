@@ -14,6 +14,7 @@ use futures_util::stream::BoxStream;
 use parking_lot::RwLock;
 use sandbox_common::private;
 
+use crate::error::at;
 use crate::store::TAIL;
 use crate::store::blocking;
 use crate::{Admission, EVERYONE, Error, Reply, Standing, Store, Table, key_for};
@@ -139,10 +140,6 @@ fn names_in(folder: &Path) -> Result<Vec<String>, Error> {
     };
     let names = entries.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
     Ok(names.filter(|name| !name.starts_with('.')).collect())
-}
-
-fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::File { path: path.to_owned(), cause }
 }
 
 const COUNTERS: &str = "counters";

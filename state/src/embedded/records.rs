@@ -6,8 +6,8 @@ use std::path::Path;
 
 use sandbox_common::private::{self, Durability};
 
-use super::at;
 use crate::Error;
+use crate::error::at;
 
 /// Needs no lock, because a record only ever changes by rename.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {

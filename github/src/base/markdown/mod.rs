@@ -61,16 +61,11 @@ fn hidden(text: &str, format: Format) -> Vec<Range<usize>> {
 }
 
 fn without_invisible(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() || !text.contains(is_invisible) {
+    if text.is_ascii() || !text.contains(page::is_invisible) {
         text.into()
     } else {
-        text.replace(is_invisible, "").into()
+        text.replace(page::is_invisible, "").into()
     }
-}
-
-/// Zero-width, bidirectional and tag characters. The two joiners shape real scripts and emoji, and stay.
-fn is_invisible(character: char) -> bool {
-    matches!(character, '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
 
 /// Without one of these a text hides nothing, so it need not be parsed.

@@ -5,8 +5,6 @@ use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, CowStr, Event, LinkType, Options, Parser, RefDefs, Tag, TagEnd};
 
-use super::is_invisible;
-
 /// What becomes of a text.
 #[derive(Default)]
 pub(super) struct Page {
@@ -259,4 +257,9 @@ impl<'a> Reader<'a> {
 /// Whether a name that the page does not show is too short to be a message: a language, a label or a tag.
 pub(super) fn is_word(name: &[u8]) -> bool {
     name.len() <= 16 && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_+#.%".contains(byte))
+}
+
+/// Zero-width, bidirectional and tag characters. The two joiners shape real scripts and emoji, and stay.
+pub(super) fn is_invisible(character: char) -> bool {
+    matches!(character, '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }

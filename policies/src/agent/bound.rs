@@ -1,0 +1,17 @@
+//! What an agent stands for, if it is a ceiling.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The ceiling behind an agent.
+#[derive(Clone, Debug)]
+pub enum Bound {
+    Of {
+        file: PathBuf,
+        limits_hosts: bool,
+        /// The ceiling as a log records it.
+        record: Arc<serde_json::Value>,
+    },
+    /// A ceiling that admits nothing just now, for this reason.
+    Closed(Arc<str>),
+}
