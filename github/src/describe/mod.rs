@@ -17,7 +17,7 @@ use self::lines::Lines;
 pub use self::lines::NOT_SHOWN;
 use crate::base::api::Api;
 use crate::git::Step;
-use crate::history::{Memory, Sources};
+use crate::history::{Memory, Pushed, Sources};
 use crate::operation::input::Input;
 use crate::stage::{Content, Prepared};
 
@@ -55,13 +55,14 @@ pub(crate) async fn describe(
     let call = &*prepared.call;
     let mut draft =
         Draft { call, facts, api, details, shown_facts, lookups_left: MOST_LOOKUPS, failure: None };
+    let held = Sources { api, scanner, memory, pushed: &Pushed::default() };
     let (title, input) = match &prepared.content {
         Content::Git(Step::Push(it)) => {
             push::push(&mut draft, it, Sources { api, scanner, memory, pushed: &it.pushed }).await
         }
         Content::Git(Step::Lfs(input)) => push::lfs(&mut draft, input),
-        Content::Graphql(plan) => mutations(&mut draft, &plan.equivalents).await,
-        Content::RestWrite(input) => rest::write(&mut draft, input).await,
+        Content::Graphql(plan) => mutations(&mut draft, &plan.equivalents, held).await,
+        Content::RestWrite(input) => api_write(&mut draft, input, held).await,
         Content::Git(_) | Content::Plain => rest::write(&mut draft, &Input::default()).await,
     };
     let url = format!("https://{}{}", call.request.host, call.request.path_and_query);
@@ -94,13 +95,23 @@ pub(crate) async fn patch(
         .await
 }
 
+async fn api_write(draft: &mut Draft<'_>, input: &Input, held: Sources<'_>) -> (String, Value) {
+    let is_forced = push::forced(draft, held).await;
+    let (title, input) = rest::write(draft, input).await;
+    (if is_forced { format!("Force-push: {title}") } else { title }, input)
+}
+
 /// A GraphQL document is shown as the REST writes that it equals.
-async fn mutations<'a>(draft: &mut Draft<'a>, writes: &'a [(Call, Input)]) -> (String, Value) {
+async fn mutations<'a>(
+    draft: &mut Draft<'a>,
+    writes: &'a [(Call, Input)],
+    held: Sources<'_>,
+) -> (String, Value) {
     let (mut titles, mut inputs) = (Vec::new(), Vec::new());
     for ((call, input), number) in writes.iter().zip(1..) {
         draft.call = call;
         let heading = draft.details.len();
-        let (title, input) = rest::write(draft, input).await;
+        let (title, input) = api_write(draft, input, held).await;
         if writes.len() > 1 {
             draft.details.insert(heading, &format!("{number}. {title}"));
         }

@@ -1,10 +1,11 @@
 //! The effect of a push, or of a write to Git LFS.
 
 use sandbox_common::text::{count, shorten};
-use sandbox_policies::call::{RefMove, Tip};
+use sandbox_policies::call::{Effect, RefMove, Tip};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
+use crate::base::path::encode;
 use crate::git::{Command, Push};
 use crate::history::{Sources, dropped, summarise};
 use crate::stage::refs;
@@ -56,6 +57,28 @@ pub(super) async fn push(draft: &mut Draft<'_>, push: &Push, sources: Sources<'_
         all => format!("{verb} {} refs to {repository}", all.len()),
     };
     (title, input)
+}
+
+/// Lists what the API would drop by force, and says whether this call asks for that.
+pub(super) async fn forced(draft: &mut Draft<'_>, sources: Sources<'_>) -> bool {
+    let (call, facts) = (draft.call, draft.facts);
+    let forced = call.actions.iter().flat_map(|action| &action.effects).find_map(|effect| match effect {
+        Effect::Point { name, from: Tip::Forced, to } => Some((name.clone(), to.clone())),
+        _ => None,
+    });
+    let Some(((name, to), repository)) = forced.zip(call.repository(facts).cloned()) else { return false };
+    if let Some(branch) = name.as_branch() {
+        let path: Vec<_> = branch.split('/').map(|part| encode(part).to_string()).collect();
+        let found = draft.look_up(&format!("/repos/{repository}/git/ref/heads/{}", path.join("/"))).await;
+        match found.as_ref().and_then(|found| found["object"]["sha"].as_str()) {
+            Some(old) => {
+                draft.shown_facts.push(old.to_owned());
+                list_dropped(draft, sources, &RefMove { repository, name, from: Tip::Forced, to }, old).await;
+            }
+            None => draft.details.omit(&format!("the commits that it drops from {branch}")),
+        }
+    }
+    true
 }
 
 async fn list_dropped(draft: &mut Draft<'_>, sources: Sources<'_>, ref_move: &RefMove, old: &str) {

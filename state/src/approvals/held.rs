@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use sandbox_common::random;
 
-use super::{ApprovalRequest, Approvals, marker};
+use super::marker;
+use super::queue::Approvals;
+use super::record::ApprovalRequest;
 use crate::{Error, Table};
 
 /// A sign that one client waits. It lapses by itself, in case its run is killed.

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 
-use super::{ApprovalRequest, Approvals, Flaw, key};
+use super::queue::{Approvals, key};
+use super::record::{ApprovalRequest, Choice, Flaw};
 use crate::{Error, Table};
 
 /// Differs whenever a stored request does, since a record ends with its signature. It proves nothing:
@@ -39,7 +40,7 @@ impl Approvals {
         let mut denied = 0;
         for outline in outlines {
             if let Some(request) = self.unanswered(outline).await? {
-                let choice = super::Choice::Deny { reason: reason.map(str::to_owned) };
+                let choice = Choice::Deny { reason: reason.map(str::to_owned) };
                 denied += u64::from(self.answer(&request, choice, by).await?);
             }
         }

@@ -104,11 +104,13 @@ fn queueing_a_request_does_not_read_all_the_others() {
         let counters = std::fs::read_to_string(format!("/proc/{}/io", agent.process.pid())).unwrap();
         counters.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
     };
-    let (before, size) = (bytes_read(&agent), 60_000);
-    for number in 0..50 {
-        comment(&mut agent, &format!("{number} {}", "x".repeat(size))).is_refused("approval-pending");
+    let (before, size) = (bytes_read(&agent), 10_000);
+    for number in 0..150 {
+        let reason = if number < 100 { "approval-pending" } else { "busy" };
+        let issue = json!({ "title": number.to_string(), "body": "word ".repeat(size / 5) });
+        agent.call("POST", "/repos/acme/app/issues", issue).is_refused(reason);
     }
-    // A record holds the text twice. Reading all of them each time would come to 50 times the texts.
-    let read = (bytes_read(&agent) - before) / (50 * size);
-    assert!((1..10).contains(&read), "{read} times the texts");
+    // A record holds the text twice. Reading all of them each time would come to over 100 times the texts.
+    let read = (bytes_read(&agent) - before) / (150 * size);
+    assert!((1..15).contains(&read), "{read} times the texts");
 }

@@ -85,3 +85,23 @@ fn what_a_diff_leaves_out_is_marked() {
     assert!(shown.contains("NOT SHOWN: the end of the diff, which is over 2 MiB"), "{shown:.2000}");
     assert!(shown.contains("\n+199999\n") && shown.len() < 3 << 20);
 }
+
+#[test]
+fn a_force_push_through_the_api_says_so_too_and_asks_again_if_it_would_drop_more() {
+    let world = world_with_branch();
+    set_policy(&world, "allow = ['git/update-ref']");
+    let older = world.shell("git -C app rev-parse HEAD^").stdout;
+    let mut agent = world.agent("");
+    let rewind = json!({ "sha": older.trim(), "force": true });
+    let mut send = || agent.call("PATCH", "/repos/acme/app/git/refs/heads/agent/fix", rewind.clone());
+    send().is_refused("approval-pending");
+    assert!(only_request(&world)["title"].as_str().unwrap().starts_with("Force-push: Move heads/agent/fix"));
+    assert!(details(&world).contains("drops 1 commit from agent/fix:"), "{}", details(&world));
+    answer(&world, "approve");
+
+    let file = json!({ "message": "A colleague's work", "branch": "agent/fix", "content": "eAo=" });
+    world.github("PUT", "/repos/acme/app/contents/more.txt", file);
+    send().is_refused("approval-pending");
+    assert!(details(&world).contains("A colleague's work"));
+    world.upstream_saw_no_write();
+}

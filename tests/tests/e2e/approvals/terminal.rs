@@ -110,3 +110,15 @@ fn ctrl_c_leaves_the_prompt_and_a_second_one_stops_the_agent() {
     terminal.wait_for("1 write left waiting");
     world.upstream_saw_no_write();
 }
+
+#[test]
+fn a_push_shows_its_diff_and_one_key_approves_it_with_its_pull_request() {
+    let world = world_with("");
+    let pull = r#"curl -sf https://api.github.com/repos/acme/app/pulls -d '{"title":"Fix","head":"agent/fix","base":"main"}'"#;
+    let terminal = start(&world, &format!("{COMMIT}; git push origin HEAD && {pull}"));
+    let screen = read(&terminal, "[p] approve it and, unseen, one pull request from agent/fix");
+    assert!(screen.contains("│ +fixed") && !screen.contains("has left"), "{screen}");
+    terminal.press("p");
+    terminal.wait_for("ended 0");
+    assert_eq!(world.upstream_writes().len(), 2);
+}
