@@ -3,6 +3,7 @@
 //! `sandbox-standin FOLDER` serves ports 443 and 80 in a world's network, keeps its files in the
 //! folder, and takes [`Instruction`]s on stdin until that closes.
 
+mod answer;
 mod app;
 mod authority;
 mod git;
@@ -60,7 +61,8 @@ fn call(server: &Server, method: &str, path: &str, body: &Value) -> anyhow::Resu
     let head = http::Request::builder().method(method).uri(format!("https://api.github.com{path}"));
     let (head, ()) = head.header("authorization", format!("Bearer {TOKEN}")).body(())?.into_parts();
     let body = if body.is_null() { String::new() } else { body.to_string() };
-    let response = server.github.answer(&Request { body: body.into(), ..Request::new(head) });
+    let response =
+        crate::answer::answer(&server.github, &Request { body: body.into(), ..Request::new(head) });
     let body: Value = serde_json::from_slice(response.body()).unwrap_or_default();
     Ok(json!({ "status": response.status().as_u16(), "body": body }))
 }

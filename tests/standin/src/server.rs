@@ -121,7 +121,7 @@ impl Server {
         let server = Arc::clone(&self);
         let usual = move || match request.service {
             Service::Other => message::json(200, &json!(seen)),
-            _ => server.github.answer(&request),
+            _ => crate::answer::answer(&server.github, &request),
         };
         // A task of its own: like GitHub, we carry a request out even if its sender has gone.
         tokio::spawn(async move { self.scripts.play(script, usual, connection.reset).await }).await?

@@ -2,39 +2,17 @@
 
 mod jwt;
 mod scopes;
+mod tokens;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use self::tokens::Grant;
+pub use self::tokens::State;
 use crate::github::GitHub;
 use crate::message::{Request, Response, Service, error, json, respond};
-
-/// The tokens that have been minted.
-#[derive(Default)]
-pub struct State {
-    tokens: Mutex<HashMap<String, Grant>>,
-}
-
-#[derive(Clone)]
-struct Grant {
-    repositories: Vec<String>,
-    permissions: BTreeMap<String, String>,
-    expires: Timestamp,
-}
-
-impl State {
-    /// Whether this is a live installation token.
-    pub fn accepts(&self, token: &str) -> bool {
-        self.grant(token).is_some()
-    }
-
-    fn grant(&self, token: &str) -> Option<Grant> {
-        self.tokens.lock().get(token).filter(|grant| grant.expires > Timestamp::now()).cloned()
-    }
-}
 
 /// Sees every request before the token check.
 pub fn handle(github: &GitHub, request: &Request) -> Option<Response> {

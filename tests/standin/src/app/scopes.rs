@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Grant;
+use super::tokens::Grant;
 use crate::message::{Request, Response, Service, error};
 
 /// Applies `repositories` and `permissions`. One that is absent or empty leaves all that the installation has.

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::{Visit, found, lfs};
+use super::{Visit, found};
 use crate::github::GitHub;
 use crate::message::{ENTERPRISE_SERVER, Request, Response, error, respond};
 
@@ -23,7 +23,7 @@ pub(super) fn signature() -> String {
 }
 
 pub(super) fn storage(github: &GitHub, request: &Request) -> Response {
-    let expected = request.path.starts_with("/lfs/").then_some(lfs::AUTHORIZATION);
+    let expected = request.path.starts_with("/lfs/").then_some(AUTHORIZATION);
     if request.query("signature").as_deref() != Some(SIGNATURE) || request.header("authorization") != expected
     {
         return error(403, "The signature does not match");
@@ -99,3 +99,6 @@ fn archive(visit: &Visit, format: &str, revision: &str) -> Response {
 const BINARY: &str = "application/octet-stream";
 const ACTIONS: &str = "productionresultssa0.blob.core.windows.net";
 const ASSETS: &str = "release-assets.githubusercontent.com";
+
+/// The credential that the batch call hands out.
+pub(super) const AUTHORIZATION: &str = "RemoteAuth storage-credential";

@@ -3,11 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Visit;
-use super::downloads::signature;
+use super::downloads::{AUTHORIZATION, signature};
 use crate::message::{Response, respond};
-
-/// The credential that the batch call hands out.
-pub(super) const AUTHORIZATION: &str = "RemoteAuth storage-credential";
 
 pub(super) fn handle(visit: &Visit, method: &str, rest: &[&str]) -> Option<Response> {
     let input = visit.request.json();

@@ -6,42 +6,17 @@ mod data;
 mod downloads;
 mod history;
 mod lfs;
+mod state;
 mod transport;
-
-use std::collections::HashMap;
-use std::path::PathBuf;
+mod visit;
 
 pub use bare::Bare;
-use bytes::Bytes;
-use parking_lot::Mutex;
+pub use state::State;
+pub use visit::open;
+use visit::{Visit, found};
 
 use crate::github::GitHub;
-use crate::message::{Request, Response, Service, error, with_header};
-
-/// What the git side keeps in memory.
-#[derive(Default)]
-pub struct State {
-    seeding: Mutex<()>,
-    /// What lies behind signed URLs, LFS objects included, by path.
-    storage: Mutex<HashMap<String, Bytes>>,
-}
-
-/// The bare repository with this id. It does not lock the model.
-///
-/// On first use it gets one commit on `main`, with `README.md`, `src/app.py` and a workflow.
-pub fn directory(github: &GitHub, repository_id: u64) -> PathBuf {
-    let path = github.directory.join(format!("{repository_id}.git"));
-    let _one_at_a_time = github.git.seeding.lock();
-    if !path.exists() {
-        Bare::seed(&path, if repository_id == 2001 { "CONFIDENTIAL plans\n" } else { "# App\n" });
-    }
-    path
-}
-
-/// The same repository, to run git in.
-pub fn open(github: &GitHub, repository_id: u64) -> Bare {
-    Bare(directory(github, repository_id))
-}
+use crate::message::{Request, Response, Service, error};
 
 /// Answers what needs git's objects.
 pub fn handle(github: &GitHub, request: &Request) -> Option<Response> {
@@ -70,7 +45,7 @@ pub fn handle(github: &GitHub, request: &Request) -> Option<Response> {
         (repository.id, repository.full_name.clone(), repository.private)
     };
     let is_signed = request.query("token").is_some_and(|token| token == downloads::SIGNATURE)
-        || request.header("authorization") == Some(lfs::AUTHORIZATION);
+        || request.header("authorization") == Some(downloads::AUTHORIZATION);
     let is_hidden = is_private && !is_signed && !github.is_authenticated(request);
     let visit = Visit { github, request, id, full_name };
     let method = if request.method == "HEAD" { "GET" } else { request.method.as_str() };
@@ -88,35 +63,4 @@ pub fn handle(github: &GitHub, request: &Request) -> Option<Response> {
         Service::Raw => downloads::raw(&visit, rest),
         _ => downloads::codeload(&visit, rest),
     }
-}
-
-/// One request to one repository.
-struct Visit<'a> {
-    github: &'a GitHub,
-    request: &'a Request,
-    id: u64,
-    full_name: String,
-}
-
-impl Visit<'_> {
-    fn bare(&self) -> Bare {
-        open(self.github, self.id)
-    }
-
-    fn api_url(&self, rest: &str) -> String {
-        format!("{}/repos/{}/{rest}", self.request.api_url(), self.full_name)
-    }
-
-    fn web_url(&self, rest: &str) -> String {
-        format!("{}/{}/{rest}", self.request.web_url(), self.full_name)
-    }
-
-    /// Whether `Accept` asks for this media type of GitHub's: `raw`, `diff`.
-    fn wants(&self, media: &str) -> bool {
-        self.request.header("accept").is_some_and(|accept| accept.contains(&format!(".{media}")))
-    }
-}
-
-fn found(location: &str) -> Response {
-    with_header(crate::message::respond(302, "text/html", ""), "location", location)
 }

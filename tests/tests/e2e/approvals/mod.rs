@@ -1,14 +1,14 @@
-//! Writes that wait for a person or a model, and writes that are simulated or deferred.
+//! Writes that wait for a person or a model, and dry runs and deferred writes.
 
 mod apply;
 mod auto;
 mod choices;
+mod dry_run;
 mod modes;
 mod pushes;
 mod queue;
 mod records;
 mod retries;
-mod shadow;
 mod terminal;
 
 use sandbox_tests::{Agent, Outcome, Process, Program, Reply, World, eventually};

@@ -21,8 +21,8 @@ fn reads_are_real_writes_are_answered_and_the_run_ends_with_a_summary() {
     end.complains("[asks] Comment on acme/app#42").complains("[asks] Push agent/fix to acme/app");
     world.upstream_saw_no_write();
     assert_eq!(waiting(&world), [Value::Null; 0]);
-    let simulated: Vec<_> = world.receipts().into_iter().filter(|it| it["decision"] == "dry-run").collect();
-    assert_eq!((simulated.len(), &simulated[0]["input"]["body"]), (4, &json!("Hello")));
+    let unsent: Vec<_> = world.receipts().into_iter().filter(|it| it["decision"] == "dry-run").collect();
+    assert_eq!((unsent.len(), &unsent[0]["input"]["body"]), (4, &json!("Hello")));
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn pygithub_carries_on_with_the_objects_that_it_believes_it_made() {
 }
 
 #[test]
-fn a_commit_built_from_simulated_objects_still_meets_the_protected_files() {
+fn a_commit_built_from_placeholders_still_meets_the_protected_files() {
     let world =
         world_with("allow = ['git/get-commit', 'git/create-blob', 'git/create-tree', 'git/create-commit']");
     let build = |path: &str| {
@@ -79,7 +79,7 @@ fn a_commit_built_from_simulated_objects_still_meets_the_protected_files() {
 }
 
 #[test]
-fn a_gateway_simulates_too_and_its_objects_point_back_at_it() {
+fn a_gateway_does_dry_runs_too_and_its_objects_point_back_at_it() {
     let world = world_with("");
     let gateway = start_gateway(world.sandbox("serve --dry-run"));
     let reply = comment_at_gateway(&world, "bot", "Hello").prints(r#""dryRun":true"#);
@@ -90,7 +90,7 @@ fn a_gateway_simulates_too_and_its_objects_point_back_at_it() {
 }
 
 #[test]
-fn a_flood_of_simulated_writes_is_paced() {
+fn a_flood_of_dry_run_writes_is_paced() {
     let world = world_with("");
     let mut agent = world.agent("--dry-run");
     let mut open = || agent.call("POST", "/repos/acme/app/issues", json!({ "title": "Again" }));
