@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 
-use sandbox_common::secrets::Scanner;
+use sandbox_common::secrets::{Scanner, is_credential_name};
 use sandbox_policies::{Policy, SecretSource};
 use sandbox_receipts::SIGNING_KEY_VARIABLE;
 use secrecy::ExposeSecret;
@@ -94,6 +94,17 @@ impl Secrets {
         self.scanner.redact(text).into_owned()
     }
 
+    /// A task as it may be kept: without credentials or passwords.
+    pub fn redact_task(&self, task: &str) -> String {
+        self.scanner.redact_typed(task)
+    }
+
+    /// The same for a command.
+    pub fn redact_command(&self, words: &[OsString]) -> Vec<String> {
+        self.scanner
+            .redact_command(&Vec::from_iter(words.iter().map(|word| word.to_string_lossy().into_owned())))
+    }
+
     /// A file of `NAME = VALUE` lines, without those that hold a credential. An address only loses its login.
     pub fn remove_lines(&self, text: &str) -> String {
         let without_login = |word: &str| match word.split_once("://").zip(word.rsplit_once('@')) {
@@ -130,11 +141,8 @@ impl Secrets {
 
 fn is_named_like_a_credential(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    let is_secret = |word: &str| {
-        SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
-    };
     ["ACTIONS_", "INPUT_", "OP_SESSION"].iter().any(|prefix| name.starts_with(prefix))
-        || name.split(|character: char| !character.is_ascii_alphabetic()).any(is_secret)
+        || is_credential_name(&name)
 }
 
 /// Whether `value` only says which variable holds the real one: `$NAME`, `Bearer ${NAME}` or `{env:NAME}`.
@@ -175,34 +183,6 @@ pub const COMMAND_FILES: &[&str] =
     &["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
 const ALWAYS_SECRET: &[&str] =
     &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", SIGNING_KEY_VARIABLE];
-const SECRET_WORDS: &[&str] = &[
-    "KEY",
-    "KEYS",
-    "PAT",
-    "PASS",
-    "PW",
-    "AUTH",
-    "AUTHORIZATION",
-    "JWT",
-    "DSN",
-    "COOKIE",
-    "WEBHOOK",
-    "BEARER",
-];
-const SECRET_ENDINGS: &[&str] = &[
-    "TOKEN",
-    "SECRET",
-    "SECRETS",
-    "PASSWORD",
-    "PASSWD",
-    "PASSPHRASE",
-    "CREDENTIAL",
-    "CREDENTIALS",
-    "CREDS",
-    "APIKEY",
-    "ACCESSKEY",
-    "PRIVATEKEY",
-];
 const GIT_KEPT: &[&str] = &[
     "GIT_AUTHOR_",
     "GIT_COMMITTER_",

@@ -1,10 +1,12 @@
 //! In GitHub Actions, keeps the agent from the job's credentials and from steering later steps.
 
-use std::env;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
+use std::{env, fs};
 
+use anyhow::Context;
+use sandbox_policies::InForce;
 use sandbox_workspace::environment::COMMAND_FILES;
 use sandbox_workspace::layout::Layout;
 
@@ -22,6 +24,19 @@ pub fn guard_files(layout: &mut Layout) -> anyhow::Result<()> {
     }
     env::var_os("GITHUB_EVENT_PATH").iter().for_each(|file| layout.show_if_present(Path::new(file)));
     Ok(())
+}
+
+/// Filters the event as a reply from GitHub is filtered. Gives the strangers whose text it holds.
+pub fn filter_event(layout: &mut Layout, policy: &InForce) -> anyhow::Result<Vec<String>> {
+    let file = env::var_os("GITHUB_EVENT_PATH").filter(|file| is_in_a_job() && Path::new(file).is_file());
+    let Some(file) = file.map(|file| layout.resolve(Path::new(&file))).transpose()? else {
+        return Ok(Vec::new());
+    };
+    let failure = || format!("cannot read the job's event in {}", file.display());
+    let event = fs::read(&file).with_context(failure)?;
+    let (event, strangers) = sandbox_github::filter_event(policy, &event).with_context(failure)?;
+    layout.replace(&file, event);
+    Ok(strangers)
 }
 
 /// While this lives, the job's runner takes no line of output for a command.

@@ -82,24 +82,30 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let commands = files.0.commands();
     let writes = args.writes.choose()?;
     let (credentials, secrets) = (Credentials::generate(&agent, &commands)?, Secrets::of(live.starting()));
-    let World { spec, withheld, mut guards } =
+    let World { spec, withheld, past, mut guards } =
         World::furnish(files, &args, &mut live, &agent, &credentials, &secrets)?;
 
-    let (live, task) = (Arc::new(live), args.writes.task.clone());
-    let assembly =
-        Assembly::open(Plan { live: live.clone(), state: paths::state()?, commands, writes, task })?;
+    let (live, task) = (Arc::new(live), args.writes.task.as_deref().map(|task| secrets.redact_task(task)));
+    let assembly = Assembly::open(Plan {
+        live: live.clone(),
+        state: paths::state()?,
+        commands,
+        writes,
+        task: task.clone(),
+    })?;
 
     let (prepared, network) = sandbox.prepare(spec)?;
     let enforcer = prepared.enforcer();
     let opening = Opening {
         agent: Some(name.clone()),
-        command: args.command.iter().map(|word| secrets.redact(&word.to_string_lossy())).collect(),
-        task: args.writes.task.as_deref().map(|task| secrets.redact(task)),
+        command: secrets.redact_command(&args.command),
+        task,
         enforcer: Some(enforcer.to_string()),
         policy: agent.effective(),
         ..Opening::default()
     };
     let running = Arc::new(assembly.start(args.receipts.clone(), opening)?);
+    running.proxy.resume(&name, past, Vec::new());
     let serving = Serving::start(running.clone(), &agent, credentials, network, prepared.terminal());
     let serving = serving.inspect_err(|_| drop(running.log.close(None)))?;
 

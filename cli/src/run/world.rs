@@ -7,12 +7,14 @@ use anyhow::{Context, ensure};
 use sandbox_github::Hosts;
 use sandbox_host::secret_path;
 use sandbox_policies::{Agent, Live, SecretSource};
+use sandbox_proxy::Past;
 use sandbox_runner::Spec;
 
 use super::credentials::Credentials;
 use super::{Args, actions, remark};
 use crate::paths;
 use crate::policy::accept::{self, Exposure};
+use crate::policy::choose::Project;
 use sandbox_common::private;
 use sandbox_workspace::environment::{Environment, Secrets};
 use sandbox_workspace::git::{self, Git};
@@ -24,6 +26,8 @@ pub struct World {
     pub spec: Spec,
     /// The variables that were taken for credentials.
     pub withheld: Vec<String>,
+    /// What the agent can read without a call: the clone, and the event of a job.
+    pub past: Past,
     pub guards: Guards,
 }
 
@@ -51,6 +55,11 @@ impl World {
         redact_settings(&mut layout, secrets);
 
         let settings = &live.starting().settings;
+        let github = Hosts::new(settings.host.as_deref());
+        let policy = live.settled(&agent.name).map_err(anyhow::Error::msg)?;
+        let strangers = actions::filter_event(&mut layout, &policy)?;
+        let past = Past { read: Project::here(&github)?.remotes, strangers, ..Past::default() };
+
         let mut environment = Environment::inherit(&agent.env, secrets);
         environment.set("HOME", layout.home_inside());
         environment.set("PWD", &directory);
@@ -67,7 +76,7 @@ impl World {
             &mut environment,
         );
         let (environment, withheld) = environment.into_parts();
-        let git = Git::cover(&mut layout, &paths::state()?, Hosts::new(settings.host.as_deref()).web_host())?;
+        let git = Git::cover(&mut layout, &paths::state()?, github.web_host())?;
 
         let guards = Guards { git, _exposure: exposure, _mount_points: layout.note_mount_points()? };
 
@@ -83,7 +92,7 @@ impl World {
                 .flat_map(|hosts| hosts.ports())
                 .collect(),
         };
-        Ok(Self { spec, withheld, guards })
+        Ok(Self { spec, withheld, past, guards })
     }
 }
 

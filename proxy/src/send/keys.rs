@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::SET_COOKIE;
 use http::{HeaderMap, Request, Response};
 use sandbox_github::Session;
 use sandbox_net::Body;
@@ -11,6 +12,7 @@ use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::{Credential, HostRule, InForce};
 use secrecy::{ExposeSecret, SecretString};
 
+use super::foreign;
 use super::secret::sensitive;
 use crate::failure::Failure;
 
@@ -71,8 +73,19 @@ impl AttachedKeys {
             let message = format!("On {host}, this agent may call only: {}.", paths.join(", "));
             return Err(Refusal::new(Reason::Host, message).into());
         }
+        if let Some(first) = keys.first() {
+            foreign::require_none(&request, |value| {
+                keys.iter().any(|key| with_real_key(key, value).is_some())
+            })?;
+            if !keys.iter().any(|key| request.headers().contains_key(&key.credential.header)) {
+                foreign::require_plain_read(&mut request, &first.credential.env)?;
+            }
+        }
         attach(&keys, request.headers_mut())?;
-        Ok(if rule.is_exact { &self.named } else { &self.public }.send(request, lane).await?)
+        let mut reply = if rule.is_exact { &self.named } else { &self.public }.send(request, lane).await?;
+        // A client would send it back, and be refused for that.
+        reply.headers_mut().remove(SET_COOKIE);
+        Ok(reply)
     }
 }
 

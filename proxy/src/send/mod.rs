@@ -8,6 +8,7 @@
 //! | a request with an attached key | the entry that admits its host |
 
 mod app;
+mod foreign;
 mod github;
 mod keys;
 mod secret;

@@ -224,7 +224,7 @@ fn credentials_in_variables_are_withheld_unless_passed() {
 fn in_a_job_the_agent_gets_no_credential_and_steers_no_step() {
     let world = World::new();
     let (steering, event) =
-        (world.write("temp/commands/env", ""), world.write("temp/workflow/event.json", "event"));
+        (world.write("temp/commands/env", ""), world.write("temp/workflow/event.json", r#"{"event":1}"#));
     world.write("temp/git-credentials.config", "hunter2");
     let run = world
         .inside("")
