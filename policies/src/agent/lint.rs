@@ -62,7 +62,12 @@ impl Agent {
         if list == List::Deny {
             return None;
         }
-        let is_named = matches!(target, Target::Operation(_));
+        if let Target::OperationIn(_, repository) = target
+            && !self.covers(repository)
+        {
+            return Some(format!("{repository} is outside `repos`"));
+        }
+        let is_named = matches!(target, Target::Operation(_) | Target::OperationIn(..));
         let is_group = matches!(target, Target::Group(_));
         let obstacles: [(&dyn Fn(Operation) -> bool, &str); 5] = [
             (&Operation::mints_credential, "hands out a credential, which is always refused"),

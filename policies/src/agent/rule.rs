@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::catalogue::{parameter, parts};
 use crate::file::{Origin, nearest};
-use crate::{Operation, Route, wildcards};
+use crate::{Operation, Repository, Route, wildcards};
 
 /// A rule, as written.
 #[derive(Clone, Debug)]
@@ -49,6 +49,8 @@ pub(crate) enum List {
 #[derive(Clone, Debug)]
 pub(crate) enum Target {
     Operation(Operation),
+    /// An operation in one repository.
+    OperationIn(Operation, Repository),
     /// The operations whose names match a glob.
     Group(Vec<Operation>),
     Path {
@@ -65,6 +67,11 @@ impl Target {
                 Err(format!("a path needs a method: write `GET {path}`"))
             }
             [name] => Self::operations(&name.to_ascii_lowercase()),
+            [name, "in", repository] if list == List::Allow => {
+                let repository = Repository::from_typed(repository).ok_or("`in` takes one repository: `owner/name`")?;
+                Ok(Self::OperationIn(operation(&name.to_ascii_lowercase())?, repository))
+            }
+            [_, "in", _] => Err("`in` is only for `allow`: deny the operation everywhere, or its path there".into()),
             _ => Err("a rule is a method and a path (`GET /repos/acme/app/issues`) or an operation (`issues/create`)".into()),
         }
     }
@@ -117,7 +124,7 @@ impl Target {
     /// The catalogued operations that it can match.
     pub fn reach(&self) -> Vec<Operation> {
         match self {
-            Self::Operation(operation) => vec![*operation],
+            Self::Operation(operation) | Self::OperationIn(operation, _) => vec![*operation],
             Self::Group(group) => group.clone(),
             Self::Path { method, segments } => {
                 let method = if *method == "HEAD" { "GET" } else { method };

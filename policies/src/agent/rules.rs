@@ -32,6 +32,7 @@ pub enum Decision {
 struct Index {
     written: Vec<(Rule, Target)>,
     named: HashMap<Operation, Rule>,
+    named_in: HashMap<Operation, HashMap<Repository, Rule>>,
     grouped: HashMap<Operation, Rule>,
     paths: Node,
 }
@@ -69,6 +70,7 @@ impl Rules {
             Some(operation) if operation.is_sensitive() => self.allow.named.get(&operation),
             _ => self.allow.find(operation, request.as_ref(), List::Allow),
         };
+        let rule = rule.or_else(|| self.allow.named_in.get(&operation?)?.get(repository?));
         let is_write_outside = operation.is_some_and(Operation::is_write) && repository.is_none();
         let rule = match rule {
             Some(rule) if rule.is_preset() && is_write_outside => {
@@ -97,13 +99,15 @@ impl Rules {
     pub fn operations(&self) -> std::collections::BTreeSet<Operation> {
         let by_path = self.allow.written.iter().filter(|(_, target)| matches!(target, Target::Path { .. }));
         let broad = by_path.flat_map(|(_, target)| target.reach()).chain(self.allow.grouped.keys().copied());
-        let all = broad.filter(|operation| !operation.is_sensitive()).chain(self.allow.named.keys().copied());
+        let named = self.allow.named.keys().chain(self.allow.named_in.keys()).copied();
+        let all = broad.filter(|operation| !operation.is_sensitive()).chain(named);
         all.filter(|operation| !self.denies_everywhere(*operation)).collect()
     }
 
     /// Whether a rule or a preset has this operation's name, and none denies it.
     pub fn names(&self, operation: Operation) -> bool {
-        self.allow.named.contains_key(&operation) && !self.denies_everywhere(operation)
+        (self.allow.named.contains_key(&operation) || self.allow.named_in.contains_key(&operation))
+            && !self.denies_everywhere(operation)
     }
 
     /// What these admit, with the `deny` of `other`.
@@ -129,6 +133,9 @@ impl Rules {
                 if known.is_preset() && !rule.is_preset() {
                     *known = rule.clone();
                 }
+            }
+            Target::OperationIn(operation, repository) => {
+                index.named_in.entry(*operation).or_default().insert(repository.clone(), rule.clone());
             }
             Target::Group(group) => {
                 for operation in group.iter().filter(|it| list == List::Deny || !it.is_write()) {

@@ -319,3 +319,27 @@ fn files(path: &Path) -> Vec<PathBuf> {
         Err(_) => vec![path.to_owned()],
     }
 }
+
+#[test]
+fn a_suggestion_admits_no_neighbour_of_an_operation_and_no_other_repository() {
+    let world = World::new();
+    let mut agent = world.agent("--repo acme/app --repo open/library --preset read-only");
+    for path in ["acme/app/issues/1", "acme/app/contents/src/app.py", "open/library"] {
+        agent.get(&format!("/repos/{path}")).has_status(200);
+    }
+    agent.finish();
+    world.sandbox("policy suggest --output ../narrow.toml").output().succeeds();
+    let mut agent = world.agent("--policy ../narrow.toml");
+    agent.get("/repos/acme/app/issues/2").has_status(200);
+    world.forget_requests();
+    for path in ["acme/app/issues/comments", "acme/app/issues/events", "open/library/contents/README.md"] {
+        agent.get(&format!("/repos/{path}")).is_refused("no-rule");
+    }
+    world.upstream_saw_nothing();
+
+    let world = World::new();
+    let mut agent = world.agent("--allow 'GET /**'");
+    agent.get("/gists/1");
+    agent.finish();
+    world.sandbox("policy suggest").output().succeeds().prints(r#"["GET /gists/1"]"#);
+}

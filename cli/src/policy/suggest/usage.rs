@@ -24,6 +24,8 @@ pub struct Usage {
     pub parts: BTreeSet<Operation>,
     /// Path rules: for reads that the catalogue does not know, and the run's own where they say less than a name.
     pub paths: BTreeSet<String>,
+    /// The requests outside any repository, as path rules.
+    account_paths: BTreeSet<String>,
     /// Remembers [`admits_whole`], which reads a policy.
     wholes: BTreeMap<(String, Operation, Option<Repository>), bool>,
     pub repos: BTreeSet<Repository>,
@@ -81,7 +83,10 @@ impl Usage {
                     self.paths.insert(rule.to_owned());
                 }
                 (Some(operation), _) => {
-                    self.operations.entry(operation).or_default().extend(repository.cloned())
+                    self.operations.entry(operation).or_default().extend(repository.cloned());
+                    let path = call.path.as_ref().filter(|path| repository.is_none() && is_literal(path));
+                    let rule = operation.method().zip(path).map(|(method, path)| format!("{method} {path}"));
+                    self.account_paths.extend(rule);
                 }
                 // A rule would read a star in the agent's path as a wildcard.
                 (None, _) => self.paths.extend(
@@ -99,7 +104,7 @@ impl Usage {
     /// Whether `rule` is a path rule that admits only some of the operation's calls in that repository.
     fn is_narrower(&mut self, rule: &str, operation: Operation, repository: Option<&Repository>) -> bool {
         let key = || (rule.to_owned(), operation, repository.cloned());
-        rule.trim().contains(char::is_whitespace)
+        rule.split_whitespace().count() == 2
             && !*self.wholes.entry(key()).or_insert_with(|| admits_whole(rule, operation, repository))
     }
 
@@ -121,18 +126,20 @@ impl Usage {
         *self.refused.entry(key).or_default() += 1;
     }
 
-    /// The rules for `allow`. Where an operation was used in only some repositories, paths say which.
+    /// The rules for `allow`. None has a wildcard that the run's own lacked: `…/issues/*` would also admit
+    /// `…/issues/comments`.
     pub fn rules(&self, has_repos: bool) -> BTreeSet<String> {
         let mut rules = self.paths.clone();
-        for (&operation, used_in) in &self.operations {
-            let narrow: Option<Vec<_>> = match used_in.len() {
-                0 if !has_repos => path_rule(operation, None).map(|rule| vec![rule]),
-                some if (1..self.repos.len()).contains(&some) => {
-                    used_in.iter().map(|it| path_rule(operation, Some(it))).collect()
-                }
-                _ => None,
-            };
-            rules.extend(narrow.unwrap_or_else(|| vec![operation.to_string()]));
+        // An operation's name needs `repos`.
+        if !has_repos {
+            return &rules | &self.account_paths;
+        }
+        for (operation, used_in) in &self.operations {
+            if (1..self.repos.len()).contains(&used_in.len()) {
+                rules.extend(used_in.iter().map(|repository| format!("{operation} in {repository}")));
+            } else {
+                rules.insert(operation.to_string());
+            }
         }
         rules
     }
@@ -162,17 +169,6 @@ fn admits_whole(rule: &str, operation: Operation, repository: Option<&Repository
     let spans = operation.path().is_some_and(|path| path.contains("{+"));
     (!spans || rule.ends_with("**"))
         && Policy::of_flags("agent", &alone).is_ok_and(|policy| policy.agents.values().all(admits))
-}
-
-/// The operation's route as a rule, if one can say the same as its name.
-fn path_rule(operation: Operation, repository: Option<&Repository>) -> Option<String> {
-    let mut path =
-        operation.path().filter(|path| !operation.is_sensitive() && !path.contains("{+"))?.to_owned();
-    if let Some(repository) = repository {
-        path = format!("/repos/{repository}{}", path.strip_prefix("/repos/{owner}/{repo}")?);
-    }
-    let segments: Vec<_> = path.split('/').map(|part| if part.contains('{') { "*" } else { part }).collect();
-    Some(format!("{} {}", operation.method()?, segments.join("/")))
 }
 
 fn is_literal(path: &str) -> bool {
