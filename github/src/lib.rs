@@ -39,6 +39,5 @@ pub use base::hosts::{HostKind, Hosts, Service};
 pub use base::reading::Reading;
 pub use event::filter_event;
 pub use reply::{Filter, is_bulk, outcome, reading};
-pub use sandbox_common::secrets;
 pub use session::{Intake, Session};
 pub use stage::{Parsed, Prepared};

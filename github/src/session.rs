@@ -6,6 +6,7 @@ use std::sync::Arc;
 use http::Method;
 use http::request::Parts;
 use sandbox_common::secrets::Scanner;
+use sandbox_common::tips::Tips;
 use sandbox_policies::InForce;
 use sandbox_policies::call::{Call, Fact, Facts, Need, Reason, Refusal, Request};
 use sandbox_policies::judge::{Stop, screen};
@@ -44,14 +45,19 @@ impl Session {
     pub fn new(hosts: Hosts) -> Self {
         Self {
             context: Context::new(hosts),
-            history: Default::default(),
+            history: history::Memory::new(std::env::temp_dir()),
             unpacker: Unpacker::new(std::env::temp_dir()),
         }
     }
 
     /// The same session, unpacking pushes in `folder` and not in the temporary one.
     pub fn spooling_in(self, folder: PathBuf) -> Self {
-        Self { unpacker: Unpacker::new(folder), ..self }
+        Self { history: history::Memory::new(folder.clone()), unpacker: Unpacker::new(folder), ..self }
+    }
+
+    /// Where GitHub has said that its branches and tags stand.
+    pub fn tips(&self) -> &Tips {
+        &self.context.tips
     }
 
     /// GitHub's hosts.
@@ -82,7 +88,7 @@ impl Session {
 
     /// How to refuse a request that has not been read.
     pub fn framing(&self, host: &str, head: &Parts) -> Framing {
-        match self.context.hosts.locate(host, head.uri.path()) {
+        match self.locate(host, head.uri.path()) {
             Some((Service::Web, path)) if git::recognises(path) => git::framing(path),
             Some((Service::Graphql, _)) => Framing::graphql(&head.headers),
             _ => Framing::Json,
@@ -91,7 +97,7 @@ impl Session {
 
     /// How to receive the body of a request to `host`.
     pub fn intake(&self, host: &str, head: &Parts) -> Intake {
-        match self.context.hosts.locate(host, head.uri.path()) {
+        match self.locate(host, head.uri.path()) {
             Some((Service::Api | Service::Graphql, _)) => Intake::Buffer(LARGEST_JSON),
             Some((Service::Uploads, _)) => Intake::Spool(LARGEST_UPLOAD),
             Some((Service::Web, path)) if git::recognises(path) => {
@@ -125,7 +131,11 @@ impl Session {
 
     fn read_by_service(&self, policy: &InForce, request: Request) -> Result<Form, Box<Unread>> {
         let (context, target) = (&self.context, request.path_and_query.clone());
-        Ok(match context.hosts.locate(&request.host, target.path()) {
+        let own = context.hosts.locate(&request.host, target.path());
+        let is_readable = |&(service, _): &(Service, &str)| !rest::is_graphql(service, target.path());
+        let mut form = match own
+            .or_else(|| Hosts::locate_public(&request.host, target.path()).filter(is_readable))
+        {
             Some((service, _)) if rest::is_graphql(service, target.path()) => {
                 let framing = Framing::graphql(&request.headers);
                 let unread = |refusal| Unread { refusal, framing, operation: None, repository: None };
@@ -147,7 +157,15 @@ impl Session {
                     format!("On {}, only the signed URLs that GitHub hands out can be used.", request.host);
                 return Err(Refusal::new(Reason::Host, message).into());
             }
-        })
+        };
+        if let Form::Plain(call) | Form::RestWrite(call, _) | Form::Git(call, _) = &mut form {
+            call.is_elsewhere = own.is_none();
+        }
+        Ok(form)
+    }
+
+    fn locate<'p>(&self, host: &str, path: &'p str) -> Option<(Service, &'p str)> {
+        self.context.hosts.locate(host, path).or_else(|| Hosts::locate_public(host, path))
     }
 
     /// Finishes the parts of reading that need a look-up. What it learns stays in `facts`, for the judge.

@@ -7,6 +7,7 @@ mod demo;
 mod dist;
 mod ebpf;
 mod execute;
+mod live;
 mod replay;
 mod schema;
 mod test;
@@ -26,6 +27,8 @@ enum Task {
     Bench(bench::Args),
     /// Send WireMock recordings of GitHub's traffic through sandbox, and list what it refuses or alters
     Replay(replay::Args),
+    /// Try what sandbox believes about GitHub, in a scratch repository of yours
+    Live(live::Args),
     /// Fetch the pinned Python, Node, gh and other tools that the tests use
     Tools,
     /// Build a static binary, an archive and a .deb in target/dist, and try both
@@ -46,6 +49,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(args) => test::run(args),
         Task::Bench(args) => bench::run(args),
         Task::Replay(args) => replay::run(args),
+        Task::Live(args) => live::run(args),
         Task::Tools => tools::fetch().map(drop),
         Task::Dist => dist::run(),
         Task::Cycles => cycles::run(),

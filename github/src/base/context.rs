@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use sandbox_common::secrets::Scanner;
+use sandbox_common::tips::Tips;
 use sandbox_policies::Repository;
 use sandbox_policies::call::{RepositoryId, Visibility};
 use serde_json::Value;
@@ -17,6 +18,7 @@ pub(crate) struct Context {
     pub(crate) hosts: Hosts,
     pub(crate) scanner: Scanner,
     pub(crate) signed: SignedUrls,
+    pub(crate) tips: Tips,
     /// A rename or a transfer can go unnoticed behind an id for this long.
     pub(crate) repositories: Recent<RepositoryId, Repository, 60>,
     pub(crate) visibility: Recent<Repository, Visibility, 60>,
@@ -38,6 +40,7 @@ impl Context {
             hosts,
             scanner,
             signed,
+            tips: Tips::default(),
             repositories,
             visibility,
             is_private,

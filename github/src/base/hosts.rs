@@ -1,5 +1,7 @@
 //! Which names are GitHub's, and where each of its services is in each edition.
 
+use std::sync::LazyLock;
+
 /// The hosts of the one GitHub that the token is for.
 #[derive(Clone, Debug)]
 pub struct Hosts {
@@ -115,6 +117,12 @@ impl Hosts {
             let rest = path.strip_prefix(mount.prefix)?;
             (rest.is_empty() || rest.starts_with(['/', '?'])).then_some((mount.service, rest))
         })
+    }
+
+    /// The same on github.com, whichever GitHub the token is for.
+    pub(crate) fn locate_public<'p>(host: &str, path: &'p str) -> Option<(Service, &'p str)> {
+        static HOSTS: LazyLock<Hosts> = LazyLock::new(|| Hosts::new(None));
+        HOSTS.locate(host, path)
     }
 
     /// [`locate`](Self::locate) for a full URL.

@@ -12,9 +12,9 @@ use sandbox_policies::judge::{Stop, screen};
 use sandbox_policies::{InForce, Operation, Repository};
 use serde_json::Value;
 
-use super::lfs;
 use super::push::{DELETE_BRANCH, FETCH, PUSH, PUSH_TAG, Push};
 use super::step::{Step, framing};
+use super::{advertisement, lfs};
 use crate::base::context::Context;
 use crate::base::encoding::expect_filter;
 use crate::base::framing::{Framing, Unread};
@@ -93,7 +93,12 @@ impl Reader<'_> {
             ("GET", ["info", "refs"], Some("service=git-upload-pack")) => (Step::Fetch, FETCH, false),
             ("POST", [UPLOAD_PACK], None) => {
                 self.scan_fetch()?;
-                (Step::Fetch, FETCH, false)
+                let Request { headers, body, .. } = &mut self.call.request;
+                let is_listing = body.in_memory().is_some_and(advertisement::asks_for_tips);
+                if is_listing {
+                    expect_filter(headers);
+                }
+                (if is_listing { Step::Tips } else { Step::Fetch }, FETCH, false)
             }
             ("GET", ["info", "refs"], Some("service=git-receive-pack")) => {
                 self.expect_filter()?;

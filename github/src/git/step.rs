@@ -16,8 +16,10 @@ use crate::base::framing::Framing;
 /// What one request of git or LFS is.
 #[derive(Clone)]
 pub(crate) enum Step {
-    /// Either request of a fetch.
+    /// A request of a fetch, whose reply streams.
     Fetch,
+    /// A fetch's request for some branches and tags, whose tips are noted.
+    Tips,
     /// A push's request for the refs.
     Refs,
     /// The same, sent as a fetch's.
@@ -67,7 +69,19 @@ impl Step {
             Self::Refs => advertisement::forbid_thin_packs(&body).map_or(body, Bytes::from),
             Self::RefsByFetch => advertisement::from_fetch(headers, &body),
             Self::Lfs(_) => context.scanner.without_credentials(lfs::filter(context, permit, &body)?),
-            Self::Fetch | Self::Probe | Self::Push(_) => body,
+            Self::Tips => {
+                advertisement::tips(&body).for_each(|id| context.tips.add(&id));
+                body
+            }
+            Self::Push(push) => {
+                push.outcome(&body)
+                    .refs
+                    .iter()
+                    .flat_map(|moved| &moved.new)
+                    .for_each(|id| context.tips.add(id));
+                body
+            }
+            Self::Fetch | Self::Probe => body,
         })
     }
 

@@ -25,12 +25,6 @@ pub(crate) struct Memory {
     unpacker: Unpacker,
 }
 
-impl Default for Memory {
-    fn default() -> Self {
-        Self::new(std::env::temp_dir())
-    }
-}
-
 impl Memory {
     pub(crate) fn new(folder: PathBuf) -> Self {
         Self { known: Mutex::default(), unpacker: Unpacker::new(folder) }

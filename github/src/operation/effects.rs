@@ -76,14 +76,14 @@ impl<'a> Write<'a> {
         let pull = path("pull_number").parse().unwrap_or_default();
         match name {
             "repos/create-or-update-file-contents" | "repos/delete-file" => {
-                let unnamed = || {
-                    Refusal::new(
-                        Reason::Branch,
-                        "A file write must name its branch: add `branch` to the body.",
-                    )
-                };
-                let branch = RefName::branch(self.optional("branch")?.ok_or_else(unnamed)?)?;
-                self.add(Effect::Commit { branch, paths: vec![path("path").to_owned()] });
+                match self.optional("branch")? {
+                    Some(branch) => {
+                        let (branch, paths) = (RefName::branch(branch)?, vec![path("path").to_owned()]);
+                        self.add(Effect::Commit { branch, paths });
+                    }
+                    // That is all that is known until the default branch has been looked up and filled in.
+                    None => self.action.effects.extend([Effect::AnyBranch, Effect::AnyFile]),
+                }
             }
             "git/create-ref" => {
                 self.add(Effect::Point {
@@ -122,12 +122,17 @@ impl<'a> Write<'a> {
             "repos/create-release" | "repos/update-release" => {
                 match (self.optional("tag_name")?, self.optional("target_commitish")?) {
                     (tag, Some(revision)) => {
+                        // A draft follows its branch, which never holds what the guardrails would refuse.
+                        let draft = &self.input.body["draft"];
+                        let makes_no_tag =
+                            *draft == true || draft.is_null() && name == "repos/update-release";
+                        let pin = if makes_no_tag && is_branch(revision) {
+                            Pin::None
+                        } else {
+                            Pin::Member("target_commitish")
+                        };
                         let name = RefName::tag(tag.unwrap_or("release"))?;
-                        self.add(Effect::Bring {
-                            name,
-                            revision: revision.to_owned(),
-                            pin: Pin::Member("target_commitish"),
-                        });
+                        self.add(Effect::Bring { name, revision: revision.to_owned(), pin });
                     }
                     (tag, None) => {
                         self.imply_if(tag.is_some() || self.input.body["draft"] == false, &["git/push-tag"])
@@ -341,6 +346,13 @@ pub(crate) fn repository(owner: &str, name: &str) -> Result<Repository, Refusal>
 /// Outside REST, GitHub serves a repository under its former names, wherever it has moved to.
 pub(crate) fn present_name(repository: &Repository) -> Effect {
     Effect::Reach(Place::Behind(RepositoryId::Alias(repository.clone())))
+}
+
+/// Whether GitHub can take a revision only for a branch or a tag: not for a fork's pull request or a short id.
+fn is_branch(revision: &str) -> bool {
+    RefName::branch(revision).is_ok()
+        && !revision.to_ascii_lowercase().starts_with("pull/")
+        && !revision.rsplit("-g").next().is_some_and(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 fn own(name: &str) -> Result<Place, Refusal> {

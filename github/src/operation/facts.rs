@@ -1,11 +1,12 @@
 //! Answers to the judge's questions.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::StatusCode;
 use sandbox_policies::Repository;
 use sandbox_policies::call::{IssueId, PullRequest, Reason, Refusal, RepositoryId, Visibility, is_object_id};
 use serde_json::{Value, json};
 
-use crate::base::api::{Api, unavailable};
+use crate::base::api::{Api, parse, unavailable};
 use crate::base::context::Context;
 use crate::base::path::encode;
 
@@ -18,7 +19,12 @@ pub(crate) async fn repository(
         return Ok(known);
     }
     let at = async |path: String, pointer| {
-        Ok::<_, Refusal>(api.find(&path).await?.and_then(|json| named(json.pointer(pointer)?)))
+        let reply = api.get(&path, "application/vnd.github+json").await?;
+        // GitHub's reason for a 403 could name the owner.
+        if matches!(reply.status(), StatusCode::NOT_FOUND | StatusCode::FORBIDDEN) {
+            return Ok(None);
+        }
+        parse(&reply).map(|json| named(json.pointer(pointer)?))
     };
     let found = match id {
         RepositoryId::Number(number) => at(format!("/repositories/{number}"), "/full_name").await?,

@@ -10,7 +10,7 @@ use serde_json::Value;
 use url::form_urlencoded;
 
 use super::reply;
-use super::write::{FILE, Write};
+use super::write::{DELETE_FILE, FILE, Write};
 use crate::base::context::Context;
 use crate::base::encoding::expect_filter;
 use crate::base::framing::{Framing, Unread};
@@ -263,7 +263,6 @@ fn by_id(id: &str) -> Result<Place, Refusal> {
 }
 
 const UPLOAD: Operation = Operation::named("repos/upload-release-asset");
-const DELETE_FILE: Operation = Operation::named("repos/delete-file");
 const MATCHING_REFS: Operation = Operation::named("git/list-matching-refs");
 const RAW_MARKDOWN: Operation = Operation::named("markdown/render-raw");
 const ADVANCED: &str = "advanced_search";

@@ -7,8 +7,8 @@ use sandbox_policies::{Agent, HiddenText, InForce, Operation, Risk};
 use crate::base::api::Api;
 use crate::base::images::new_hosts;
 use crate::base::{markdown, scan};
-use crate::operation::exposure;
 use crate::operation::input::Input;
+use crate::operation::{effects, exposure};
 
 /// A write that has been read, but not yet compared with what it replaces.
 pub(crate) struct Write {
@@ -31,6 +31,15 @@ impl Write {
         let Some(operation) = call.actions.first().and_then(|first| first.part_of.or(first.operation)) else {
             return Ok(input);
         };
+        if matches!(operation, WRITE_FILE | DELETE_FILE)
+            && input.body["branch"].as_str().is_none_or(str::is_empty)
+            && let (Some(repository), Some(members)) = (call.repository(facts), input.body.as_object_mut())
+        {
+            let found = api.json(&format!("/repos/{repository}")).await?;
+            members.insert("branch".into(), found["default_branch"].clone());
+            call.actions = effects::of_write(operation, call.actions[0].place.clone(), &input)?;
+            call.request.body = Body::from(&input.body);
+        }
         let images = exposure::images(operation, &input)?;
         let has_images =
             policy.always_asks(Risk::RemoteImages) && !new_hosts(api.hosts, &images, &[]).is_empty();
@@ -100,6 +109,7 @@ async fn complete_edit(
 
 pub(super) const FILE: &str = "the file's content";
 const WRITE_FILE: Operation = Operation::named("repos/create-or-update-file-contents");
+pub(super) const DELETE_FILE: Operation = Operation::named("repos/delete-file");
 const CLOSE_ISSUE: Operation = Operation::named("issues/close");
 const CLOSE_PULL: Operation = Operation::named("pulls/close");
 

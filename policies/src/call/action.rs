@@ -156,4 +156,6 @@ pub enum Pin {
     Member(&'static str),
     /// The request already insists on this commit. The judge refuses it if that is not the one checked.
     Given(String),
+    /// It is not tied: whatever the revision comes to name has been checked on its way there.
+    None,
 }

@@ -34,12 +34,14 @@ pub struct Call {
     pub actions: Vec<Action>,
     /// Secrets found in the request.
     pub secrets: Vec<Finding>,
+    /// Whether it goes to github.com while the token is for another GitHub. Only `public_reads` admits it.
+    pub is_elsewhere: bool,
 }
 
 impl Call {
     /// A call with no path for path rules and no findings.
     pub fn new(request: Request, protocol: Protocol, actions: Vec<Action>) -> Self {
-        Self { request, protocol, path: None, actions, secrets: Vec::new() }
+        Self { request, protocol, path: None, actions, secrets: Vec::new(), is_elsewhere: false }
     }
 
     /// Whether any action changes something.

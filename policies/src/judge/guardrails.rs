@@ -198,6 +198,7 @@ impl Terms {
     fn pin(&mut self, pin: &Pin, commit: &str) -> Result<(), Refusal> {
         match pin {
             Pin::Member(member) => self.pins.push((member, commit.to_owned())),
+            Pin::None => {}
             Pin::Given(given) if given.eq_ignore_ascii_case(commit) => {}
             Pin::Given(given) => {
                 let message =

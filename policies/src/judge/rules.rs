@@ -29,11 +29,19 @@ impl Check<'_> {
             let message = format!("{operation} hands out a credential, so no policy can allow it.");
             return Err(Refusal::new(Reason::Denied, message).into());
         }
-        let repository = self.facts.locate(&action.place)?;
+        let repository = match self.facts.locate(&action.place) {
+            // An id there means nothing to the GitHub that could be asked.
+            Err(_) if self.call.is_elsewhere => None,
+            located => located?,
+        };
         let decision = self.decide(action, repository);
         if let Decision::Deny(rule) = decision {
             let message = format!("The policy denies {} (rule `{}`).", self.name(action), rule.text());
             return Err(Refusal { rule: Some(rule), ..Refusal::new(Reason::Denied, message) }.into());
+        }
+
+        if self.call.is_elsewhere {
+            return Ok(self.admit_elsewhere(action, repository)?);
         }
 
         let is_within = self.is_within(action, &action.place)?;
@@ -63,6 +71,20 @@ impl Check<'_> {
 
     pub(super) fn require_within(self, action: &Action, place: &Place) -> Result<(), Stop> {
         if self.is_within(action, place)? { Ok(()) } else { Err(self.outside(action, place).into()) }
+    }
+
+    /// A namesake of one of the agent's own repositories is not read, lest the one be taken for the other.
+    fn admit_elsewhere(self, action: &Action, repository: Option<&Repository>) -> Result<Grounds, Refusal> {
+        let is_other = match repository {
+            Some(named) => !self.agent.readable.is_bounded() || !self.agent.covers(named),
+            None => matches!(action.place, Place::Behind(RepositoryId::Number(_))),
+        };
+        if is_other && self.is_public_read(action) {
+            return Ok(Grounds::PublicRead);
+        }
+        let message = "This agent's repositories are on another GitHub. On github.com it can only read other, \
+                       public repositories, and only with `public_reads = true`.";
+        Err(Refusal::new(Reason::Host, message))
     }
 
     /// What the rules say of the request's own path, of the operation, and of what it is part of.

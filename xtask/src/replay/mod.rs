@@ -51,7 +51,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         // The sandbox's own look-ups are answered with what the same test read.
         if calls.iter().any(|call| call.method != "GET" || call.path().starts_with("/repositories/")) {
             let reads = recordings.iter().filter(|it| it.method == "GET" && it.status == 200);
-            reads.rev().for_each(|read| world.script(read.script(read.path())));
+            for read in reads.rev() {
+                world.script(read.script(read.path()));
+                read.path_by_id().inspect(|path| world.script(read.script(path)));
+            }
         }
         for call in calls {
             let (end, why) = replay(&world, &mut agent, call);
@@ -89,10 +92,13 @@ fn replay(world: &World, agent: &mut Agent, call: &Recording) -> (End, String) {
         };
         return change.map_or((End::Passed, String::new()), |change| (End::Altered, change));
     };
-    let has_asked = !world.upstream_requests().is_empty();
+    let seen = world.upstream_requests();
+    let is_unanswered = !seen.is_empty() && seen.iter().all(|seen| seen.header(MARK).is_none());
     let end = match reason {
         "denied" | "secret" => End::Forbidden,
-        "fact-unavailable" | "repository" if has_asked => End::Unjudged,
+        "fact-unavailable" | "repository" | "branch" if is_unanswered => End::Unjudged,
+        // The query that is sent also asks where each object is, which no recorded reply says.
+        "repository" if call.target == "/graphql" => End::Unjudged,
         _ => End::Refused,
     };
     (end, reply.json()["message"].as_str().unwrap_or(reason).to_owned())

@@ -71,6 +71,12 @@ impl Recording {
         Script { headers: self.reply_headers.clone(), ..script.status(self.status).body(self.reply.clone()) }
     }
 
+    /// Where else GitHub has this reply, if it is the description of a repository.
+    pub fn path_by_id(&self) -> Option<String> {
+        let ["", "repos", _, _] = self.path().split('/').collect::<Vec<_>>()[..] else { return None };
+        Some(format!("/repositories/{}", serde_json::from_slice::<Value>(&self.reply).ok()?["id"]))
+    }
+
     pub fn path(&self) -> &str {
         self.target.split('?').next().unwrap_or_default()
     }

@@ -133,3 +133,72 @@ fn searches_with_odd_punctuation_or_for_two_repositories_find_what_is_there() {
     let reply = agent.get("/search/issues?q=%22CONFIDENTIAL+%5C%22plans%5C%22%22").has_status(200);
     assert_eq!(reply.json()["total_count"], 0);
 }
+
+#[test]
+fn a_file_write_that_names_no_branch_is_one_to_the_default_branch() {
+    let world = World::new();
+    let put = |flags: &str, path: &str| {
+        let mut agent = world.agent(&format!("{CODER} --allow repos/create-or-update-file-contents {flags}"));
+        agent.call(
+            "PUT",
+            &format!("/repos/acme/app/contents/{path}"),
+            json!({ "message": "Add", "content": "eA==" }),
+        )
+    };
+    put("", "a").is_refused("branch").says("main");
+    put("--branch main", ".github/a").is_refused("protected-file");
+    world.upstream_saw_no_write();
+    put("--branch main", "a").has_status(201);
+    assert_eq!(world.upstream_writes()[0].json()["branch"], "main");
+}
+
+#[test]
+fn a_draft_release_follows_its_branch_but_never_a_pull_request() {
+    let world = World::new();
+    let main = colleague(&world, "git push -q origin HEAD:refs/pull/1/head; git rev-parse HEAD");
+    let mut agent = world.agent("--repo acme/app --preset release-manager --approval skip");
+    for (target, is_draft, sent) in
+        [("main", true, "main"), ("main", false, &main), ("pull/1/head", true, &main)]
+    {
+        let release = json!({ "tag_name": "v2", "target_commitish": target, "draft": is_draft });
+        let made = agent.call("POST", "/repos/acme/app/releases", release).has_status(201).json();
+        assert_eq!(made["target_commitish"], sent);
+    }
+}
+
+#[test]
+fn beside_an_enterprise_server_github_com_is_for_public_reads_alone() {
+    let world = World::new();
+    let policy = "[github]\nhost = 'github.example.com'\n[agents.a]\nrepos = ['acme/app']\npresets = ['maintainer']\n\
+                  approval = 'skip'\ngraphql = 'scoped'\n";
+    world.policy(policy);
+    world.agent("").get("/repos/open/library").is_refused("host");
+
+    world.policy(&format!("{policy}public_reads = true"));
+    let mut agent = world.agent("");
+    for path in ["/user", "/repos/acme/app", "/search/issues?q=a"] {
+        agent.get(path).is_refused("host");
+    }
+    agent.call("POST", "/repos/acme/app/issues", json!({ "title": "New" })).is_refused("host");
+    agent.call("POST", "/graphql", json!({ "query": "{ viewer { login } }" })).is_refused("host");
+    world.upstream_saw_nothing();
+
+    agent.get("/repos/open/library/labels").has_status(200);
+    agent.get("/repositories/3001/labels?page=1").has_status(200);
+    agent.shell("git clone -q https://github.com/open/library; curl -fsSL https://github.com/open/library/archive/main.tar.gz | tar -tz").succeeds();
+    let seen = world.upstream_requests();
+    assert!(seen.iter().all(|seen| seen.credential.is_none()), "{seen:#?}");
+}
+
+#[test]
+fn the_stand_in_shares_the_beliefs_that_xtask_live_tries_and_is_left_clean() {
+    let world = World::new();
+    let script = include_str!("../../../../xtask/src/live.py");
+    let live = world.outside("python3").env("GITHUB_TOKEN", sandbox_tests::TOKEN);
+    live.args(["-c", script, "acme/app"]).output().succeeds().prints("15 of 15");
+    let left = |path: &str| world.github("GET", &format!("/repos/acme/app/{path}"), Value::Null).to_string();
+    for path in ["git/matching-refs/heads", "releases", "pulls?state=open", "issues?state=open&per_page=100"]
+    {
+        assert!(!left(path).contains("sandbox-live"), "{path}");
+    }
+}
