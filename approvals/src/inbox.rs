@@ -1,6 +1,7 @@
 //! Where one run's questions meet the queue that people answer.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,14 +10,15 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use sandbox_host::HostCommands;
-use sandbox_policies::judge::{self, Ask};
-use sandbox_policies::{ApprovalMode, Console, Operation, Repository, Settings};
+use sandbox_policies::judge::{self, Ask, HostRequest};
+use sandbox_policies::{ApprovalMode, Console, InForce, Live, Operation, Repository, Settings};
 use sandbox_receipts::RunId;
 use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, Stamp, Submission};
 use sandbox_state::{Approvals, Error};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
+use crate::hosts::{self, HostAnswers};
 use crate::listing::listed;
 use crate::model::Rater;
 use crate::notify;
@@ -28,6 +30,7 @@ pub struct Inbox {
     pub(crate) rater: Rater,
     pub(crate) run: String,
     pub(crate) pulls: Pulls,
+    pub(crate) hosts: HostAnswers,
     pub(crate) started_by: OnceLock<Vec<String>>,
     notify: Vec<String>,
     console: Console,
@@ -79,6 +82,7 @@ impl Inbox {
             commands,
             run: run.to_string(),
             pulls: Pulls::default(),
+            hosts: HostAnswers::default(),
             started_by: OnceLock::new(),
             notify: settings.notify.clone(),
             console: settings.console.clone(),
@@ -93,6 +97,17 @@ impl Inbox {
     /// Has each request name the person whose run this is.
     pub fn attribute_to(&self, names: Vec<String>) {
         self.started_by.get_or_init(|| names);
+    }
+
+    /// Has a host that a person allows for good written into this policy.
+    pub fn editing(mut self, policy: Arc<Live>) -> Self {
+        self.hosts.policy = Some(policy);
+        self
+    }
+
+    /// Whether a person has allowed this run to read the host of `request`.
+    pub fn may_read(&self, policy: &InForce, request: &HostRequest) -> bool {
+        matches!(self.hosts.find(&hosts::binding(policy, request)), Some(Ok(_)))
     }
 
     /// Says that a person sees this run's requests at its terminal.
@@ -227,6 +242,11 @@ impl Inbox {
         asks: &[judge::Question],
     ) -> Result<(), Error> {
         let Some(answer) = &request.answer else { return Ok(()) };
+        if let Some(host) = request.question.host() {
+            self.hosts.notice(request, host, answer);
+            self.close(&request.id);
+            return self.queue.spend(request).await.map(drop);
+        }
         // "For the rest of the run" means a run that was waiting when the person said so.
         let is_for_this_run = self.close(&request.id) || request.question.run == self.run;
         let is_for_run = is_for_this_run && answer.decision == Choice::ApproveForRun;
@@ -239,8 +259,9 @@ impl Inbox {
                 self.grant(&request.question.agent, asked, note, !is_for_run);
             }
         }
-        let is_settled =
-            |open: &&Open| open.asks.iter().all(|asked| self.granted(&open.agent, asked).is_some());
+        let is_settled = |open: &&Open| {
+            !open.asks.is_empty() && open.asks.iter().all(|asked| self.granted(&open.agent, asked).is_some())
+        };
         let settled: Vec<_> = self.open.lock().iter().filter(is_settled).cloned().collect();
         for open in settled {
             if let Some(request) = self.reread(&open).await?.filter(|request| request.answer.is_none()) {

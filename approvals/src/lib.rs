@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod hosts;
 mod inbox;
 mod listing;
 mod model;

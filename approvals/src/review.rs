@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use sandbox_common::text::shorten;
 use sandbox_github::dry_run::Forecast;
 use sandbox_policies::call::{Reason, Refusal};
-use sandbox_policies::judge::{Approval, Ask, Question};
+use sandbox_policies::judge::{Approval, Ask, HostRequest, Question};
 use sandbox_policies::{ApprovalMode, InForce};
 use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, QUEUE_LIMIT};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::hosts;
 use crate::inbox::Inbox;
 use crate::model::Rating;
 use sandbox_net::Client;
@@ -99,6 +100,46 @@ impl<'a> Review<'a> {
         }
         let note = format!("{} (request {})", answer.by, request.id);
         Ok(Ruling::Cleared(Approval::Person(note), Some(Box::new(request))))
+    }
+
+    /// Gets a person's word on a host that no list names. `path` is the request's, without its secrets.
+    pub async fn ask_to_read(
+        mut self,
+        policy: &InForce,
+        request: &HostRequest,
+        path: &str,
+        client: &Client,
+        stop: &CancellationToken,
+    ) -> Result<Approval, Refusal> {
+        let (inbox, binding) = (self.inbox, hosts::binding(policy, request));
+        if let Some(answer) = inbox.hosts.find(&binding) {
+            return answer;
+        }
+        let turn = inbox.hosts.turn(&binding);
+        let _turn = turn.lock().await;
+        let ask = Ask { mode: ApprovalMode::Ask, questions: Vec::new(), alerts: Vec::new() };
+        loop {
+            if let Some(answer) = inbox.hosts.find(&binding) {
+                return answer;
+            }
+            let awaited = match inbox.queue.find(self.agent, &binding).await? {
+                Some(answered @ ApprovalRequest { answer: Some(_), .. }) => {
+                    inbox.notice_answer(&answered, &[]).await?;
+                    continue;
+                }
+                Some(open) => {
+                    inbox.follow(&open, &ask);
+                    Awaited::Person(Box::new(open))
+                }
+                // It was answered at the terminal while the queue was read.
+                None if inbox.hosts.find(&binding).is_some() => continue,
+                None => {
+                    let proposal = self.complete(hosts::proposal(policy, request, path), &ask);
+                    Awaited::Queue(Box::new(proposal), ask.clone())
+                }
+            };
+            self.wait(awaited, &[], policy, client, stop).await?;
+        }
     }
 
     /// Returns once it is worth judging again.
@@ -242,6 +283,9 @@ enum Standing {
 
 fn pending(request: &ApprovalRequest, asked: &[Question], policy: &InForce) -> Refusal {
     let id = &request.id;
+    if let Some(host) = request.question.host() {
+        return hosts::pending(host, id);
+    }
     let verdict = request.question.verdict.as_deref().map(|words| format!(" Automatic approval: {words}"));
     let reasons: String = request.question.reasons.iter().map(|reason| format!("{reason} ")).collect();
     let message = format!(

@@ -80,7 +80,8 @@ impl Assembly {
             Writes::ReviewedBy(person) if access.is_approver() => Some(person.clone()),
             _ => None,
         };
-        let inbox = Inbox::new(access.queue(), settings, run, task.clone(), commands.clone()).into();
+        let inbox = Inbox::new(access.queue(), settings, run, task.clone(), commands.clone());
+        let inbox = inbox.editing(access.live.clone()).into();
         let approver = Approver { inbox, reviewer };
         let dry_run = match writes {
             Writes::Send | Writes::ReviewedBy(_) => None,

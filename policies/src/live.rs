@@ -129,6 +129,12 @@ impl Live {
         self.ceilings.iter_mut().filter(|it| it.path == file).for_each(|it| it.is_exposed = true);
     }
 
+    /// Adds a host to an agent's `read_hosts`, in the file.
+    pub fn add_read_host(&self, agent: &str, host: &str) -> io::Result<()> {
+        let file = self.path().ok_or_else(|| io::Error::other("it is not a file"))?;
+        crate::file::edit::add_read_host(file, agent, host)
+    }
+
     /// The file, if there is one.
     pub fn path(&self) -> Option<&Path> {
         self.file.as_ref().map(|(path, _)| path.as_path())

@@ -31,6 +31,8 @@ pub struct Profile {
     pub keys: Vec<ModelKey>,
     pub allow: Vec<String>,
     pub read_hosts: Vec<String>,
+    /// Files whose package manager it needs for itself.
+    pub as_if_project_had: Vec<String>,
 }
 
 /// A file of JSON or TOML. Inside it holds `defaults`, then what the agent saved, then the user's own, then `set`.

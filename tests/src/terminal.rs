@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::process::poll;
 use crate::{TOKEN, World};
@@ -38,6 +39,22 @@ impl Terminal<'_> {
     #[track_caller]
     pub fn press(&self, key: &str) {
         self.tmux(&["send-keys", key]);
+    }
+
+    /// Presses these keys each second, until the screen is as wanted. A program may not be listening yet, and
+    /// a prompt listens only once the keyboard has been still.
+    #[track_caller]
+    pub fn press_until(&self, keys: &[&str], is_done: impl Fn(&str) -> bool) {
+        let mut pressed = Instant::now();
+        let done = poll(|| {
+            let is_done = is_done(&self.screen());
+            if !is_done && pressed.elapsed() > Duration::from_secs(1) {
+                keys.iter().for_each(|key| self.press(key));
+                pressed = Instant::now();
+            }
+            is_done.then_some(())
+        });
+        assert!(done.is_some(), "{keys:?} had no effect on:\n{}", self.screen());
     }
 
     /// Resizes the window.

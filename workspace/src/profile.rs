@@ -19,11 +19,10 @@ pub fn apply(agent: &Agent, layout: &mut Layout, environment: &mut Environment, 
     profile.moved_by.iter().for_each(|name| environment.remove(name));
 
     // Gemini CLI runs git without the system's settings, where the user's name and the HTTPS remotes are.
-    let include = format!("[include]\n\tpath = {SYSTEM_CONFIG}\n");
-    let own = layout.read_agents(GIT_CONFIG).unwrap_or_default();
-    if !own.contains(&include) {
-        layout.copy_to_home(GIT_CONFIG, include + &own);
-    }
+    begin_with(".config/git/config", &format!("[include]\n\tpath = {SYSTEM_CONFIG}\n"), layout);
+    // Codex starts login shells. Debian's reset PATH, and the user's files that mend that are not here.
+    environment.set("SANDBOX_PATH", environment.get("PATH").unwrap_or_default());
+    begin_with(".profile", "PATH=\"${SANDBOX_PATH:-$PATH}\"\n", layout);
 
     let workspace = layout.workspace().map(|folder| ("workspace", folder.to_string_lossy().into_owned()));
     let keys = agent.credentials.iter().filter_map(|it| Some((it.env.as_str(), environment.get(&it.env)?)));
@@ -36,6 +35,14 @@ pub fn apply(agent: &Agent, layout: &mut Layout, environment: &mut Environment, 
         if let Err(error) = setup.configure(file) {
             remark(format_args!("~/{} is not set up for {}: {error:#}", file.path, profile.title));
         }
+    }
+}
+
+/// Puts `lines` before whatever the agent has in that file of its home.
+fn begin_with(path: &str, lines: &str, layout: &mut Layout) {
+    let own = layout.read_agents(path).unwrap_or_default();
+    if !own.contains(lines) {
+        layout.copy_to_home(path, format!("{lines}{own}"));
     }
 }
 
@@ -177,8 +184,6 @@ fn keep(key: &str, value: &mut Value, secrets: &Secrets) -> bool {
     }
     true
 }
-
-const GIT_CONFIG: &str = ".config/git/config";
 
 #[cfg(test)]
 mod tests {

@@ -35,11 +35,12 @@ Run them with:   sudo --preserve-env=HOME env PATH=\"$PATH\" cargo xtask test
 Without root:    cargo xtask demo, and cargo test --workspace --exclude sandbox-tests";
 
 /// The system's programs that tests run, each with its package on Debian and Ubuntu.
-const PROGRAMS: [(&str, &str); 6] = [
+const PROGRAMS: [(&str, &str); 7] = [
     ("curl", "curl"),
     ("git-lfs", "git-lfs"),
     ("tmux", "tmux"),
     ("chromium", "chromium"),
     ("javac", "default-jdk-headless"),
+    ("mvn", "maven"),
     ("strace", "strace"),
 ];

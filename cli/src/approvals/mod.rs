@@ -47,6 +47,9 @@ enum Command {
         /// For the push of a branch: also approve one pull request from it, unseen
         #[arg(long, conflicts_with = "for_run")]
         with_pull_request: bool,
+        /// For a new host: also add it to the agent's `read_hosts`
+        #[arg(long, conflicts_with_all = ["for_run", "with_pull_request"])]
+        always: bool,
     },
     /// Refuse a write, or all that wait
     Deny {
@@ -76,6 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Command::Approve { id, with_pull_request: true, .. } => {
                 answer(&queue, &id, Choice::ApproveWithPull).await
             }
+            Command::Approve { id, always: true, .. } => answer(&queue, &id, Choice::ApproveAlways).await,
             Command::Approve { id, .. } => answer(&queue, &id, Choice::Approve).await,
             Command::Deny { id: Some(id), reason, .. } => answer(&queue, &id, Choice::Deny { reason }).await,
             Command::Deny { agent, reason, .. } => deny_all(&queue, agent, reason).await,
@@ -118,6 +122,10 @@ async fn answer(queue: &Approvals, id: &str, decision: Choice) -> anyhow::Result
     ensure!(
         decision != Choice::ApproveWithPull || request.question.pushed_branch().is_some(),
         "request {id} is not the push of one branch, so it has no pull request"
+    );
+    ensure!(
+        decision != Choice::ApproveAlways || request.question.host().is_some(),
+        "request {id} is a write, and only a host can be approved for good"
     );
     let verb = show::verb(&decision);
     ensure!(queue.answer(&request, decision, &person()).await?, gone());

@@ -49,6 +49,16 @@ pub fn scope(question: &Proposal) -> String {
     format!("{} for the rest of the run", question.covers.join(", "))
 }
 
+/// What the keys `y` and `a` approve, and the choice that `a` stands for.
+pub fn approvals(question: &Proposal) -> (&'static str, String, Choice) {
+    match question.host() {
+        Some(host) => {
+            (" for this run", format!("for good, adding {host} to read_hosts"), Choice::ApproveAlways)
+        }
+        None => ("", scope(question), Choice::ApproveForRun),
+    }
+}
+
 /// What "with its pull request" covers, if this pushes one branch.
 pub fn pull(question: &Proposal) -> Option<String> {
     question.pushed_branch().map(|branch| format!("it and, unseen, one pull request from {branch}"))
@@ -59,6 +69,7 @@ pub fn verb(decision: &Choice) -> &'static str {
         Choice::Approve => "approved",
         Choice::ApproveForRun => "approved for the rest of the run",
         Choice::ApproveWithPull => "approved with its pull request",
+        Choice::ApproveAlways => "approved for good",
         Choice::Deny { .. } => "denied",
     }
 }

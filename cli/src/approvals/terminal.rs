@@ -133,7 +133,9 @@ impl Screen<'_> {
             (Key::PageUp, _) => self.top = self.top.saturating_sub(page),
             (Key::PageDown, _) | (Key::Character(' '), None) => self.top += page,
             (Key::Character('y' | 'Y'), None) => return Some(Input::Answer(Choice::Approve)),
-            (Key::Character('a' | 'A'), None) => return Some(Input::Answer(Choice::ApproveForRun)),
+            (Key::Character('a' | 'A'), None) => {
+                return Some(Input::Answer(show::approvals(&self.request.question).2));
+            }
             (Key::Character('p' | 'P'), None) if self.request.question.pushed_branch().is_some() => {
                 return Some(Input::Answer(Choice::ApproveWithPull));
             }
@@ -161,15 +163,13 @@ impl Screen<'_> {
         if !self.is_held {
             heading.extend(show::wrap(show::CLIENT_LEFT, width));
         }
+        let (plainly, widely, _) = show::approvals(question);
         let choices = match &self.reason {
             Some(reason) => vec![format!("Reason for the agent (Enter denies, Ctrl-C goes back): {reason}")],
-            None => [
-                "[y] approve   [n] deny   [l] later".to_owned(),
-                format!("[a] approve {}", show::scope(question)),
-            ]
-            .into_iter()
-            .chain(show::pull(question).map(|pull| format!("[p] approve {pull}")))
-            .collect(),
+            None => [format!("[y] approve{plainly}   [n] deny   [l] later"), format!("[a] approve {widely}")]
+                .into_iter()
+                .chain(show::pull(question).map(|pull| format!("[p] approve {pull}")))
+                .collect(),
         };
         let choices: Vec<_> = choices.iter().flat_map(|line| show::wrap(line, width)).collect();
 

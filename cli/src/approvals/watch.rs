@@ -105,8 +105,13 @@ impl Watcher<'_> {
             while lines.try_recv().is_ok() {}
         }
         let pull = show::pull(&request.question).map(|pull| format!(", p approves {pull}"));
-        let scope = show::scope(&request.question) + pull.as_deref().unwrap_or_default();
-        write!(io::stdout(), "y approves, a approves {}, n REASON denies, l leaves it: ", visible(&scope))?;
+        let (plainly, widely, wide_choice) = show::approvals(&request.question);
+        let scope = widely + pull.as_deref().unwrap_or_default();
+        write!(
+            io::stdout(),
+            "y approves{plainly}, a approves {}, n REASON denies, l leaves it: ",
+            visible(&scope)
+        )?;
         io::stdout().flush()?;
         let decision = loop {
             let Ok(line) = tokio::time::timeout(INTERVAL, lines.recv()).await else {
@@ -125,7 +130,7 @@ impl Watcher<'_> {
             let (word, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
             match (word.to_lowercase().as_str(), Some(rest.trim()).filter(|rest| !rest.is_empty())) {
                 ("y" | "yes", None) => break Choice::Approve,
-                ("a", None) => break Choice::ApproveForRun,
+                ("a", None) => break wide_choice,
                 ("p", None) if pull.is_some() => break Choice::ApproveWithPull,
                 ("n" | "no", reason) => break Choice::Deny { reason: reason.map(str::to_owned) },
                 ("l", None) => return Ok(()),

@@ -11,13 +11,12 @@ use sandbox_github::{HostKind, Hosts};
 use sandbox_host::HostCommands;
 
 /// The hosts that the files in `project` name, and that its package managers use.
-pub fn named_by(project: &Path, home: &Path, github: &Hosts) -> Vec<String> {
+pub fn named_by(project: &Path, implied: &[String], home: &Path, github: &Hosts) -> Vec<String> {
     let [source, any_url] =
         [SOURCE, r#"https?://[^\s"',/<>|]+"#].map(|it| Regex::new(it).expect("the pattern is valid"));
+    let has = |file: &&str| project.join(file).is_file() || implied.iter().any(|it| it == file);
     let mut found = BTreeSet::new();
-    for manager in
-        MANAGERS.iter().filter(|manager| manager.files.iter().any(|file| project.join(file).is_file()))
-    {
+    for manager in MANAGERS.iter().filter(|manager| manager.files.iter().any(has)) {
         let settings = manager.settings.iter().flat_map(|file| [project.join(file), home.join(file)]);
         let mut texts: Vec<_> =
             manager.files.iter().map(|file| project.join(file)).chain(settings).filter_map(read).collect();
@@ -110,7 +109,7 @@ const MANAGERS: &[Manager] = &[
         files: &["pom.xml"],
         settings: &[".m2/settings.xml", ".mvn/settings.xml"],
         variables: &[],
-        question: r#"unzip -p "$(mvn -Bv | sed -n 's/^Maven home: //p')"/lib/maven-model-builder*.jar \
+        question: r#"unzip -p "$(mvn -B -v | sed -n 's/^Maven home: //p')"/lib/maven-model-builder*.jar \
             '*/pom-4.0.0.xml' | grep '<url>'"#,
     },
     Manager { files: &["Gemfile.lock"], settings: &[], variables: &[], question: "" },

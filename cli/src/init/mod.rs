@@ -77,7 +77,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         writeln!(out, "{} has the agent {name} already.", file.display())?;
     } else {
-        let hosts = hosts::named_by(&project.top, &paths::home()?, &github);
+        let implied = profile.as_ref().map_or(&[][..], |profile| &profile.as_if_project_had);
+        let hosts = hosts::named_by(&project.top, implied, &paths::home()?, &github);
         let entry =
             Entry { name: &name, repository: &repository, package_hosts: &hosts, profile: profile.as_ref() };
         let addition = format!("{}{}", if existing.is_empty() { "" } else { "\n\n" }, entry.text());

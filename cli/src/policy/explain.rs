@@ -16,7 +16,6 @@ use sandbox_policies::{Choice, Decision, HostRule, InForce, Live, Rule};
 use serde::Serialize;
 
 use super::PolicyArgs;
-use super::replay::host_request;
 use crate::output::{self, Listing};
 
 #[derive(clap::Args)]
@@ -144,10 +143,10 @@ fn of_host(policy: &InForce, request: Request, port: u16) -> Explanation {
         return allowed(rule);
     }
     let has_body = request.body.length() > 0;
-    let request = HostRequest { has_body, ..host_request(&request.host, port, request.method) };
+    let request = HostRequest { has_body, ..HostRequest::plain(&request.host, port, request.method) };
     match judge_host(policy, request, |_| Vec::new(), None) {
         HostVerdict::Refuse(refusal) => refused(refusal),
-        HostVerdict::Ask => {
+        HostVerdict::Ask(_) => {
             Explanation { verdict: "ask", rule: Some("unlisted_hosts".into()), ..Explanation::default() }
         }
         HostVerdict::Permit(permit) => allowed(&permit.into_parts().1),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use http::Method;
-use http::uri::PathAndQuery;
 use sandbox_github::{HostKind, Hosts, Service};
 use sandbox_policies::call::{Action, Call, Effect, Facts, Place, Protocol, Reason, RefName, Request};
 use sandbox_policies::judge::{HostRequest, HostVerdict, Verdict, judge, judge_host};
@@ -25,7 +24,11 @@ impl Replay {
         }
         if hosts.classify(&recorded.host) == HostKind::Other && recorded.operation.is_none() {
             let method = recorded.method.parse().unwrap_or(Method::CONNECT);
-            return Some(Self::Host(host_request(&recorded.host, recorded.port.unwrap_or(443), method)));
+            return Some(Self::Host(HostRequest::plain(
+                &recorded.host,
+                recorded.port.unwrap_or(443),
+                method,
+            )));
         }
         let request = Request {
             method: recorded.method.parse().ok()?,
@@ -58,7 +61,7 @@ impl Replay {
             Self::Host(request) if policy.host_rule(&request.host, request.port).is_some() => Ok(Asks::No),
             Self::Host(request) => match judge_host(policy, request.clone(), |_| Vec::new(), None) {
                 HostVerdict::Refuse(refusal) => Err(refusal.reason),
-                HostVerdict::Ask => Ok(Asks::Yes),
+                HostVerdict::Ask(_) => Ok(Asks::Yes),
                 HostVerdict::Permit(_) => Ok(Asks::No),
             },
             Self::GitHub(call)
@@ -85,19 +88,6 @@ impl Replay {
 pub enum Asks {
     Yes,
     No,
-}
-
-/// A request to another host, of which no more than this is known.
-pub fn host_request(host: &str, port: u16, method: Method) -> HostRequest {
-    HostRequest {
-        host: host.into(),
-        port,
-        is_tls: port != 80,
-        method,
-        path_and_query: PathAndQuery::from_static("/"),
-        headers: Default::default(),
-        has_body: false,
-    }
 }
 
 fn action(recorded: &receipts::Action, is_write: bool) -> Action {

@@ -1,11 +1,13 @@
 //! The proxy of a run, on a thread of its own. The main thread is kept for signals.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, anyhow};
 use sandbox_assembly::Running;
+use sandbox_common::text::remark;
 use sandbox_policies::Agent;
 use sandbox_proxy::{Inside, Tally};
 use sandbox_runner::{Network, Terminal};
@@ -29,7 +31,7 @@ impl Serving {
         Network { listeners, dns, host_ports, dialer }: Network,
         terminal: Option<Terminal>,
     ) -> anyhow::Result<Self> {
-        let published = agent.published_ports.iter().map(|&port| publish(port)).collect::<Result<_, _>>()?;
+        let published = publish(&agent.published_ports)?;
         let (agent, dialer) = (agent.name.clone(), Arc::new(move |port| dialer.connect(port)));
         let inside =
             Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer };
@@ -65,10 +67,30 @@ impl Serving {
     }
 }
 
-/// Listens on the host's localhost for one of `ports.publish`.
-fn publish(port: u16) -> anyhow::Result<(u16, TcpListener)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-    Ok((port, listener.with_context(|| format!("cannot publish port {port} on localhost"))?))
+/// Listens on the host's localhost for each of `ports.publish`. One that is taken moves to a free port.
+fn publish(ports: &[u16]) -> anyhow::Result<Vec<(u16, TcpListener)>> {
+    let mut published = Vec::new();
+    for &port in ports {
+        let nearby = (port.max(1024)..=u16::MAX).filter(|other| !ports.contains(other)).take(NEARBY_PORTS);
+        let found = [port].into_iter().chain(nearby).find_map(|outside| Some((outside, listen(outside)?)));
+        let (outside, listeners) =
+            found.with_context(|| format!("cannot publish port {port}, nor one near it"))?;
+        if outside != port {
+            remark(format_args!("port {port} is not free here, so the agent's is at localhost:{outside}"));
+        }
+        published.extend(listeners.into_iter().map(|listener| (port, listener)));
+    }
+    Ok(published)
 }
 
+/// A client may take either address for `localhost`, so both must be ours, where the host has both.
+fn listen(port: u16) -> Option<Vec<TcpListener>> {
+    let first = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()?;
+    match TcpListener::bind((Ipv6Addr::LOCALHOST, port)) {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => None,
+        second => Some([first].into_iter().chain(second).collect()),
+    }
+}
+
+const NEARBY_PORTS: usize = 100;
 const FAILURE: &str = "cannot start the proxy";

@@ -3,6 +3,7 @@
 mod agents;
 mod ceiling;
 mod console;
+pub(crate) mod edit;
 mod node;
 mod problem;
 mod settings;

@@ -23,12 +23,27 @@ pub struct HostRequest {
     pub has_body: bool,
 }
 
+impl HostRequest {
+    /// A request of which no more than this is known.
+    pub fn plain(host: &str, port: u16, method: Method) -> Self {
+        Self {
+            host: host.into(),
+            port,
+            is_tls: port != 80,
+            method,
+            path_and_query: PathAndQuery::from_static("/"),
+            headers: HeaderMap::new(),
+            has_body: false,
+        }
+    }
+}
+
 /// The judge's answer to a [`HostRequest`].
 #[derive(Debug)]
 pub enum HostVerdict {
     Refuse(Refusal),
     /// It is a plain read, but a person must first allow the host.
-    Ask,
+    Ask(Box<HostRequest>),
     Permit(HostPermit),
 }
 
@@ -96,7 +111,7 @@ pub fn judge_host(
         (Some(rule), _) => rule,
         // Without a certificate to check, the name's owner could point it at a service on this machine.
         (None, Some(_)) => HostRule { text: "unlisted_hosts".into(), is_exact: request.is_tls },
-        (None, None) => return HostVerdict::Ask,
+        (None, None) => return HostVerdict::Ask(Box::new(request)),
     };
     HostVerdict::Permit(HostPermit { request, rule })
 }
@@ -157,18 +172,10 @@ mod tests {
     }
 
     fn verdict(policy: &InForce, method: Method, host: &str, port: u16) -> String {
-        let request = HostRequest {
-            host: host.into(),
-            port,
-            is_tls: true,
-            method,
-            path_and_query: PathAndQuery::from_static("/"),
-            headers: HeaderMap::new(),
-            has_body: false,
-        };
+        let request = HostRequest::plain(host, port, method);
         match judge_host(policy, request, |_| Vec::new(), None) {
             HostVerdict::Refuse(refusal) => refusal.flag.unwrap_or("refuse".into()),
-            HostVerdict::Ask => "ask".into(),
+            HostVerdict::Ask(_) => "ask".into(),
             HostVerdict::Permit(permit) => permit.rule.text.to_string(),
         }
     }

@@ -4,6 +4,7 @@ mod destination;
 mod intercept;
 mod network;
 mod ports;
+mod read_only;
 mod relay;
 mod tunnel;
 
@@ -20,6 +21,7 @@ use tokio::sync::Semaphore;
 use self::destination::{HTTP, HTTPS};
 use self::network::Network;
 pub use self::ports::Dialer;
+use self::read_only::Reads;
 use crate::caller::Caller;
 use crate::send::{AttachedKey, AttachedKeys};
 
@@ -56,8 +58,10 @@ impl Inside {
         dns.set_nonblocking(true)?;
         let (dns, resolver) = (UdpSocket::from_std(dns)?, network.clone());
         network.caller.shared.server.spawn(async move { resolver.names.serve(dns).await });
+        let reads = Arc::<Reads>::default();
         for listener in listeners {
-            listen(&network, listener, route)?;
+            let reads = reads.clone();
+            listen(&network, listener, move |network, stream| route(network, reads.clone(), stream))?;
         }
         for (port, listener) in host_ports {
             listen(&network, listener, move |network, stream| ports::reach_host(network, stream, port))?;
@@ -119,7 +123,7 @@ fn refuse_as_busy(network: &Arc<Network>, stream: TcpStream, spare: &Arc<Semapho
 }
 
 /// The rarer ways are boxed, so that an idle connection to GitHub does not keep room for them.
-async fn route(network: Arc<Network>, stream: TcpStream) {
+async fn route(network: Arc<Network>, reads: Arc<Reads>, stream: TcpStream) {
     let (to, is_named) = network.destination(&stream);
     let session = &network.caller.session;
     let refuse = |message: String| Refusal::new(Reason::Host, message);
@@ -141,7 +145,7 @@ async fn route(network: Arc<Network>, stream: TcpStream) {
             Err(_) if to.port == HTTPS && session.expects_host(&to.name) => {
                 return intercept::serve(network, stream, to).await;
             }
-            Err(refusal) => refusal,
+            Err(refusal) => return Box::pin(read_only::serve(network, reads, stream, to, refusal)).await,
         },
     };
     Box::pin(network.turn_away(stream, &to, refusal)).await;

@@ -1,8 +1,13 @@
 //! What the connections of one sandbox share, and what any of them may need: TLS, a refusal, a second look.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,8 +18,8 @@ use sandbox_net::intake::linger;
 use sandbox_net::server::{Client, Handler};
 use sandbox_net::tls::{self, HANDSHAKE_TIME, Tls};
 use sandbox_net::{Authority, Body};
-use sandbox_policies::HostRule;
 use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::{HostRule, host_entry};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -67,17 +72,36 @@ impl Network {
         let Destination { name, port } = to;
         let policy = self.caller.policy().await?;
         let Some(rule) = policy.host_rule(name, *port).cloned() else {
-            let host =
-                if matches!(*port, HTTPS | HTTP) { name.to_string() } else { format!("{name}:{port}") };
+            let host = host_entry(name, *port);
             let refusal = Refusal::new(Reason::Host, format!("{host} is not among this agent's hosts."));
             return Err(policy.refuses_tunnel(name, *port, refusal.with_flag("--host", host)));
         };
         self.caller.limits.admit(None).await.map(|()| rule)
     }
 
-    /// Runs `work` until it ends, the host is removed or the agent is suspended.
-    pub async fn while_admitted(&self, to: &Destination, work: impl Future) {
-        self.while_allowed(work, || async { self.admit_host(to).await.is_ok() }).await;
+    /// Relays until both ways have ended, the host is removed or the agent is suspended. While the policy is
+    /// broken nothing more goes out, but a reply that is under way is not cut.
+    pub async fn while_admitted(
+        &self,
+        to: &Destination,
+        outwards: impl Future<Output = io::Result<()>>,
+        inwards: impl Future<Output = io::Result<()>>,
+    ) {
+        let (is_paused, mut outwards) = (AtomicBool::new(false), pin!(outwards));
+        // The next look at the policy wakes this task again.
+        let outwards =
+            poll_fn(
+                |context| {
+                    if is_paused.load(Relaxed) { Poll::Pending } else { outwards.as_mut().poll(context) }
+                },
+            );
+        let is_allowed = || async {
+            let admitted = self.admit_host(to).await;
+            let is_broken = admitted.as_ref().is_err_and(|it| it.reason == Reason::PolicyUnreadable);
+            is_paused.store(is_broken, Relaxed);
+            admitted.is_ok() || is_broken && self.caller.limits.admit(None).await.is_ok()
+        };
+        self.while_allowed(async { tokio::try_join!(outwards, inwards) }, is_allowed).await;
     }
 
     pub async fn while_allowed<F: Future<Output = bool>>(
@@ -135,19 +159,29 @@ impl Network {
 
     pub async fn reply_with(&self, stream: TcpStream, to: &Destination, reply: Response<Bytes>) {
         let (server, reply) = (&self.caller.shared.server, Arc::new(Fixed(reply)));
-        let mut first = [0; 4];
-        // A client that waits for the server to speak first is not kept waiting.
-        let patience = if matches!(to.port, HTTPS | HTTP) { HANDSHAKE_TIME } else { HANDSHAKE_TIME / 20 };
-        let _ = timeout(patience, stream.peek(&mut first)).await;
+        let protocol = self.protocol(&stream, to).await;
         let serve = async {
-            if first[0] == TLS_HANDSHAKE {
-                server.serve_tls(self.handshake(stream, to).await.ok()?, reply).await;
-            } else if HTTP_STARTS.contains(&&first) {
-                server.serve_http1(stream, reply).await;
+            match protocol {
+                Protocol::Tls => server.serve_tls(self.handshake(stream, to).await.ok()?, reply).await,
+                Protocol::Http => server.serve_http1(stream, reply).await,
+                Protocol::Silent | Protocol::Other => {}
             }
             Some(())
         };
         let _ = timeout(HANDSHAKE_TIME, serve).await;
+    }
+
+    /// What the client's first bytes are the start of.
+    pub async fn protocol(&self, stream: &TcpStream, to: &Destination) -> Protocol {
+        let (mut first, is_web) = ([0; 4], matches!(to.port, HTTPS | HTTP));
+        // A client that waits for the server to speak first is not kept waiting.
+        let patience = if is_web { HANDSHAKE_TIME } else { HANDSHAKE_TIME / 20 };
+        match timeout(patience, stream.peek(&mut first)).await {
+            _ if first[0] == TLS_HANDSHAKE => Protocol::Tls,
+            _ if HTTP_STARTS.contains(&&first) => Protocol::Http,
+            Ok(Ok(0)) | Err(_) if is_web => Protocol::Silent,
+            _ => Protocol::Other,
+        }
     }
 
     async fn handshake(&self, stream: TcpStream, to: &Destination) -> io::Result<Tls> {
@@ -173,6 +207,15 @@ impl Network {
             .refuse(&Receipt { framing: session.framing(&to.name, &head), ..receipt }, refusal)
             .map(Body::from)
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Tls,
+    Http,
+    /// Nothing came, on a port where the client speaks first.
+    Silent,
+    Other,
 }
 
 /// Gives one reply, which has been recorded, whatever is asked.

@@ -14,6 +14,7 @@ use sandbox_net::server::{Client, Handler};
 use sandbox_net::upstream::{Lane, UpstreamError};
 use sandbox_policies::HostRule;
 use sandbox_policies::call::Refusal;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::destination::{Destination, HTTPS};
@@ -23,7 +24,13 @@ use crate::receipt::Receipt;
 pub(super) async fn serve(network: Arc<Network>, stream: TcpStream, to: Destination) {
     if let Some(stream) = network.end_tls(stream, &to).await {
         let relay = Arc::new(Relay { network: network.clone(), to: to.clone() });
-        network.while_admitted(&to, network.caller.shared.server.serve_tls(stream, relay)).await;
+        // Each request is judged by itself, so nothing needs to pause while the policy is broken.
+        network
+            .while_admitted(&to, async { Ok(()) }, async {
+                network.caller.shared.server.serve_tls(stream, relay).await;
+                Ok(())
+            })
+            .await;
     }
 }
 
@@ -123,10 +130,14 @@ impl Relay {
         // An upgraded connection outlives the task that was counted for it.
         let Ok(_slot) = self.network.connections.try_acquire() else { return };
         if let Ok((inner, outer)) = tokio::try_join!(inner, outer) {
-            let (mut inner, mut outer) = (TokioIo::new(inner), TokioIo::new(outer));
-            self.network
-                .while_admitted(&self.to, tokio::io::copy_bidirectional(&mut inner, &mut outer))
-                .await;
+            let ((from_agent, to_agent), (from_host, to_host)) =
+                (tokio::io::split(TokioIo::new(inner)), tokio::io::split(TokioIo::new(outer)));
+            self.network.while_admitted(&self.to, copy(from_agent, to_host), copy(from_host, to_agent)).await;
         }
     }
+}
+
+async fn copy(mut source: impl AsyncRead + Unpin, mut sink: impl AsyncWrite + Unpin) -> std::io::Result<()> {
+    tokio::io::copy(&mut source, &mut sink).await?;
+    sink.shutdown().await
 }

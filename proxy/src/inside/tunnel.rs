@@ -51,11 +51,7 @@ pub(super) async fn serve(network: &Network, client: TcpStream, to: Destination,
         }
         splice::one_way(&client, &server, &meter.sent).await
     };
-    network
-        .while_admitted(&to, async {
-            tokio::try_join!(outwards, splice::one_way(&server, &client, &meter.received))
-        })
-        .await;
+    network.while_admitted(&to, outwards, splice::one_way(&server, &client, &meter.received)).await;
 }
 
 /// A tunnel's bytes could name any host at its address, so GitHub's addresses get none.

@@ -70,8 +70,16 @@ impl Scope {
         };
         let permissions = policy.agents().map(needed).reduce(|one, other| one.within(&other));
         // A ceiling's patterns may be wider than the agent's.
-        let repos =
-            policy.agents().filter(|agent| agent.ceiling.is_none()).flat_map(|agent| agent.repos.patterns());
+        let repos = policy.agents().filter(|agent| agent.ceiling.is_none()).flat_map(|agent| {
+            // An installation has one owner. Its token reads the public repositories of others anyway.
+            let owner = |name: &'_ str| name.split('/').next().map(str::to_owned);
+            let owners: BTreeSet<_> = agent.repos.patterns().iter().map(|name| owner(name)).collect();
+            agent
+                .readable
+                .patterns()
+                .iter()
+                .filter(move |name| owners.is_empty() || owners.contains(&owner(name)))
+        });
         let is_reachable = |name: &&String| Repository::parse(name).is_none_or(|it| policy.covers(&it));
         Self {
             repos: repos.filter(is_reachable).cloned().collect(),

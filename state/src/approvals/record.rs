@@ -43,6 +43,14 @@ pub struct Proposal {
 }
 
 impl Proposal {
+    /// The operation of a question about a host, which is no write.
+    pub const READ_HOST: &str = "hosts/read";
+
+    /// The host, as `read_hosts` would spell it, if this asks to read one.
+    pub fn host(&self) -> Option<&str> {
+        self.input["host"].as_str().filter(|_| self.operation == Self::READ_HOST)
+    }
+
     /// The branch, if this pushes exactly one.
     pub fn pushed_branch(&self) -> Option<&str> {
         let [only] = &self.input["refs"].as_array()?[..] else { return None };
@@ -79,6 +87,8 @@ pub enum Choice {
     ApproveForRun,
     /// Also approves one pull request from the [branch](Proposal::pushed_branch), in the run that pushes it.
     ApproveWithPull,
+    /// Also adds the [host](Proposal::host) to the agent's `read_hosts`.
+    ApproveAlways,
     Deny {
         reason: Option<String>,
     },

@@ -213,3 +213,18 @@ require("http").createServer().on("connect", (request, client) => {
         ["api.github.com", "cdn.example.com"].map(|host| format!("{host}:443 Basic bWU6cHc="))
     );
 }
+
+#[test]
+fn a_published_port_that_is_taken_moves_and_answers_at_both_addresses() {
+    let world = World::new();
+    let _other = echo_server(&world, 3000);
+    world.write("index.html", "the agent's page");
+    let mut agent = world.agent("--publish 3000 --publish 3001");
+    agent.process.wait_for("port 3000 is not free here, so the agent's is at localhost:3002");
+    agent.shell("python3 -m http.server -b ::1 3000 >/dev/null 2>&1 &");
+    for address in ["127.0.0.1", "[::1]"] {
+        eventually("the page", || {
+            world.shell(&format!("curl -s {address}:3002")).stdout == "the agent's page"
+        });
+    }
+}

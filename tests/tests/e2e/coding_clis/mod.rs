@@ -2,15 +2,10 @@
 
 mod profiles;
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
 use sandbox_tests::{Process, Script, Terminal, World};
 use serde_json::{Value, json};
 
 const KEY: &str = "real-model-key-0123456789";
-
-const PRESSES: usize = 90;
 
 struct Cli {
     name: &'static str,
@@ -130,33 +125,16 @@ fn launch(terminal: &Terminal<'_>, cli: &Cli, step: &str, second_write: &str) {
     terminal.tmux(&["send-keys", "-l", &task]);
     terminal.wait_for(&task);
     // Enter that comes too soon after the text is taken for part of a paste.
-    press_until(terminal, &["Enter"], |screen| screen.contains("asks for git/push"));
+    terminal.press_until(&["Enter"], |screen| screen.contains("asks for git/push"));
     for operation in ["git/push", second_write] {
         let question = format!("asks for {operation}");
         terminal.wait_for(&question);
-        press_until(terminal, &["y"], |screen| !screen.contains(&question));
+        terminal.press_until(&["y"], |screen| !screen.contains(&question));
     }
     terminal.wait_for(&format!("Finished {step}"));
-    press_until(terminal, &["C-c", "C-c"], |screen| screen.contains("sandbox: receipts:"));
+    terminal.press_until(&["C-c", "C-c"], |screen| screen.contains("sandbox: receipts:"));
     let screen = terminal.screen();
     assert!(screen.contains(" 0 refused"), "{screen}");
-}
-
-/// A program may not be listening yet, and a prompt listens only once the keyboard has been still.
-#[track_caller]
-fn press_until(terminal: &Terminal<'_>, keys: &[&str], is_done: impl Fn(&str) -> bool) {
-    let mut pressed = Instant::now();
-    for _ in 0..PRESSES {
-        while pressed.elapsed() < Duration::from_secs(1) {
-            sleep(Duration::from_millis(200));
-            if is_done(&terminal.screen()) {
-                return;
-            }
-        }
-        keys.iter().for_each(|key| terminal.press(key));
-        pressed = Instant::now();
-    }
-    panic!("{keys:?} had no effect on:\n{}", terminal.screen());
 }
 
 fn start_model(world: &World, host: &str) -> Process {
