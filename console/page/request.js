@@ -8,8 +8,11 @@ const CHUNK = 100;
 export function describe(request) {
   const { context } = request;
   const indexes = request.parts.filter((part) => part.kind === "index");
+  const usual = request.host
+    ? "No list of the policy names this host."
+    : `The policy has a person approve ${request.operation}.`;
   const facts = [
-    ["Why it asks", !request.reasons.length && `The policy has a person approve ${request.operation}.`],
+    ["Why it asks", !request.reasons.length && usual],
     ["Model", request.verdict],
     ["Task", context?.task],
     ["Has read", context?.repositories_read?.join(", ")],

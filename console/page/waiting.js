@@ -92,12 +92,21 @@ function update() {
   }
   byId("approve-with-pull").hidden = !request.branch;
   byId("left").hidden = !queue.find((brief) => brief.id === request.id)?.left;
-  const covers = request.covers.join(", ");
-  const scope = request.once
-    ? `The mode is once: approving also covers ${covers} for the rest of the run.`
-    : `The rest of the run covers ${covers}.`;
-  const pull = request.branch && ` With its pull request, one from ${request.branch} opens unseen.`;
-  fill(byId("scope"), request.barred ?? [scope, request.reasons.length && " Writes like this one still ask.", pull]);
+  byId("approve").firstChild.textContent = request.host ? "Approve for this run" : "Approve";
+  byId("approve-for-run").firstChild.textContent = request.host ? "For good" : "For the rest of the run";
+  fill(byId("scope"), request.barred ?? scope(request));
+}
+
+/** What the wider answers would cover. */
+function scope({ host, covers, once, reasons, branch }) {
+  if (host) return `For good adds ${host} to the agent's read_hosts.`;
+  return [
+    once ? "The mode is once: approving also covers " : "The rest of the run covers ",
+    covers.join(", "),
+    once ? " for the rest of the run." : ".",
+    reasons.length && " Writes like this one still ask.",
+    branch && ` With its pull request, one from ${branch} opens unseen.`,
+  ];
 }
 
 async function answer(choice, verb, opened = current) {
@@ -142,7 +151,10 @@ function askWhy(title, subject, deny) {
 
 byId("approve").onclick = () => answer("approve", "Approved");
 byId("approve-with-pull").onclick = () => answer("approve-with-pull", "Approved with its pull request");
-byId("approve-for-run").onclick = () => answer("approve-for-run", "Approved for the rest of the run");
+byId("approve-for-run").onclick = () =>
+  current.request.host
+    ? answer("approve-always", "Approved for good")
+    : answer("approve-for-run", "Approved for the rest of the run");
 byId("deny").onclick = () => {
   const opened = current;
   askWhy("Deny this request", opened.request.title, (reason) => answer({ deny: { reason } }, "Denied", opened));

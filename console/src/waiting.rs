@@ -47,7 +47,7 @@ impl Waiting {
             "agent": proposal.agent, "run": proposal.run, "title": proposal.title,
             "operation": proposal.operation, "method": proposal.method, "url": proposal.url,
             "reasons": proposal.reasons, "has_read": proposal.has_read, "verdict": proposal.verdict,
-            "covers": proposal.covers, "once": proposal.once, "branch": proposal.pushed_branch(),
+            "covers": proposal.covers, "once": proposal.once, "branch": proposal.pushed_branch(), "host": proposal.host(),
             "started_by": proposal.started_by, "barred": person.bar(proposal),
             "parts": details::parts(&proposal.details, &proposal.operation),
         }))

@@ -62,7 +62,14 @@ impl InForce {
 
     /// The refusal of a host for which [`Self::host_rule`] has no entry.
     pub fn refuses_tunnel(&self, name: &str, port: u16, refusal: Refusal) -> Refusal {
-        self.blame(refusal, |agent| agent.host_rule(name, port).is_none())
+        let blamed = || self.blame(refusal, |agent| agent.host_rule(name, port).is_none());
+        self.refuses_console(name, port).unwrap_or_else(blamed)
+    }
+
+    /// The refusal of the policy's console, if that is at this host. No flag would lift it.
+    pub(crate) fn refuses_console(&self, name: &str, port: u16) -> Option<Refusal> {
+        let message = || format!("{name} is the sandbox's own console, which no agent may reach.");
+        self.agents().any(|agent| agent.is_console(name, port)).then(|| Refusal::new(Reason::Host, message()))
     }
 
     /// Refuses if a ceiling admits nothing at all just now, as one does that excludes a port of the run.

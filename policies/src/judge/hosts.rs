@@ -68,6 +68,9 @@ pub fn judge_host(
     scan: impl FnOnce(&HostRequest) -> Vec<Finding>,
     approval: Option<&Approval>,
 ) -> HostVerdict {
+    if let Some(refusal) = policy.refuses_console(&request.host, request.port) {
+        return HostVerdict::Refuse(refusal);
+    }
     let standings = policy.agents().map(|agent| (agent, Standing::of(agent, &request)));
     let (strictest, standing) = standings
         .min_by_key(|(_, standing)| standing.rank())
@@ -126,7 +129,6 @@ enum Standing<'a> {
 impl<'a> Standing<'a> {
     fn of(agent: &'a Agent, HostRequest { host, port, path_and_query, .. }: &HostRequest) -> Self {
         match agent.read_hosts.find(host, *port).or_else(|| agent.host_rule(host, *port)) {
-            _ if agent.is_console(host, *port) => Self::Unlisted,
             Some(rule) if rule.is_exact => Self::Listed(rule),
             _ if agent.is_quiet(host, path_and_query.path()) => Self::Unlisted,
             Some(rule) => Self::Listed(rule),

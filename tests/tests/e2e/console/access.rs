@@ -99,10 +99,12 @@ fn no_agent_reaches_a_console_through_its_ports_or_hosts() {
 
 #[test]
 fn no_agent_reaches_the_console_that_its_policy_names() {
-    let world = world_with("hosts = ['*.example.com']\n[console]\nurl = 'https://approve.example.com'");
+    let world = world_with(
+        "hosts = ['*.example.com']\nread_hosts = ['*']\n[console]\nurl = 'https://approve.example.com'",
+    );
     ["approve.example.com", "docs.example.com"].into_iter().for_each(|name| world.add_public_host(name));
     let mut agent = world.agent("");
-    agent.get("https://approve.example.com/").is_refused("host");
+    agent.get("https://approve.example.com/").is_refused("host").says("own console");
     world.upstream_saw_nothing();
     agent.get("https://docs.example.com/").has_status(200);
 }
@@ -124,4 +126,14 @@ fn settings_that_would_expose_a_console_are_refused() {
         world.policy(&format!("[console]\n{table}"));
         fails("").complains(complaint);
     }
+}
+
+#[test]
+fn behind_a_tls_proxy_the_console_answers_only_to_its_public_name() {
+    let world = world_with("[console]\nurl = 'https://Approve.Example.com/'");
+    let (_console, link) = start_console(&world, "--behind-tls-proxy");
+    let path = link.strip_prefix("https://approve.example.com").unwrap();
+    curl(&world, &format!("'{ADDRESS}{path}'")).prints("403").never_shows("set-cookie");
+    let proxied = curl(&world, &format!("-H 'Host: approve.example.com' '{ADDRESS}{path}'"));
+    proxied.prints("set-cookie: __Host-").prints("Secure");
 }

@@ -99,6 +99,20 @@ fn a_write_that_always_asks_says_why_first() {
 }
 
 #[test]
+fn a_new_host_is_approved_for_good() {
+    let world = world_with("unlisted_hosts = 'ask'");
+    world.add_host("docs.example.com");
+    let (_console, mut browser) = open_console(&world);
+    let mut agent = world.agent("");
+    agent.begin("GET", "https://docs.example.com/", Value::Null);
+    browser.run("await sees('#request h1', 'Read from docs.example.com')");
+    world.upstream_saw_nothing();
+    browser.run("await page.click('button >> text=For good')");
+    agent.reply().has_status(200);
+    assert!(world.read(world.home().join(".config/sandbox/policy.toml")).contains("docs.example.com"));
+}
+
+#[test]
 fn an_answer_lands_only_on_what_the_page_showed() {
     let world = world_with("approval_wait = '0'");
     let (_console, mut browser) = open_console(&world);
