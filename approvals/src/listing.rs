@@ -13,6 +13,8 @@ pub fn listed(request: &ApprovalRequest, is_held: bool, console: &Console) -> Va
         "operation": question.operation,
         "repository": question.repository,
         "input": question.input,
+        "reasons": question.reasons,
+        "has_read": question.has_read,
         "title": question.title,
         "details": question.details,
         "method": question.method,
