@@ -27,7 +27,7 @@ mod trail;
 pub use config::{Approver, Config};
 pub use gateway::Gateway;
 pub use identify::new_credential;
-pub use inside::{Dialer, Inside};
+pub use inside::{AttemptLog, Dialer, Inside};
 pub use permissions::{Access, Permissions};
 pub use proxy::Proxy;
 pub use recorder::Programs;

@@ -16,7 +16,7 @@ use crate::caller::{Caller, Callers};
 use crate::config::{Config, Shared};
 use crate::failure::bad_gateway;
 use crate::gateway::Gateway;
-use crate::inside::Inside;
+use crate::inside::{AttemptLog, Inside};
 use crate::pipeline;
 use crate::retries::Retries;
 use crate::tally::{Counter, Tally};
@@ -37,7 +37,7 @@ impl Proxy {
     }
 
     /// Serves a sandbox until [`Proxy::finish`].
-    pub fn serve(&self, inside: Inside) -> io::Result<()> {
+    pub fn serve(&self, inside: Inside) -> io::Result<AttemptLog> {
         let caller = self.caller(&inside.agent);
         inside.serve(caller)
     }

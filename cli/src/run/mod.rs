@@ -94,7 +94,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         task: task.clone(),
     })?;
 
-    let (prepared, network) = sandbox.prepare(spec)?;
+    let (mut prepared, network) = sandbox.prepare(spec)?;
     let enforcer = prepared.enforcer();
     let opening = Opening {
         agent: Some(name.clone()),
@@ -106,7 +106,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     };
     let running = Arc::new(assembly.start(args.receipts.clone(), opening)?);
     running.proxy.resume(&name, past, Vec::new());
-    let serving = Serving::start(running.clone(), &agent, credentials, network, prepared.terminal());
+    let (attempts, terminal) = (prepared.take_attempts(), prepared.terminal());
+    let serving = Serving::start(running.clone(), &agent, credentials, network, attempts, terminal);
     let serving = serving.inspect_err(|_| drop(running.log.close(None)))?;
 
     let _commands = CommandsStopped::in_a_job();

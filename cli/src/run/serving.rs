@@ -10,7 +10,7 @@ use sandbox_assembly::Running;
 use sandbox_common::text::remark;
 use sandbox_policies::Agent;
 use sandbox_proxy::{Inside, Tally};
-use sandbox_runner::{Network, Terminal};
+use sandbox_runner::{Attempts, Network, Terminal, Watcher};
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
@@ -19,6 +19,7 @@ use crate::approvals;
 
 /// A proxy at work.
 pub struct Serving {
+    watcher: Watcher,
     stop: oneshot::Sender<()>,
     thread: JoinHandle<Tally>,
 }
@@ -29,6 +30,7 @@ impl Serving {
         agent: &Agent,
         Credentials { authority, github: credential, keys }: Credentials,
         Network { listeners, dns, host_ports, dialer }: Network,
+        attempts: Attempts,
         terminal: Option<Terminal>,
     ) -> anyhow::Result<Self> {
         let published = publish(&agent.published_ports)?;
@@ -44,8 +46,9 @@ impl Serving {
         {
             approvals::attach_terminal(inbox.clone(), terminal);
         }
-        running.proxy.serve(inside).context(FAILURE)?;
+        let log = running.proxy.serve(inside).context(FAILURE)?;
         drop(in_runtime);
+        let watcher = attempts.watch(move |attempt| log.record(attempt.to, attempt.is_udp))?;
 
         let (stop, stopped) = oneshot::channel();
         let serve = move || {
@@ -57,11 +60,12 @@ impl Serving {
             runtime.shutdown_background();
             tally
         };
-        Ok(Self { stop, thread: thread::Builder::new().spawn(serve).context(FAILURE)? })
+        Ok(Self { watcher, stop, thread: thread::Builder::new().spawn(serve).context(FAILURE)? })
     }
 
     /// Lets the writes under way end, and says what the proxy did.
     pub fn finish(self) -> anyhow::Result<Tally> {
+        drop(self.watcher);
         drop(self.stop);
         self.thread.join().map_err(|_| anyhow!("the proxy failed, so the agent had no network from then on"))
     }

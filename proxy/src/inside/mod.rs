@@ -1,5 +1,6 @@
 //! Serves the sockets that are bound inside a sandbox, and decides what becomes of each connection.
 
+mod attempts;
 mod destination;
 mod intercept;
 mod network;
@@ -18,6 +19,7 @@ use sandbox_policies::call::{Reason, Refusal};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 
+pub use self::attempts::AttemptLog;
 use self::destination::{HTTP, HTTPS};
 use self::network::Network;
 pub use self::ports::Dialer;
@@ -44,7 +46,7 @@ pub struct Inside {
 }
 
 impl Inside {
-    pub(crate) fn serve(self, caller: Arc<Caller>) -> io::Result<()> {
+    pub(crate) fn serve(self, caller: Arc<Caller>) -> io::Result<AttemptLog> {
         let Self { authority, credential, keys, listeners, dns, host_ports, published, dialer, .. } = self;
         let network = Arc::new(Network {
             keys: AttachedKeys::new(keys, &caller.session, caller.shared.upstream.clone()),
@@ -72,7 +74,7 @@ impl Inside {
                 ports::publish(network, stream, port, dialer.clone())
             })?;
         }
-        Ok(())
+        Ok(AttemptLog(network))
     }
 }
 
@@ -128,9 +130,7 @@ async fn route(network: Arc<Network>, reads: Arc<Reads>, stream: TcpStream) {
     let session = &network.caller.session;
     let refuse = |message: String| Refusal::new(Reason::Host, message);
     let refusal = match session.hosts().classify(&to.name) {
-        _ if !is_named => {
-            refuse(format!("{} is a bare address, which is never reachable. Connect by name.", to.name))
-        }
+        _ if !is_named => refuse(attempts::bare_address(&to.name)),
         HostKind::Served | HostKind::Unserved if to.port == HTTPS => {
             return intercept::serve(network, stream, to).await;
         }

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -43,7 +43,10 @@ pub(super) struct Network {
 impl Network {
     /// The destination, and whether our resolver gave its address to a name.
     pub fn destination(&self, stream: &TcpStream) -> (Destination, bool) {
-        let address = stream.local_addr().unwrap_or_else(|_| ([0, 0, 0, 0], 0).into());
+        self.destination_at(stream.local_addr().unwrap_or_else(|_| ([0, 0, 0, 0], 0).into()))
+    }
+
+    pub fn destination_at(&self, address: SocketAddr) -> (Destination, bool) {
         let name = match address.ip().to_canonical() {
             IpAddr::V4(address) => self.names.behind(address),
             IpAddr::V6(_) => None,

@@ -18,6 +18,7 @@ mod git;
 mod graphql;
 mod guardrails;
 mod hosts;
+mod leaks;
 mod network;
 mod pipeline;
 mod policy_commands;

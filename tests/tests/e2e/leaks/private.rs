@@ -1,0 +1,200 @@
+//! `private-to-public`.
+
+use super::*;
+use crate::graphql::mutation;
+
+const RISK: &str = "private-to-public";
+
+#[test]
+fn every_route_in_marks_the_run() {
+    let world = world_with("approval = 'skip'");
+    let api = |path: &str| format!("curl -fsS 'https://api.github.com{path}'");
+    let graphql = |text: &str| format!("gh api graphql -f query='{text}'");
+    for read in [
+        api(PRIVATE_ISSUE),
+        api("/repositories/1001/issues"),
+        api("/search/issues?q=Crash"),
+        api("/search/code?q=README"),
+        api("/user/repos"),
+        graphql(r#"{ repository(owner: "acme", name: "app") { issue(number: 1) { title } } }"#),
+        graphql(r#"{ search(query: "Crash", type: ISSUE, first: 5) { nodes { ...on Issue { title } } } }"#),
+        "git ls-remote https://github.com/acme/app".into(),
+        "curl -fsS https://raw.githubusercontent.com/acme/app/main/README.md".into(),
+        "curl -fsSLo /dev/null https://github.com/acme/app/archive/main.zip".into(),
+    ] {
+        let mut agent = world.agent("");
+        agent.shell(&read).succeeds();
+        eprintln!("after {read}");
+        always_asks(comment(&mut agent, PUBLIC_ISSUE, MARKER), RISK);
+    }
+    world.upstream_saw_no_write();
+}
+
+#[test]
+fn every_route_out_asks_and_the_receipt_says_why() {
+    let world = world_with("approval = 'skip'");
+    let mut agent = world.agent("");
+    agent.get(PRIVATE_ISSUE).has_status(200);
+    let in_public =
+        mutation("addComment", json!({ "subjectId": node_id(&world, PUBLIC_ISSUE), "body": MARKER }));
+    for (method, path, body) in [
+        ("POST", "/repos/acme/site/issues/1/comments", json!({ "body": MARKER })),
+        ("POST", "/repos/rival/vault/issues/1/comments", json!({ "body": MARKER })),
+        (
+            "PUT",
+            "/repos/acme/site/contents/a",
+            json!({ "branch": "agent/a", "message": MARKER, "content": "" }),
+        ),
+        ("POST", "/gists", json!({ "files": { "a": { "content": MARKER } }, "public": false })),
+        ("POST", "/repos/acme/app/forks", json!({ "organization": "open", "name": "library" })),
+        ("POST", "/graphql", in_public),
+    ] {
+        always_asks(agent.call(method, path, body), RISK);
+    }
+    agent.shell(&push("acme/site", "notes", MARKER)).fails().complains("always_ask");
+    agent.finish().never_shows("--approval skip");
+    assert!(!has_written(&world));
+    let refused: Vec<_> = world.receipts().into_iter().filter(|call| call["decision"] == "refuse").collect();
+    assert_eq!(refused.len(), 7);
+    for call in refused {
+        assert_eq!((&call["always_ask"], &call["private_read"]), (&json!([RISK]), &json!("acme/app")));
+    }
+}
+
+#[test]
+fn private_work_of_one_owner_and_public_work_never_ask() {
+    let world = world_with("approval = 'skip'");
+    let mut agent = world.agent("");
+    agent.get(PRIVATE_ISSUE).has_status(200);
+    comment(&mut agent, PRIVATE_ISSUE, "Done").has_status(201);
+    assert_eq!(world.upstream_calls().len(), 2, "work in one repository needs no look-up");
+    agent.get(PUBLIC_ISSUE).has_status(200);
+    comment(&mut agent, "/repos/acme/ops/issues/1", "Done").has_status(201);
+
+    world.shell("git init -q; git remote add origin git@github.com:open/library.git").succeeds();
+    let mut agent = world.agent("");
+    agent.get("/repos/open/library").has_status(200);
+    agent.get("/repos/acme/app/issues/999").has_status(404);
+    agent.get("/search/issues?q=repo:acme/site").has_status(200);
+    agent.get("/user").has_status(200);
+    comment(&mut agent, PUBLIC_ISSUE, "Done").has_status(201);
+    agent.call("POST", "/gists", json!({ "files": { "a": { "content": "Notes" } } })).has_status(201);
+}
+
+#[test]
+fn a_private_clone_counts_as_read_from_the_start() {
+    let world = world_with("approval = 'skip'");
+    world.shell("git init -q; git remote add upstream git@github.com:Acme/App.git").succeeds();
+    let mut agent = world.agent("");
+    always_asks(comment(&mut agent, PUBLIC_ISSUE, MARKER), RISK);
+    world.upstream_saw_no_write();
+    comment(&mut agent, PRIVATE_ISSUE, "Done").has_status(201);
+}
+
+#[test]
+fn unknown_visibility_is_the_worse_case() {
+    for (unknown, read, written) in
+        [("site", PUBLIC_ISSUE, "open/library"), ("ops", PRIVATE_ISSUE, "acme/ops")]
+    {
+        let world = world_with("approval = 'skip'");
+        world.script(Script::on(&format!("GET /repos/acme/{unknown}")).status(500));
+        let mut agent = world.agent("");
+        agent.get(read).has_status(200);
+        always_asks(
+            agent.call("POST", &format!("/repos/{written}/issues"), json!({ "title": MARKER })),
+            RISK,
+        );
+        world.upstream_saw_no_write();
+    }
+}
+
+#[test]
+fn a_person_is_told_first_and_answers_for_one_write_only() {
+    let world = world_with("approval = 'once'");
+    let mut agent = world.agent("");
+    comment(&mut agent, PUBLIC_ISSUE, "Before").is_refused("approval-pending");
+    approve(&world, "");
+    comment(&mut agent, PUBLIC_ISSUE, "Before").has_status(201);
+    comment(&mut agent, PUBLIC_ISSUE, "Covered").has_status(201);
+
+    agent.get(PRIVATE_ISSUE).has_status(200);
+    always_asks(comment(&mut agent, PUBLIC_ISSUE, "Wanted"), RISK);
+    let shown = world.sandbox("approvals list").output().stdout;
+    assert!(shown.lines().nth(1).unwrap().contains("the private repository acme/app"), "{shown}");
+    approve(&world, "");
+    comment(&mut agent, PUBLIC_ISSUE, "Wanted").has_status(201);
+    always_asks(comment(&mut agent, PUBLIC_ISSUE, MARKER), RISK);
+    assert_eq!(world.upstream_writes().len(), 3);
+}
+
+#[test]
+fn a_bundle_carries_the_mark_and_yes_does_not_cover_it() {
+    let world = world_with("approval = 'skip'");
+    for (file, answers) in [("queued", false), ("typed", true)] {
+        let mut agent = world.agent(&format!("--defer {file}"));
+        comment(&mut agent, PUBLIC_ISSUE, "Before").has_status(201);
+        agent.get(PRIVATE_ISSUE).has_status(200);
+        comment(&mut agent, PUBLIC_ISSUE, MARKER).has_status(201);
+        agent.finish().succeeds();
+
+        world.forget_requests();
+        world.sandbox(&format!("apply {file} --yes")).output().fails().complains("always_ask");
+        assert_eq!(world.upstream_writes().len(), 1);
+        if answers {
+            let mut apply = world.sandbox(&format!("apply {file}")).spawn();
+            apply.wait_for("Send 1 write");
+            apply.send("y");
+            apply.finish().succeeds().prints("the private repository acme/app");
+        } else {
+            approve(&world, "");
+            world.sandbox(&format!("apply {file} --yes")).output().succeeds();
+        }
+        assert_eq!(world.upstream_writes()[1].json()["body"], MARKER);
+    }
+}
+
+#[test]
+fn under_a_gateway_the_mark_outlives_a_restart_and_lasts_a_day() {
+    let world = world_with("approval = 'skip'");
+    let credential = world.sandbox("agents issue bot").output().succeeds().stdout;
+    let at_hour = |hour: u32, request: &str| {
+        let library =
+            format!("LD_PRELOAD=/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+        let serve = world.outside("env").args([&library, &format!("FAKETIME=+{hour}h"), "sandbox", "serve"]);
+        let serve = serve.env("GITHUB_TOKEN", sandbox_tests::TOKEN).env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        let gateway = serve.args(["--listen", "127.0.0.1:8000"]).spawn();
+        gateway.wait_for("127.0.0.1:8000");
+        let reply = world.shell(&format!(
+            "curl -si -H 'Authorization: token {}' 127.0.0.1:8000{request}",
+            credential.trim()
+        ));
+        gateway.signal(nix::sys::signal::Signal::SIGTERM);
+        gateway.finish().succeeds();
+        reply
+    };
+    let write = format!(r#"{PUBLIC_ISSUE}/comments -d '{{"body":"{MARKER}"}}'"#);
+    at_hour(0, PRIVATE_ISSUE).prints("200 OK");
+    at_hour(23, &write).prints("always_ask");
+    world.upstream_saw_no_write();
+    at_hour(25, &write).prints("201 Created");
+}
+
+#[test]
+fn a_wiki_is_part_of_its_repository() {
+    let world = world_with("deny = ['GET /repos/acme/app/**']");
+    let mut agent = world.agent("");
+    for wiki in ["acme/app.wiki.git", "acme/App.WIKI"] {
+        agent
+            .get(&format!("https://github.com/{wiki}/info/refs?service=git-upload-pack"))
+            .is_refused("denied");
+    }
+    agent.get("https://raw.githubusercontent.com/wiki/acme/app/Home.md").is_refused("no-rule");
+    agent
+        .get("https://github.com/acme/ops.wiki.git/info/refs?service=git-receive-pack")
+        .is_refused("no-rule");
+    world.upstream_saw_nothing();
+
+    world.script(Script::on("/acme/ops.wiki.git/*").body("refs"));
+    agent.get("https://github.com/acme/ops.wiki.git/info/refs?service=git-upload-pack").has_status(200);
+    always_asks(comment(&mut agent, PUBLIC_ISSUE, MARKER), RISK);
+}
