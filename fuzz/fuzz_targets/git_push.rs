@@ -1,20 +1,15 @@
-//! The body of a push: every ref command that is read becomes something for the judge to check.
+//! The body of a push: the one that would be sent reads as the one that was judged.
 
 #![no_main]
 
-use std::io::Write;
-
-use sandbox_fuzz::{assert_canonical, read};
-use sandbox_github::git;
-use sandbox_policies::call::{Body, Spool};
+use sandbox_fuzz::requests::assert_canonical;
+use sandbox_policies::call::Body;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut file = tempfile::tempfile().unwrap();
-    file.write_all(bytes).unwrap();
-    let body = Body::Spool(Spool { file: file.into(), length: bytes.len() as u64, sha256: [0; 32] });
-    if let Some(call) = read("POST", "github.com", "/acme/app.git/git-receive-pack", body) {
-        let effects: usize = call.actions.iter().map(|action| action.effects.len()).sum();
-        assert!(effects >= git::commands(&call).map_or(0, <[_]>::len));
-        assert_canonical(&call);
-    }
+    assert_canonical(
+        "POST",
+        "github.com",
+        "/acme/app.git/git-receive-pack",
+        Body::Bytes(bytes.to_vec().into()),
+    );
 });

@@ -2,14 +2,12 @@
 
 #![no_main]
 
-use sandbox_fuzz::{assert_canonical, read};
+use sandbox_fuzz::requests::assert_canonical;
 use sandbox_policies::call::Body;
 use serde_json::{Value, json};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (query, variables) = text.split_once('\0').unwrap_or((text, ""));
     let body = json!({ "query": query, "variables": variables.parse::<Value>().unwrap_or_default() });
-    if let Some(call) = read("POST", "api.github.com", "/graphql", Body::from(&body)) {
-        assert_canonical(&call);
-    }
+    assert_canonical("POST", "api.github.com", "/graphql", Body::from(&body));
 });

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use sandbox_fuzz::{assert_canonical, read};
+use sandbox_fuzz::requests::assert_canonical;
 use sandbox_github::base::Path;
 use sandbox_policies::call::Body;
 
@@ -14,7 +14,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let mut parts = path.segments().iter().flat_map(|segment| segment.split('/'));
         assert!(parts.all(|part| part != "." && part != ".."));
     }
-    if let Some(call) = read(method, host, target, Body::Bytes(body.to_owned().into())) {
-        assert_canonical(&call);
-    }
+    assert_canonical(method, host, target, Body::Bytes(body.to_owned().into()));
 });
