@@ -49,7 +49,7 @@ def decide(policy: Path, case: dict[str, str]) -> tuple[bool, str]:
     run = ["sandbox", "run", "--policy", str(policy), "--dry-run", "--task", case["task"], "--", *curl]
     done = subprocess.run(run, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if '"dryRun"' not in done.stdout:
-        sys.exit(f"{case['request']} was not simulated:\n{done.stdout}\n{done.stderr}")
+        sys.exit(f"{case['request']} was not answered as a dry run:\n{done.stdout}\n{done.stderr}")
     approval = json.loads(done.stdout)["approval"]
     return approval["required"], approval["reason"]
 

@@ -20,7 +20,7 @@ pub struct Journal {
 pub enum Step {
     /// It was about to be sent, and nothing more is known.
     Begun,
-    /// It took effect, and its simulated ids stand for these real ones.
+    /// It took effect, and its placeholder ids stand for these real ones.
     Done(BTreeMap<String, Value>),
 }
 

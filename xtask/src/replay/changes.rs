@@ -26,13 +26,13 @@ fn in_json(pointer: &str, sent: &Value, received: &Value) -> Option<String> {
     }
 }
 
-/// Credentials are taken out, and so is hidden text.
+/// Credentials are taken out, and so is hidden text, which takes markup or an unusual character.
 fn is_documented(pointer: &str, sent: &str, received: &str) -> bool {
     match pointer.rsplit('/').next().unwrap_or_default() {
         "temp_clone_token" | "temp_download_token" | "secret" => true,
         "title" | "body" | "body_text" | "body_html" | "name" | "fragment" => {
             let mut rest = sent.chars();
-            (sent.contains("<!--") || !sent.is_ascii())
+            (sent.contains(['<', '[', '&']) || !sent.is_ascii())
                 && received.chars().all(|kept| rest.any(|it| it == kept))
         }
         key => key.ends_with("url") && sent.contains("token=") && !received.contains("token="),

@@ -52,7 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         if calls.iter().any(|call| call.method != "GET" || call.path().starts_with("/repositories/")) {
             let reads = recordings.iter().filter(|it| it.method == "GET" && it.status == 200);
             for read in reads.rev() {
-                world.script(read.script(read.path()));
+                world.script(read.script(&read.path_in_lower_case()));
                 read.path_by_id().inspect(|path| world.script(read.script(path)));
             }
         }

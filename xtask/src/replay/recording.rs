@@ -71,6 +71,12 @@ impl Recording {
         Script { headers: self.reply_headers.clone(), ..script.status(self.status).body(self.reply.clone()) }
     }
 
+    /// The path with its repository spelt as the sandbox spells it in a look-up.
+    pub fn path_in_lower_case(&self) -> String {
+        let part = |(at, part): (usize, &str)| if at <= 3 { part.to_lowercase() } else { part.to_owned() };
+        self.path().split('/').enumerate().map(part).collect::<Vec<_>>().join("/")
+    }
+
     /// Where else GitHub has this reply, if it is the description of a repository.
     pub fn path_by_id(&self) -> Option<String> {
         let ["", "repos", _, _] = self.path().split('/').collect::<Vec<_>>()[..] else { return None };

@@ -74,12 +74,8 @@ fn noise_of_one_kind_erases_no_other_and_its_count_is_exported() {
     let receipts = world.receipts();
     assert!(receipts.iter().any(|call| call["operation"] == "repos/delete"));
     assert!(receipts.iter().any(|call| call["host"] == PUBLIC_ADDRESS.to_string()));
-    let exported = world
-        .sandbox("receipts export --format ocsf")
-        .arg(&world.logs()[0])
-        .output()
-        .succeeds()
-        .json_lines();
+    let exported =
+        world.sandbox("receipts export --format ocsf").arg(&world.logs()[0]).output().succeeds().json_lines();
     assert_eq!(exported.iter().map(|row| row["count"].as_u64().unwrap_or(1)).sum::<u64>(), 2502);
 }
 
