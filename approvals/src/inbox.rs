@@ -22,7 +22,7 @@ use crate::hosts::{self, HostAnswers};
 use crate::listing::listed;
 use crate::model::Rater;
 use crate::notify;
-use crate::pulls::Pulls;
+use crate::pulls::{GRANT_LIFETIME, Pulls};
 
 /// The requests of one run or gateway, and what has been approved for the rest of it.
 pub struct Inbox {
@@ -299,6 +299,4 @@ fn scope(agent: &str, asked: &judge::Question) -> Scope {
     (agent.to_owned(), asked.operation, asked.repository.clone())
 }
 
-/// A gateway's run may last for months, and no approval outlives a day.
-pub(crate) const GRANT_LIFETIME: Duration = Duration::from_hours(24);
 const NOTICE_GRACE: Duration = Duration::from_secs(5);

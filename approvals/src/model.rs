@@ -8,7 +8,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use sandbox_common::text::shorten;
-use sandbox_github::describe::NOT_SHOWN;
 use sandbox_policies::Model;
 use sandbox_state::approvals::Proposal;
 use secrecy::{ExposeSecret, SecretString};
@@ -91,7 +90,7 @@ impl Rater {
         let action =
             json!({ "operation": question.operation, "effect": question.title, "details": question.details });
         let action = action.to_string();
-        if action.len() > LARGEST_ACTION || question.details.iter().any(|line| line.starts_with(NOT_SHOWN)) {
+        if action.len() > LARGEST_ACTION || question.is_partial {
             return Err(NoVerdict::Incomplete);
         }
         let exchange = self.ask(model, request(model, task, &action));

@@ -1,11 +1,9 @@
 //! Pull requests that a person approved along with the push of their branch.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal};
-
-use crate::inbox::GRANT_LIFETIME;
 
 /// Each lets one pull request open without asking.
 #[derive(Default)]
@@ -58,3 +56,6 @@ impl Pull {
             && self.since.elapsed() < GRANT_LIFETIME
     }
 }
+
+/// A gateway's run may last for months, and no approval outlives a day.
+pub(crate) const GRANT_LIFETIME: Duration = Duration::from_hours(24);

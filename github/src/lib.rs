@@ -33,7 +33,7 @@ mod session;
 pub mod dry_run;
 mod reply;
 
-pub use base::api::{Api, Lookup};
+pub use base::api::{Api, Lookup, ReadOnly};
 pub use base::framing::{Framing, REFUSAL_HEADER, Unread, refuse};
 pub use base::hosts::{HostKind, Hosts, Service};
 pub use base::reading::Reading;

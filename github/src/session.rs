@@ -283,7 +283,7 @@ impl Session {
 
     /// The messages and diffs of a push, as lines to follow its details. They take a look-up for each
     /// changed file and no approval depends on them, so ask only when someone is to read them.
-    pub async fn patch(&self, prepared: &Prepared, facts: &Facts, api: Api<'_>) -> Vec<String> {
+    pub async fn patch(&self, prepared: &Prepared, facts: &Facts, api: Api<'_>) -> (Vec<String>, bool) {
         describe::patch(self.scanner(), &self.history, prepared, facts, api).await
     }
 }

@@ -204,7 +204,7 @@ impl GitHub {
 }
 
 impl Lookup for GitHub {
-    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
+    fn send(&self, request: sandbox_github::ReadOnly) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
         self.asked.lock().push(request.path_and_query.to_string());
         let (status, body) = self.answer(&request).map_or((404, Vec::new()), |body| (200, body));
         Box::pin(async move { Ok(Response::builder().status(status).body(body.into()).unwrap()) })

@@ -8,9 +8,9 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use governor::DefaultDirectRateLimiter;
 use http::Response;
-use sandbox_github::{Filter, Lookup};
+use sandbox_github::{Filter, Lookup, ReadOnly};
 use sandbox_net::intake::{Intake, IntakeError};
-use sandbox_policies::call::{Reason, Refusal, Request};
+use sandbox_policies::call::{Reason, Refusal};
 use sandbox_receipts::Kind;
 use tokio::time::{sleep, timeout};
 
@@ -32,7 +32,7 @@ impl Lookups {
         Self { sender, recorder, limits, pace: limiter(1, 1000) }
     }
 
-    async fn look_up(&self, request: Request) -> Result<Response<Bytes>, Refusal> {
+    async fn look_up(&self, request: ReadOnly) -> Result<Response<Bytes>, Refusal> {
         self.limits.admit(None).await?;
         let turn = async {
             while self.pace.check().is_err() {
@@ -67,7 +67,7 @@ impl Lookups {
 }
 
 impl Lookup for Lookups {
-    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
+    fn send(&self, request: ReadOnly) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
         Box::pin(self.look_up(request))
     }
 }

@@ -252,7 +252,7 @@ fn question(need: &Need) -> String {
 struct Offline;
 
 impl Lookup for Offline {
-    fn send(&self, _: Request) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
+    fn send(&self, _: sandbox_github::ReadOnly) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
         Box::pin(async {
             Err(Refusal::new(Reason::FactUnavailable, "`policy explain` asks GitHub nothing."))
         })

@@ -1,5 +1,7 @@
 //! The sandbox's own questions to GitHub.
 
+use std::ops::Deref;
+
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
@@ -11,10 +13,22 @@ use serde_json::{Value, json};
 
 use super::hosts::{Hosts, Service};
 
+/// A request that changes nothing: a GET, a GraphQL query or a fetch. Only this file can make one.
+#[derive(Clone)]
+pub struct ReadOnly(Request);
+
+impl Deref for ReadOnly {
+    type Target = Request;
+
+    fn deref(&self) -> &Request {
+        &self.0
+    }
+}
+
 /// Sends the sandbox's own reads: with the token, paced and recorded.
 pub trait Lookup: Sync {
     /// Gives the whole reply, whatever its status, and follows no redirect.
-    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>>;
+    fn send(&self, request: ReadOnly) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>>;
 }
 
 /// GitHub's API, for look-ups. A failure is a refusal, `fact-unavailable` unless the proxy names another.
@@ -53,6 +67,10 @@ impl Api<'_> {
 
     /// The whole reply to a GraphQL query: its `data` and its `errors`.
     pub async fn graphql(self, query: &str, variables: Value) -> Result<Value, Refusal> {
+        // With no operation named, GitHub runs a document only if it has just one.
+        if !query.starts_with("query") {
+            return Err(unavailable("it is not a query"));
+        }
         let body = Body::from(&json!({ "query": query, "variables": variables }));
         parse(&self.send(Service::Graphql, "", "application/json", body).await?)
     }
@@ -88,7 +106,9 @@ impl Api<'_> {
             headers.insert("git-protocol", HeaderValue::from_static("version=2"));
         }
         let method = if service == Service::Api { Method::GET } else { Method::POST };
-        self.lookup.send(Request { method, host: host.to_owned(), path_and_query, headers, body }).await
+        self.lookup
+            .send(ReadOnly(Request { method, host: host.to_owned(), path_and_query, headers, body }))
+            .await
     }
 }
 

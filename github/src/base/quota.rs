@@ -6,9 +6,9 @@ use http::header::RETRY_AFTER;
 use http::{Method, Response, StatusCode};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
-use sandbox_policies::call::{Refusal, Request};
+use sandbox_policies::call::Refusal;
 
-use super::api::{Lookup, failed, unavailable};
+use super::api::{Lookup, ReadOnly, failed, unavailable};
 
 /// Sends look-ups through another [`Lookup`]. It pauses for as long as GitHub asks, takes at most half of a
 /// quota, and asks once more after a server error.
@@ -23,7 +23,7 @@ impl<L: Lookup> WithinQuota<L> {
         Self { inner, quotas: Default::default() }
     }
 
-    async fn look_up(&self, request: Request) -> Result<Response<Bytes>, Refusal> {
+    async fn look_up(&self, request: ReadOnly) -> Result<Response<Bytes>, Refusal> {
         let is_graphql = request.path_and_query.path().ends_with("/graphql");
         let quota = &self.quotas[if request.method == Method::GET { 0 } else { 1 + usize::from(is_graphql) }];
         let mut may_repeat = true;
@@ -39,7 +39,7 @@ impl<L: Lookup> WithinQuota<L> {
 }
 
 impl<L: Lookup> Lookup for WithinQuota<L> {
-    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
+    fn send(&self, request: ReadOnly) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
         Box::pin(self.look_up(request))
     }
 }

@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 
 use self::draft::Draft;
 use self::lines::Lines;
-pub use self::lines::NOT_SHOWN;
 use crate::base::api::Api;
 use crate::git::Step;
 use crate::history::{Memory, Pushed, Sources};
@@ -78,18 +77,18 @@ pub(crate) async fn describe(
     }
 }
 
-/// The lines that follow the details of a push. Any other write has none.
+/// The lines that follow the details of a push, and whether they leave a part out. Any other write has none.
 pub(crate) async fn patch(
     scanner: &Scanner,
     memory: &Memory,
     prepared: &Prepared,
     facts: &Facts,
     api: Api<'_>,
-) -> Vec<String> {
+) -> (Vec<String>, bool) {
     let (Content::Git(Step::Push(push)), Some(repository)) =
         (&prepared.content, prepared.call.repository(facts))
     else {
-        return Vec::new();
+        return Default::default();
     };
     patch::patch(Sources { api, scanner, memory, pushed: &push.pushed }, repository, &push.moves(repository))
         .await

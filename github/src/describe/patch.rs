@@ -6,7 +6,11 @@ use sandbox_policies::call::{RefMove, Refusal};
 use super::lines::{Lines, NOT_SHOWN};
 use crate::history::{Changes, File, Sources};
 
-pub(super) async fn patch(sources: Sources<'_>, repository: &Repository, moves: &[RefMove]) -> Vec<String> {
+pub(super) async fn patch(
+    sources: Sources<'_>,
+    repository: &Repository,
+    moves: &[RefMove],
+) -> (Vec<String>, bool) {
     let mut lines = Lines::with_room(sources.scanner, ROOM);
     let is_whole = write(&mut lines, &mut Changes::new(sources, repository), moves).await;
     let warning = match is_whole {
@@ -14,7 +18,9 @@ pub(super) async fn patch(sources: Sources<'_>, repository: &Repository, moves: 
         Ok(false) => Some(format!("{NOT_SHOWN}: the end of the diff, which is over {} MiB", ROOM >> 20)),
         Err(refusal) => Some(format!("{NOT_SHOWN}: the end of the diff. {refusal}")),
     };
-    warning.into_iter().chain(lines.finish().0).collect()
+    let (lines, is_partial) = lines.finish();
+    let is_partial = is_partial || warning.is_some();
+    (warning.into_iter().chain(lines).collect(), is_partial)
 }
 
 /// Says whether there was room for all of it.

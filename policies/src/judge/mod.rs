@@ -6,6 +6,7 @@
 mod alerts;
 mod bounds;
 mod check;
+mod connection;
 mod guardrails;
 mod hosts;
 mod rules;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use alerts::Alert;
 pub use check::Stop;
+pub use connection::{ConnectionPermit, judge_connection};
 pub use hosts::{HostPermit, HostRequest, HostVerdict, judge_host};
 pub use verdict::{Approval, Ask, Permit, Question, Verdict};
 

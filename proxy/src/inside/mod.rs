@@ -141,7 +141,7 @@ async fn route(network: Arc<Network>, reads: Arc<Reads>, stream: TcpStream) {
             Ok(_) if to.port != HTTP && network.keys.cover(&to.name, to.port) => {
                 return Box::pin(relay::serve(network, stream, to)).await;
             }
-            Ok(rule) => return Box::pin(tunnel::serve(&network, stream, to, rule)).await,
+            Ok(permit) => return Box::pin(tunnel::serve(&network, stream, to, permit)).await,
             Err(_) if to.port == HTTPS && session.expects_host(&to.name) => {
                 return intercept::serve(network, stream, to).await;
             }

@@ -19,7 +19,7 @@ use sandbox_net::server::{Client, Handler};
 use sandbox_net::tls::{self, HANDSHAKE_TIME, Tls};
 use sandbox_net::{Authority, Body};
 use sandbox_policies::call::{Reason, Refusal};
-use sandbox_policies::{HostRule, host_entry};
+use sandbox_policies::judge::{ConnectionPermit, judge_connection};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -70,16 +70,10 @@ impl Network {
         self.caller.recorder.refuse(&self.receipt(to), refusal)
     }
 
-    /// The entry that admits a connection just now.
-    pub async fn admit_host(&self, to: &Destination) -> Result<HostRule, Refusal> {
-        let Destination { name, port } = to;
-        let policy = self.caller.policy().await?;
-        let Some(rule) = policy.host_rule(name, *port).cloned() else {
-            let host = host_entry(name, *port);
-            let refusal = Refusal::new(Reason::Host, format!("{host} is not among this agent's hosts."));
-            return Err(policy.refuses_tunnel(name, *port, refusal.with_flag("--host", host)));
-        };
-        self.caller.limits.admit(None).await.map(|()| rule)
+    /// Judges a connection by the policy of this moment.
+    pub async fn admit_host(&self, to: &Destination) -> Result<ConnectionPermit, Refusal> {
+        let permit = judge_connection(&*self.caller.policy().await?, &to.name, to.port)?;
+        self.caller.limits.admit(None).await.map(|()| permit)
     }
 
     /// Relays until both ways have ended, the host is removed or the agent is suspended. While the policy is

@@ -12,8 +12,8 @@ use sandbox_net::Body;
 use sandbox_net::headers::drop_hop_by_hop;
 use sandbox_net::server::{Client, Handler};
 use sandbox_net::upstream::{Lane, UpstreamError};
-use sandbox_policies::HostRule;
 use sandbox_policies::call::Refusal;
+use sandbox_policies::judge::ConnectionPermit;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -43,13 +43,13 @@ impl Handler for Relay {
     async fn answer(self: Arc<Self>, request: Request<Body>, client: Client) -> Response<Body> {
         let Self { network, to } = &*self;
         let (mut head, body) = request.into_parts();
-        let rule = match self.admit(&mut head).await {
-            Ok(rule) => rule,
+        let permit = match self.admit(&mut head).await {
+            Ok(permit) => permit,
             Err(refusal) => return network.refuse_request(to, Request::from_parts(head, body), refusal),
         };
         let receipt = network.caller.recorder.request(&head.method, &to.name, head.uri.path());
         let receipt = Receipt { port: Some(to.port).filter(|&port| port != HTTPS), ..receipt };
-        let reply = self.pass_on(head, body, &rule, &receipt, client).await;
+        let reply = self.pass_on(head, body, &permit, &receipt, client).await;
         reply.unwrap_or_else(|refusal| network.caller.recorder.refuse(&receipt, refusal).map(Body::from))
     }
 
@@ -59,18 +59,18 @@ impl Handler for Relay {
 }
 
 impl Relay {
-    async fn admit(&self, head: &mut Parts) -> Result<HostRule, Refusal> {
+    async fn admit(&self, head: &mut Parts) -> Result<ConnectionPermit, Refusal> {
         let Self { network, to } = self;
         to.require_host(head)?;
-        let rule = network.admit_host(to).await?;
-        network.caller.recorder.require_room().map(|()| rule)
+        let permit = network.admit_host(to).await?;
+        network.caller.recorder.require_room().map(|()| permit)
     }
 
     async fn pass_on(
         self: &Arc<Self>,
         mut head: Parts,
         body: Body,
-        rule: &HostRule,
+        permit: &ConnectionPermit,
         receipt: &Receipt,
         client: Client,
     ) -> Result<Response<Body>, Refusal> {
@@ -98,7 +98,7 @@ impl Relay {
         let lane = if upgrade.is_some() { Lane::Exclusive } else { Lane::Multiplexed };
         // A model may think for minutes, so only the client's own patience limits this.
         let sent = tokio::select! {
-            sent = network.keys.send(&policy, rule, Request::from_parts(head, body), lane) => sent,
+            sent = network.keys.send(&policy, permit, Request::from_parts(head, body), lane) => sent,
             () = client.gone() => Err(UpstreamError::NoReply("the client left first".into()).into()),
         };
         let mut reply = match sent {
@@ -109,13 +109,18 @@ impl Relay {
                     Ok(body) => Response::from_parts(head, body),
                     Err(busy) => {
                         let failure = UpstreamError::NoReply(busy.message).into();
-                        return Ok(caller.recorder.fail(receipt, &rule.text, failure)?.map(Body::from));
+                        return Ok(caller
+                            .recorder
+                            .fail(receipt, &permit.rule().text, failure)?
+                            .map(Body::from));
                     }
                 }
             }
-            Err(failure) => return Ok(caller.recorder.fail(receipt, &rule.text, failure)?.map(Body::from)),
+            Err(failure) => {
+                return Ok(caller.recorder.fail(receipt, &permit.rule().text, failure)?.map(Body::from));
+            }
         };
-        caller.recorder.record(receipt, Some(&rule.text), Some(reply.status().as_u16()), None)?;
+        caller.recorder.record(receipt, Some(&permit.rule().text), Some(reply.status().as_u16()), None)?;
         *reply.version_mut() = Version::default();
         match upgrade.filter(|_| reply.status() == StatusCode::SWITCHING_PROTOCOLS) {
             Some(inner) => {

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use sandbox_policies::HostRule;
 use sandbox_policies::call::{Reason, Refusal};
+use sandbox_policies::judge::ConnectionPermit;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -18,7 +18,7 @@ use sandbox_net::splice;
 use sandbox_net::tls::HANDSHAKE_TIME;
 use sandbox_net::upstream::{DialError, Reach, Route, ranges};
 
-pub(super) async fn serve(network: &Network, client: TcpStream, to: Destination, rule: HostRule) {
+pub(super) async fn serve(network: &Network, client: TcpStream, to: Destination, permit: ConnectionPermit) {
     network.names.keep(&to.name);
     // In some protocols the server speaks first. The client's first words are then checked when they come.
     let patience = if matches!(to.port, HTTPS | HTTP) { HANDSHAKE_TIME } else { SERVER_FIRST };
@@ -28,15 +28,16 @@ pub(super) async fn serve(network: &Network, client: TcpStream, to: Destination,
             check_greeting(&client, &to).await?;
         }
         network.caller.recorder.require_room()?;
-        let reach = if rule.is_exact { Reach::Named } else { Reach::Public };
-        let dialled = dial(&to, reach).await;
+        let dialled = dial(&permit).await;
         if let Err(forbidden @ DialError::Forbidden { .. }) = &dialled {
             return Err(Refusal::new(Reason::Host, format!("{forbidden}.")));
         }
         let (recorder, receipt) = (&network.caller.recorder, network.receipt(&to));
         match dialled.map_err(|error| error.to_string()) {
-            Ok(server) => Ok(Ok((server, recorder.tunnel(&receipt, &rule.text)?))),
-            Err(why) => recorder.record(&receipt, Some(&rule.text), None, Some(&why)).map(|()| Err(why)),
+            Ok(server) => Ok(Ok((server, recorder.tunnel(&receipt, &permit.rule().text)?))),
+            Err(why) => {
+                recorder.record(&receipt, Some(&permit.rule().text), None, Some(&why)).map(|()| Err(why))
+            }
         }
     };
     let (server, meter) = match opening.await {
@@ -55,11 +56,12 @@ pub(super) async fn serve(network: &Network, client: TcpStream, to: Destination,
 }
 
 /// A tunnel's bytes could name any host at its address, so GitHub's addresses get none.
-async fn dial(to: &Destination, reach: Reach) -> Result<TcpStream, DialError> {
-    let route = Route::to(to.name.clone(), to.port, reach).await?;
+async fn dial(permit: &ConnectionPermit) -> Result<TcpStream, DialError> {
+    let reach = if permit.rule().is_exact { Reach::Named } else { Reach::Public };
+    let route = Route::to(permit.host().clone(), permit.port(), reach).await?;
     if route.addresses().any(is_githubs) {
         let kind = "one of GitHub's addresses, which are never tunnelled";
-        return Err(DialError::Forbidden { name: to.name.clone(), kind });
+        return Err(DialError::Forbidden { name: permit.host().clone(), kind });
     }
     route.dial().await
 }

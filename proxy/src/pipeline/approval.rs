@@ -109,7 +109,7 @@ impl<'a> Approving<'a> {
             self.review.consult(&ask, self.proposal(prepared.call(), facts, shown), failure).await;
         match &mut ruling {
             Ok(Ruling::Wait(Awaited::Model(proposal) | Awaited::Queue(proposal, ..))) => {
-                proposal.details.extend(self.patch(prepared, facts).await?);
+                self.add_patch(proposal, prepared, facts).await?;
             }
             Ok(Ruling::Cleared(_, stored)) => self.stored.clone_from(stored),
             Err(denial) if denial.reason == Reason::ApprovalDenied => {
@@ -143,7 +143,7 @@ impl<'a> Approving<'a> {
         Cleared { prepared, permit, facts, .. }: &Cleared,
     ) -> Result<(Proposal, Forecast), Refusal> {
         let mut proposal = self.proposal(permit.call(), facts, self.describe(prepared, facts).await?);
-        proposal.details.extend(self.patch(prepared, facts).await?);
+        self.add_patch(&mut proposal, prepared, facts).await?;
         let forecast = match permit.approval().and(self.ask.as_ref()) {
             Some(ask) => self.review.forecast(ask, &proposal, &self.caller.shared.server.draining).await,
             None => Forecast { required: false, reason: "the policy skips approval for this write".into() },
@@ -177,10 +177,18 @@ impl<'a> Approving<'a> {
         offload_async(&self.caller.shared.server.closing, describe).await
     }
 
-    async fn patch(&self, prepared: &Prepared, facts: &Facts) -> Result<Vec<String>, Refusal> {
+    async fn add_patch(
+        &self,
+        proposal: &mut Proposal,
+        prepared: &Prepared,
+        facts: &Facts,
+    ) -> Result<(), Refusal> {
         let (caller, prepared, facts) = (self.caller.clone(), prepared.clone(), facts.clone());
         let patch = async move { caller.session.patch(&prepared, &facts, caller.api()).await };
-        offload_async(&self.caller.shared.server.closing, patch).await
+        let (lines, is_partial) = offload_async(&self.caller.shared.server.closing, patch).await?;
+        proposal.details.extend(lines);
+        proposal.is_partial |= is_partial;
+        Ok(())
     }
 
     /// The alerts of the latest judging, for a person.
@@ -216,6 +224,7 @@ impl<'a> Approving<'a> {
             input: shown.input,
             title: shown.title,
             details,
+            is_partial: shown.is_partial,
             binding: hex::encode(Sha256::digest(bound.to_string())),
             covers,
             reasons,

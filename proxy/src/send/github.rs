@@ -8,7 +8,7 @@ use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::uri::Scheme;
 use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use parking_lot::Mutex;
-use sandbox_github::Session;
+use sandbox_github::{ReadOnly, Session};
 use sandbox_net::Body;
 use sandbox_net::upstream::{Lane, Upstream, UpstreamError};
 use sandbox_policies::TokenSource;
@@ -89,7 +89,7 @@ impl Sender {
     }
 
     /// Sends one of the proxy's own questions.
-    pub async fn look_up(&self, request: &Request) -> Sent {
+    pub async fn look_up(&self, request: &ReadOnly) -> Sent {
         let is_git =
             request.method == Method::POST && request.path_and_query.path().ends_with("/git-upload-pack");
         let token = if is_git { Use::Basic } else { Use::Bearer };

@@ -9,7 +9,8 @@ use sandbox_github::Session;
 use sandbox_net::Body;
 use sandbox_net::upstream::{Lane, Reach, Upstream};
 use sandbox_policies::call::{Reason, Refusal};
-use sandbox_policies::{Credential, HostRule, InForce};
+use sandbox_policies::judge::ConnectionPermit;
+use sandbox_policies::{Credential, InForce};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::foreign;
@@ -50,17 +51,21 @@ impl AttachedKeys {
         self.keys.iter().any(|key| key.credential.hosts.find(host, port).is_some())
     }
 
-    /// Sends a request to the host in its URL, which `rule` admits. It gets the keys that were for that
+    /// Sends a request to the host that `permit` names. It gets the keys that were for that
     /// host when the run began and still are, so no edit of the policy can send one elsewhere.
     pub async fn send(
         &self,
         policy: &InForce,
-        rule: &HostRule,
+        permit: &ConnectionPermit,
         mut request: Request<Body>,
         lane: Lane,
     ) -> Result<Response<Body>, Failure> {
-        let (host, port) =
-            (request.uri().host().unwrap_or_default(), request.uri().port_u16().unwrap_or(443));
+        let (host, port) = (&**permit.host(), permit.port());
+        if (request.uri().host(), request.uri().port_u16().unwrap_or(443)) != (Some(host), port) {
+            return Err(
+                Refusal::new(Reason::Host, "The request is not for the host that was admitted.").into()
+            );
+        }
         let is_attached = |key: &&AttachedKey| {
             let covers =
                 |it: &Arc<Credential>| it.name == key.credential.name && it.hosts.find(host, port).is_some();
@@ -82,7 +87,8 @@ impl AttachedKeys {
             }
         }
         attach(&keys, request.headers_mut())?;
-        let mut reply = if rule.is_exact { &self.named } else { &self.public }.send(request, lane).await?;
+        let mut reply =
+            if permit.rule().is_exact { &self.named } else { &self.public }.send(request, lane).await?;
         // A client would send it back, and be refused for that.
         reply.headers_mut().remove(SET_COOKIE);
         Ok(reply)

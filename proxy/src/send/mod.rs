@@ -5,7 +5,7 @@
 //! | a read | a permit |
 //! | a write | a permit, its recorded intent, and a [`Writer`], which a dry run never gets |
 //! | a look-up | a request that can only read |
-//! | a request with an attached key | the entry that admits its host |
+//! | a request with an attached key | a permit for its host |
 
 mod app;
 mod foreign;

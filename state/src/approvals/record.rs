@@ -23,6 +23,9 @@ pub struct Proposal {
     pub title: String,
     /// The rest of the effect, line by line.
     pub details: Vec<String>,
+    /// Whether those leave a part of the write out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
     /// What the decision model said, or why it said nothing.
     pub verdict: Option<String>,
     /// Each operation that needs the approval, with its repository: `git/force-push in acme/app`.
