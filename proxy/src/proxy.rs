@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Response;
 use http_body_util::BodyExt;
+use sandbox_common::tips::Tips;
 use sandbox_net::Client;
 use sandbox_net::server::Server;
 use sandbox_net::upstream::Upstream;
@@ -34,6 +35,11 @@ impl Proxy {
         let (server, upstream, counter) = (Server::new(), Upstream::new(), Counter::default());
         let shared = Arc::new(Shared { config, server, upstream, counter, retries: Retries::default() });
         Self { callers: Arc::new(Callers::new(shared.clone())), shared }
+    }
+
+    /// Where GitHub has told an agent that its branches and tags stand. It grows as the run goes on.
+    pub fn tips(&self, agent: &str) -> Tips {
+        self.caller(agent).session.tips().clone()
     }
 
     /// Serves a sandbox until [`Proxy::finish`].

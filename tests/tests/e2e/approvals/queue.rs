@@ -219,7 +219,7 @@ fn a_look_up_that_fails_after_the_answer_does_not_lose_the_approval() {
     let mut agent = world.agent("");
     agent.begin("POST", COMMENTS, json!({ "body": "Hello" }));
     only_request(&world);
-    world.script(Script::on("GET /repos/acme/app/issues/42").status(500).times(1));
+    world.script(Script::on("GET /repos/acme/app/issues/42").status(500).times(2));
     answer(&world, "approve");
     agent.reply().is_refused("fact-unavailable");
     world.upstream_saw_no_write();
