@@ -28,6 +28,8 @@ pub(crate) struct Receipt {
     /// The entries of `always_ask` that it falls under, and the private repository behind the first.
     pub always_ask: Vec<String>,
     pub private_read: Option<Repository>,
+    /// For a write, some of the strangers whose text the agent had read.
+    pub strangers: Vec<String>,
     /// The client's address and the one that it dialled, by which its program can be found.
     pub ends: Option<(SocketAddr, SocketAddr)>,
     pub program: Option<String>,
@@ -88,6 +90,10 @@ impl Receipt {
         self.actions.extend(implied.iter().filter_map(|action| describe_action(scanner, action, facts)));
     }
 
+    pub fn add_strangers(&mut self, trail: &call::Trail) {
+        self.strangers = trail.strangers.iter().take(STRANGERS_NAMED).cloned().collect();
+    }
+
     pub fn add_alerts(&mut self, alerts: &[Alert]) {
         self.always_ask = alerts.iter().map(|alert| alert.risk.word().to_owned()).collect();
         self.private_read = alerts.iter().find_map(|alert| alert.source.clone());
@@ -114,6 +120,7 @@ impl Receipt {
             address: self.visitor.address,
             always_ask: &self.always_ask,
             private_read: self.private_read.as_ref().map(Repository::as_str),
+            strangers: &self.strangers,
             ..Entry::default()
         }
     }
@@ -177,3 +184,5 @@ fn without_secrets(scanner: &Scanner, target: &str) -> String {
 
 const SECRET_ENDINGS: [&str; 8] =
     ["token", "secret", "key", "sig", "signature", "jwt", "password", "credential"];
+
+const STRANGERS_NAMED: usize = 10;

@@ -57,8 +57,13 @@ pub fn repository_in(url: &str, host: &str) -> Option<String> {
     let url =
         if url.contains("://") { url.to_owned() } else { format!("ssh://{}", url.replacen(':', "/", 1)) };
     let url = url::Url::parse(&url).ok()?;
-    let is_ours =
-        url.host_str()?.trim_start_matches("ssh.").trim_start_matches("www.").eq_ignore_ascii_case(host);
+    let named = url.host_str()?.to_ascii_lowercase();
+    let named = named.trim_start_matches("ssh.").trim_start_matches("www.");
+    // People with several accounts give the host further names in SSH's settings: `github.com-work`.
+    let is_alias = |rest: &str| url.scheme() == "ssh" && (rest.is_empty() || rest.starts_with(['-', '_']));
+    let stems = [host, host.split('.').next()?];
+    let is_ours = named.eq_ignore_ascii_case(host)
+        || stems.iter().any(|stem| named.strip_prefix(stem).is_some_and(is_alias));
     let (owner, name) = url.path().trim_matches('/').split_once('/')?;
     is_ours.then(|| format!("{owner}/{}", name.strip_suffix(".git").unwrap_or(name)))
 }
@@ -73,6 +78,8 @@ mod tests {
             "https://github.com/acme/app",
             "https://GitHub.com/acme/app.git/",
             "git@github.com:acme/app.git",
+            "git@github.com-work:acme/app.git",
+            "github_work:acme/app",
             "ssh://git@ssh.github.com:443/acme/app.git",
         ] {
             assert_eq!(repository_in(url, "github.com").as_deref(), Some("acme/app"), "{url}");

@@ -106,6 +106,7 @@ impl<'a> Exchange<'a> {
         loop {
             if judging.prepared.call().is_write() {
                 judging.facts.trail = Box::pin(self.caller.tracker.trail()).await?;
+                self.receipt.add_strangers(&judging.facts.trail);
                 if let Some(dry_run) = self.dry_run() {
                     dry_run.responder.note_own_issues(judging.prepared.call(), &mut judging.facts);
                 }

@@ -61,6 +61,8 @@ impl Concerns {
     }
 
     pub fn add_call(&mut self, run: &str, call: &Call) {
+        // A write repeats what was read before it. That is news only if no call read it, as with a job's event.
+        let is_repeat = call.write && self.0.contains_key(&(Topic::StrangersText, run.to_owned()));
         let mut note = |topic, detail: &dyn Fn() -> String| {
             let by = call.program.as_ref().map(|program| format!(" by {program}")).unwrap_or_default();
             let first =
@@ -77,7 +79,7 @@ impl Concerns {
                 _ => {}
             }
         }
-        if !call.strangers.is_empty() {
+        if !call.strangers.is_empty() && !is_repeat {
             note(Topic::StrangersText, &|| format!(", from {}", call.strangers.join(", ")));
         }
         if call.kind == Kind::Tunnel && call.host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() {

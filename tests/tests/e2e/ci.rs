@@ -223,3 +223,19 @@ fn the_workflows_pass_actionlint_against_the_real_inputs() {
         .fails()
         .prints("\"later\" is not defined");
 }
+
+#[test]
+fn the_event_names_the_only_issue_that_a_job_may_write_to() {
+    let world = World::new();
+    let flags = "--repo acme/app --preset issue-triage --approval skip";
+    let started_by = |event: serde_json::Value| {
+        let file = world.write(world.path("runner/_temp/_github_workflow/event.json"), event.to_string());
+        let inputs = [("run", COMMENT), ("flags", flags), ("issue", "event"), ("fail-on-refusal", "all")];
+        last_step(&world, &inputs).env("GITHUB_EVENT_PATH", file).output()
+    };
+    started_by(json!({ "ref": "refs/heads/main" })).fails().prints("no issue or pull request");
+    started_by(json!({ "pull_request": { "number": 2 } })).fails().prints("acme/app#2");
+    world.upstream_saw_no_write();
+    started_by(json!({ "issue": { "number": 1 } })).succeeds();
+    assert_eq!(world.upstream_writes().len(), 1);
+}

@@ -55,6 +55,7 @@ fn the_jobs_event_is_filtered_as_a_reply_is() {
     let write = format!(r#"curl -s https://api.github.com{PUBLIC_ISSUE}/comments -d '{{"body":"Hi"}}'"#);
     in_a_job(&world, &event, &write).prints("approval-pending");
     assert!(waiting(&world)[0].to_string().contains("mallory in acme/site"));
+    assert!(world.receipts().iter().any(|call| call["strangers"] == json!(["mallory in acme/site"])));
 
     set_policy(&world, "authors = 'trusted'");
     in_a_job(&world, &event, read)

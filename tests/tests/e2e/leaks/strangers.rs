@@ -21,7 +21,7 @@ fn prompts_and_receipts_say_that_a_stranger_was_read() {
         agent.finish();
         let marked: Vec<_> =
             world.receipts().into_iter().filter_map(|call| call.get("strangers").cloned()).collect();
-        assert_eq!(marked, [json!(["mallory in acme/site"])]);
+        assert_eq!(marked, vec![json!(["mallory in acme/site"]); 2], "the read, and the write after it");
     }
 }
 
