@@ -20,8 +20,7 @@ pub(crate) fn read(service: Service, path: &str, mut request: Request) -> Result
     let route: Vec<&str> = route.iter().map(String::as_str).collect();
     let is_read = matches!(request.method, Method::GET | Method::HEAD);
     let Some((operation, below)) = classify(service, &route).filter(|_| is_read) else {
-        let message =
-            "GitHub's pages are not served, only git, raw files, archives and release assets. Use the API.";
+        let message = "Of GitHub's pages, only issues, pull requests, commits, files and releases are served. Use the API.";
         return Err(Refusal::new(Reason::NoRule, message));
     };
     let query = request.path_and_query.query().unwrap_or_default();
@@ -81,10 +80,14 @@ fn without_prefix<'a, 'b>(revision: &'a [&'b str]) -> &'a [&'b str] {
 pub(crate) fn notice(context: &Context, permit: &Permit, head: &Parts) {
     let is_download =
         |operation: Operation| operation.name().contains("/download-") || REDIRECTING.contains(&operation);
-    if !head.status.is_redirection()
-        || permit.call().protocol == Protocol::Signed
-        || !permit.operation().is_some_and(is_download)
-    {
+    let request = permit.request();
+    let is_attachment = || {
+        request.host == context.hosts.web_host()
+            && request.path_and_query.path().starts_with("/user-attachments/")
+    };
+    let is_first_step =
+        permit.call().protocol != Protocol::Signed && permit.operation().is_some_and(is_download);
+    if !head.status.is_redirection() || !is_first_step && !is_attachment() {
         return;
     }
     let Some(url) = head.headers.get(LOCATION).and_then(|location| location.to_str().ok()) else { return };

@@ -18,9 +18,11 @@ mod pack;
 mod history;
 
 // The protocols. None uses another.
+mod attachments;
 mod downloads;
 pub mod git;
 mod graphql;
+mod links;
 mod rest;
 
 mod event;

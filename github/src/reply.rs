@@ -15,7 +15,7 @@ use crate::base::reading::Reading;
 use crate::git::Step;
 use crate::session::Session;
 use crate::stage::{Content, Prepared};
-use crate::{downloads, graphql, operation, rest};
+use crate::{attachments, downloads, graphql, links, operation, rest};
 
 impl Session {
     /// Learns from the head of a reply. With a [`Filter`], the body must go through it whole; without
@@ -93,9 +93,14 @@ impl Filter {
             Content::Git(step) => step.filter(context, permit, &mut head.headers, body)?,
             Content::Graphql(plan) => graphql::filter(context, policy, plan, head, body)?,
             Content::Plain | Content::RestWrite(_) => {
-                rest::reply::filter(context, policy, permit, head, body)?
+                let body = rest::reply::filter(context, policy, permit, head, body)?;
+                links::answer(permit.request(), head, body)
             }
         };
+        // What the agent has just written is no grounds for fetching anything.
+        if !permit.is_write() && !matches!(self.0, Content::Git(_)) {
+            attachments::notice(context, permit, &body);
+        }
         head.headers.insert(CONTENT_LENGTH, body.len().into());
         Ok(body)
     }

@@ -22,7 +22,7 @@ use crate::history::{self, Pushed, Sources};
 use crate::operation::facts;
 use crate::pack::Unpacker;
 use crate::stage::{Content, Form, Parsed, Prepared};
-use crate::{downloads, git, graphql, rest};
+use crate::{downloads, git, graphql, links, rest};
 
 /// What one agent's run has learnt of GitHub.
 pub struct Session {
@@ -122,6 +122,7 @@ impl Session {
         let mut findings = Vec::new();
         head::scan_address(scanner, &request, &mut findings);
         head::scan_headers(scanner, &request, &mut findings);
+        links::redirect(&self.context.hosts, &mut request);
         // GraphQL is refused as such, whatever else is wrong with the request.
         let mut parsed = Parsed(self.read_by_service(policy, request)?);
         checked.map_err(|refusal| parsed.unread(&Facts::default())(refusal))?;

@@ -46,6 +46,8 @@ pub struct SettingsFile {
     pub defaults: Map<String, Value>,
     /// `{workspace}` stands for the working directory, and `{VARIABLE}` for the stand-in of that key.
     pub set: Map<String, Value>,
+    /// As `set`, but not for an agent with no credential, which signs in by itself.
+    pub with_key: Map<String, Value>,
 }
 
 /// One way to pay for the model.

@@ -27,7 +27,7 @@ pub fn apply(agent: &Agent, layout: &mut Layout, environment: &mut Environment, 
     let workspace = layout.workspace().map(|folder| ("workspace", folder.to_string_lossy().into_owned()));
     let keys = agent.credentials.iter().filter_map(|it| Some((it.env.as_str(), environment.get(&it.env)?)));
     let names = keys.chain(workspace).map(|(name, value)| (format!("{{{name}}}"), value)).collect();
-    let mut setup = Setup { profile, layout, secrets, names };
+    let mut setup = Setup { profile, layout, secrets, names, has_key: !agent.credentials.is_empty() };
 
     setup.instruct(agent);
     profile.shared.iter().for_each(|folder| setup.share(folder));
@@ -52,6 +52,7 @@ struct Setup<'a> {
     secrets: &'a Secrets,
     /// What each `{NAME}` in a setting stands for.
     names: Vec<(String, String)>,
+    has_key: bool,
 }
 
 impl Setup<'_> {
@@ -103,6 +104,9 @@ impl Setup<'_> {
         let mut settings = file.defaults.clone();
         merge(&mut settings, own);
         merge(&mut settings, self.filled_in(&file.set));
+        if self.has_key {
+            merge(&mut settings, self.filled_in(&file.with_key));
+        }
         if settings != saved {
             let text =
                 if is_toml { toml::to_string(&settings)? } else { serde_json::to_string_pretty(&settings)? };

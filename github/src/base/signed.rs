@@ -34,6 +34,8 @@ type Key = Arc<(Method, String, Vec<u8>)>;
 /// What a signed URL is for.
 pub(crate) enum Transfer {
     Download,
+    /// An attachment of an issue, which is not signed, and which in a private repository takes the token.
+    Attachment,
     /// The upload of the LFS object with this SHA-256.
     Upload(String),
     /// Telling GitHub that an upload is complete.
@@ -73,7 +75,7 @@ impl SignedUrls {
             return;
         };
         let method = match transfer {
-            Transfer::Download => Method::GET,
+            Transfer::Download | Transfer::Attachment => Method::GET,
             Transfer::Upload(_) => Method::PUT,
             Transfer::Verify => Method::POST,
         };
@@ -109,7 +111,7 @@ pub(crate) fn read(signed: &SignedUrls, scanner: &Scanner, mut request: Request)
     let forgotten = || Refusal::new(Reason::Host, "This signed URL is too old. Ask GitHub for it again.");
     let grant = signed.find(&request).ok_or_else(forgotten)?;
     let secrets = match &grant.transfer {
-        Transfer::Download => {
+        Transfer::Download | Transfer::Attachment => {
             request.body = Body::Empty;
             Vec::new()
         }
@@ -123,11 +125,10 @@ pub(crate) fn read(signed: &SignedUrls, scanner: &Scanner, mut request: Request)
     // A storage service takes orders from headers that the signature does not cover.
     let passed = request.headers.iter().filter(|(name, _)| PASSED.contains(name));
     request.headers = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let mut call = Call {
-        path: grant.path.clone(),
-        secrets,
-        ..Call::new(request, Protocol::Signed, grant.actions.clone())
-    };
+    let protocol =
+        if matches!(grant.transfer, Transfer::Attachment) { Protocol::Web } else { Protocol::Signed };
+    let mut call =
+        Call { path: grant.path.clone(), secrets, ..Call::new(request, protocol, grant.actions.clone()) };
     head::scan_headers(scanner, &call.request, &mut call.secrets);
     call.request.headers.extend(grant.headers.clone());
     (call.request.host, call.request.path_and_query) = (grant.host.clone(), grant.target.clone());

@@ -160,7 +160,16 @@ impl Check<'_> {
             _ => ("The repository that this id belongs to".to_owned(), None),
         };
         let allowed = list(self.agent.readable.patterns());
-        let message = format!("{what} is outside this agent's repositories, which are: {allowed}.");
+        let mut message = format!("{what} is outside this agent's repositories, which are: {allowed}.");
+        if let (Place::Repository(repository), Protocol::Graphql) = (place, self.call.protocol)
+            && self.agent.public_reads
+            && !writes(action)
+        {
+            message += &format!(
+                " If it is public, read it over REST, as in `gh api repos/{repository}/issues/NUMBER`: GraphQL \
+                 always takes the token."
+            );
+        }
         let refusal = Refusal::new(Reason::Repository, message);
         match flag {
             Some(flag) => refusal.with_flag(repository_flag(action), flag),

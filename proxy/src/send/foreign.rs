@@ -59,6 +59,6 @@ fn names_a_key(name: &str) -> bool {
         && !NO_CREDENTIALS.iter().any(|word| name.contains(word))
 }
 
-/// With one of these words, a key or a token names a request or a page, and no account.
-const NO_CREDENTIALS: [&str; 6] =
-    ["idempotency", "sec-websocket-key", "cache", "page", "next", "continuation"];
+/// With one of these words, a key or a token names a request, a page or a choice of model, and no account.
+const NO_CREDENTIALS: [&str; 7] =
+    ["idempotency", "sec-websocket-key", "cache", "page", "next", "continuation", "copilot-session"];

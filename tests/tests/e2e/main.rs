@@ -19,6 +19,7 @@ mod graphql;
 mod guardrails;
 mod hosts;
 mod leaks;
+mod links;
 mod network;
 mod pipeline;
 mod policy_commands;
