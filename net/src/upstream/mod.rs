@@ -6,6 +6,7 @@ mod dial;
 mod pool;
 
 use std::error::Error;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use http::{Extensions, Request, Response};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
 use parking_lot::RwLock;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 pub use self::address::{Reach, ranges};
@@ -72,7 +74,7 @@ impl Upstream {
 
     /// Sends a request at most once.
     pub async fn send(&self, request: Request<Body>, lane: Lane) -> Result<Response<Body>, UpstreamError> {
-        self.attempt(request, lane, OnSilence::Wait).await
+        self.attempt(request, lane, None).await
     }
 
     /// Sends a request that is safe to repeat, and repeats it once if its connection turns out closed or dead.
@@ -81,14 +83,21 @@ impl Upstream {
         request: impl Fn() -> Request<Body>,
         lane: Lane,
     ) -> Result<Response<Body>, UpstreamError> {
-        let mut on_silence = OnSilence::GiveUp;
-        loop {
-            match self.attempt(request(), lane, on_silence).await {
-                Err(UpstreamError::NoReply(_)) if on_silence == OnSilence::GiveUp => {
-                    on_silence = OnSilence::Wait
-                }
-                sent => return sent,
-            }
+        let went_silent = Notify::new();
+        let mut first = pin!(self.attempt(request(), lane, Some(&went_silent)));
+        // Boxed, since it is rarely needed and every read would carry its state.
+        let second = || Box::pin(self.attempt(request(), lane, None));
+        tokio::select! {
+            biased;
+            sent = &mut first => match sent {
+                Err(UpstreamError::NoReply(_)) => second().await,
+                sent => sent,
+            },
+            // The server may only be slow, so the first stays in the race.
+            () = went_silent.notified() => tokio::select! {
+                Ok(reply) = first => Ok(reply),
+                sent = second() => sent,
+            },
         }
     }
 
@@ -96,44 +105,37 @@ impl Upstream {
         &self,
         mut request: Request<Body>,
         lane: Lane,
-        on_silence: OnSilence,
+        went_silent: Option<&Notify>,
     ) -> Result<Response<Body>, UpstreamError> {
         let (pool, start) = (self.pool.read().clone(), Instant::now());
         let ((client, stream), connection) = (pool.client(lane), capture_connection(&mut request));
-        let given_up = async {
-            silence(&connection, start, on_silence).await;
-            // What kills one connection, such as a change of network, kills the others too.
-            // Requests that are under way keep theirs.
-            {
-                let mut current = self.pool.write();
-                if Arc::ptr_eq(&current, &pool) {
-                    *current = Pool::new(self.reach).into();
-                }
-            }
-            if on_silence == OnSilence::Wait {
-                std::future::pending::<()>().await;
-            }
+        let watch = async {
+            silence(&connection, start, went_silent.is_some()).await;
+            self.replace(&pool);
+            went_silent.inspect(|signal| signal.notify_one());
+            std::future::pending().await
         };
-        tokio::select! {
+        let reply = tokio::select! {
             biased;
-            reply = client.request(request) => {
-                let reply = reply.map_err(|error| UpstreamError::of(&error))?;
-                let is_multiplexed = reply.version() == http::Version::HTTP_2;
-                Ok(reply.map(|body| Body::of_upstream(body, stream.filter(|_| is_multiplexed))))
-            }
-            () = given_up => Err(UpstreamError::NoReply("the connection went silent".into())),
+            reply = client.request(request) => reply.map_err(|error| UpstreamError::of(&error))?,
+            never = watch => never,
+        };
+        let is_multiplexed = reply.version() == http::Version::HTTP_2;
+        Ok(reply.map(|body| Body::of_upstream(body, stream.filter(|_| is_multiplexed))))
+    }
+
+    /// What kills one connection, such as a change of network, kills the others too.
+    /// Requests that are under way keep theirs.
+    fn replace(&self, suspect: &Arc<Pool>) {
+        let mut current = self.pool.write();
+        if Arc::ptr_eq(&current, suspect) {
+            *current = Pool::new(self.reach).into();
         }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum OnSilence {
-    GiveUp,
-    Wait,
-}
-
 /// Resolves once the connection of a request that began at `start` seems dead.
-async fn silence(connection: &CaptureConnection, start: Instant, on_silence: OnSilence) {
+async fn silence(connection: &CaptureConnection, start: Instant, is_read: bool) {
     let mut since = start;
     loop {
         sleep_until(since + SILENCE).await;
@@ -146,7 +148,7 @@ async fn silence(connection: &CaptureConnection, start: Instant, on_silence: OnS
             // It is still being dialled.
             None => since = Instant::now(),
             // Without pings a slow server looks the same, so only a read on an old connection is suspected.
-            Some(liveness) if !has_pings && (on_silence == OnSilence::Wait || liveness.opened >= start) => {
+            Some(liveness) if !has_pings && (!is_read || liveness.opened >= start) => {
                 std::future::pending::<()>().await;
             }
             Some(liveness) if liveness.last_heard() > since => since = liveness.last_heard(),
