@@ -17,6 +17,7 @@ mod serve;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod static_libc;
 mod store;
+mod workspace;
 mod writes;
 
 use std::io::{self, Write};
@@ -41,6 +42,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Add a read-only agent for this repository to the default policy
     Init(init::Args),
+    /// Show, undo and accept what runs did to this folder
+    Workspace(workspace::Args),
     /// Try each kernel feature that the sandbox uses, and say how to fix what is missing
     Doctor(doctor::Args),
     /// Review and send the writes that `run --defer` kept
@@ -103,6 +106,7 @@ impl Command {
             Self::Run(args) => run::run(*args),
             Self::Serve(args) => serve::run(*args),
             Self::Init(args) => init::run(args),
+            Self::Workspace(args) => workspace::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Apply(args) => apply::run(args),
             Self::Policy(args) => policy::run(args),

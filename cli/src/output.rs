@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use nix::sys::termios::{FlushArg, tcflush};
 use serde::Serialize;
 
 /// The flags of every command that lists things.
@@ -76,6 +77,18 @@ pub fn table<const N: usize>(
 /// A remark on stderr. Unlike `eprintln!`, it does not panic when stderr is closed.
 pub fn say(remark: impl Display) {
     let _ = writeln!(io::stderr(), "sandbox: {remark}");
+}
+
+/// Asks on stderr, and reads the answer from stdin. `None` if that has ended.
+pub fn confirm(question: &str) -> io::Result<Option<bool>> {
+    // What was typed before the question is no answer to it.
+    if io::stdin().is_terminal() {
+        tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
+    }
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    Ok((io::stdin().read_line(&mut answer)? > 0)
+        .then(|| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
 }
 
 /// Whether the error is that the reader of our output went away.

@@ -72,6 +72,16 @@ impl Ceiling {
         .collect()
     }
 
+    /// What it hides in every workspace, besides what an agent's own `hide` does.
+    pub fn hide(&self) -> &[String] {
+        &self.limits.hide
+    }
+
+    /// Whether it overrules `undo = false`.
+    pub fn requires_undo(&self) -> bool {
+        self.has("undo") && self.limits.undo
+    }
+
     pub(crate) fn has(&self, key: &str) -> bool {
         self.keys.iter().any(|own| own == key)
     }

@@ -6,6 +6,8 @@ use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::io::retry_on_intr;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
@@ -29,6 +31,9 @@ pub enum Order {
     Listen(SocketAddrV4),
     /// Build the file system. Not answered.
     Build(Spec),
+    /// Comes with a file, to which init adds a line break if the runner dies. Answered by [`Report::Done`] with
+    /// the channel of [`crate::Covers`] and, if the kernel gave one, the listener of [`crate::Removals`].
+    Guard,
     /// Start the command. Answered by [`Report::Done`], with the terminal's master if it got one.
     Start,
     /// Send the command this signal, or its whole job.
@@ -125,6 +130,15 @@ impl From<OwnedFd> for Channel {
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// Blocks until one of `sources` can be read or has ended, and says which.
+pub fn wait_readable<const N: usize>(sources: [BorrowedFd; N]) -> Result<[bool; N]> {
+    let mut polled = sources.map(|source| PollFd::new(source, PollFlags::POLLIN));
+    match poll(&mut polled, PollTimeout::NONE) {
+        Err(Errno::EINTR) => Ok([false; N]),
+        outcome => outcome.map(|_| polled.map(|source| source.any() == Some(true))).during("wait for events"),
     }
 }
 

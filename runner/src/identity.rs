@@ -36,10 +36,10 @@ impl Identity {
         // `sudo -E` keeps the caller's home, which need not be the one in the user database.
         let roots_home = User::from_uid(Uid::from_raw(0)).during(step)?.map(|root| root.dir);
         if env::var_os("HOME").is_none_or(|home| Some(home.into()) == roots_home) {
-            sys::set_variable("HOME", &user.dir);
+            sys::set_variable("HOME", &user.dir).during(step)?;
         }
-        sys::set_variable("USER", &user.name);
-        sys::set_variable("LOGNAME", &user.name);
+        sys::set_variable("USER", &user.name).during(step)?;
+        sys::set_variable("LOGNAME", &user.name).during(step)?;
         Ok(Some(Self { uid, gid }))
     }
 

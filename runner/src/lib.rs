@@ -5,21 +5,25 @@
 //! system, starts the command, and takes everything inside with it when the socket closes.
 
 mod channel;
+mod covers;
 mod error;
 mod identity;
 mod init;
 mod network;
+mod removals;
 mod sandbox;
 mod spec;
 mod supervise;
 mod sys;
 mod terminal;
 
+pub use covers::Covers;
 pub use error::Error;
 pub use identity::Identity;
 pub use init::{become_init_if_asked, landlock_version};
 pub use network::{Attempt, Attempts, Dialer, Network, Watcher};
+pub use removals::Removals;
 pub use sandbox::{Prepared, Sandbox};
-pub use spec::{Access, Enforcer, Mount, MountKind, PRIVATE_FOLDERS, Spec};
+pub use spec::{Access, Enforcer, Mount, MountKind, PRIVATE_FOLDERS, Spec, path_bytes};
 pub use supervise::{Ended, Running};
 pub use terminal::{Key, Prompt, Terminal};

@@ -1,8 +1,10 @@
 //! A sandbox as the runner sees it, from its creation to the start of its command.
 
+use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::fd::AsFd;
 
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
@@ -10,7 +12,7 @@ use nix::unistd::Pid;
 use crate::channel::{Channel, Order};
 use crate::error::{During, Result, no_namespaces};
 use crate::network::{Attempts, Fence, Steering};
-use crate::{Enforcer, Identity, Network, Running, Spec, Terminal, init, supervise, sys};
+use crate::{Covers, Enforcer, Identity, Network, Removals, Spec, Terminal, init, sys};
 
 /// Empty namespaces, whose network is being set up in the background.
 pub struct Sandbox {
@@ -29,6 +31,7 @@ impl Sandbox {
     /// Under `sudo`, this process is the calling user by the time it returns.
     pub fn create(enforcer: Option<Enforcer>) -> Result<Self> {
         let caller = Identity::adopt_sudo_caller()?;
+        sys::notice_children().during("reset SIGCHLD")?;
         let init = Init::spawn(caller.unwrap_or_else(Identity::current))?;
         let steering = Steering::begin(enforcer, &init.channel)?;
         let Some(caller) = caller else { return Ok(Self { init, stage: Stage::Steering(steering) }) };
@@ -93,9 +96,14 @@ impl Prepared {
         std::mem::take(&mut self.attempts)
     }
 
-    /// Starts the command. From here on, signals to this process are the command's.
-    pub fn start(self) -> Result<Running> {
-        supervise::start(self)
+    /// The means to guard files while the command runs. If this process is killed, `journal` gains a line break
+    /// once nothing inside is alive, so that its time says when that was.
+    pub fn guard(&self, journal: &File) -> Result<(Covers, Option<Removals>)> {
+        // If init has failed, its report says why.
+        let _ = self.init.channel.send(&Order::Guard, &[journal.as_fd()]);
+        let mut descriptors = self.init.channel.report()?.1.into_iter();
+        let covers = descriptors.next().ok_or(Errno::EMFILE).during("take over the sandbox's mounts")?;
+        Ok((Covers(covers.into()), descriptors.next().map(Removals)))
     }
 }
 

@@ -20,6 +20,10 @@ pub struct Spec {
     pub directory: PathBuf,
     /// In any order: a folder is mounted before what lies in it, and of two with one target the later wins.
     pub mounts: Vec<Mount>,
+    /// Files of the host that a mount hides. If one is opened while the host replaces it, the sandbox ends.
+    pub secrets: Vec<OsString>,
+    /// Whether removals and renames wait for [`crate::Removals`].
+    pub reports_removals: bool,
     /// Ports of localhost inside that get a listener of their own.
     pub host_ports: Vec<u16>,
     /// The ports to listen on if the kernel has no enforcer.
@@ -115,7 +119,7 @@ impl fmt::Display for Enforcer {
 pub const PRIVATE_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/run", "/dev", "/dev/shm", "/proc"];
 
 /// serde's own form of a path fails on names that are not UTF-8.
-mod path_bytes {
+pub mod path_bytes {
     use super::{Deserialize, OsString, Path, PathBuf, Serialize};
 
     pub fn serialize<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {

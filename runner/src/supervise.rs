@@ -4,13 +4,11 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::Pid;
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
-use crate::channel::{Order, Report};
+use crate::channel::{Order, Report, wait_readable};
 use crate::error::{During, Result};
 use crate::terminal::Relay;
 use crate::{Prepared, sys};
@@ -29,7 +27,14 @@ pub struct Ended {
     _remains: Running,
 }
 
-pub fn start(sandbox: Prepared) -> Result<Running> {
+impl Prepared {
+    /// Starts the command. From here on, signals to this process are the command's.
+    pub fn start(self) -> Result<Running> {
+        start(self)
+    }
+}
+
+fn start(sandbox: Prepared) -> Result<Running> {
     let step = "listen for signals";
     let (read, write) = UnixStream::pair().during(step)?;
     let signals = SignalDelivery::with_pipe(read, write, SignalOnly, HANDLED).during(step)?;
@@ -94,15 +99,6 @@ impl Running {
     fn send(&self, number: i32) {
         let to_job = FROM_A_TERMINAL.contains(&number);
         self.sandbox.init.channel.order(&Order::Signal { number, to_job });
-    }
-}
-
-/// Blocks until one of `sources` can be read or has ended, and says which.
-pub fn wait_readable<const N: usize>(sources: [std::os::fd::BorrowedFd; N]) -> Result<[bool; N]> {
-    let mut polled = sources.map(|source| PollFd::new(source, PollFlags::POLLIN));
-    match poll(&mut polled, PollTimeout::NONE) {
-        Err(Errno::EINTR) => Ok([false; N]),
-        outcome => outcome.map(|_| polled.map(|source| source.any() == Some(true))).during("wait for events"),
     }
 }
 

@@ -12,6 +12,7 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, sig
 use nix::unistd::{ForkResult, Pid};
 use rustix::mount::MountAttrFlags;
 use rustix::thread::{CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities};
+use seccompiler::sock_filter;
 
 /// Starts this binary again, named `name`, as process 1 of new user and PID namespaces. It gets no variable,
 /// and no descriptor but the standard streams and `channel`.
@@ -91,6 +92,17 @@ pub fn wait_for_any(flags: libc::c_int) -> nix::Result<Option<(Pid, libc::c_int)
 pub fn restrict_mount(mount: impl AsFd, attributes: MountAttrFlags, recursive: bool) -> nix::Result<()> {
     let change =
         libc::mount_attr { attr_set: attributes.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
+    change_mount(mount, change, recursive)
+}
+
+/// Lets a mount be written, but not those beneath it.
+pub fn make_writable(mount: impl AsFd) -> nix::Result<()> {
+    let change =
+        libc::mount_attr { attr_set: 0, attr_clr: libc::MOUNT_ATTR_RDONLY, propagation: 0, userns_fd: 0 };
+    change_mount(mount, change, false)
+}
+
+fn change_mount(mount: impl AsFd, change: libc::mount_attr, recursive: bool) -> nix::Result<()> {
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     let mount = mount.as_fd().as_raw_fd();
     // SAFETY: the path is a C string, and the size is that of the structure passed.
@@ -116,6 +128,54 @@ pub fn landlock_version() -> u32 {
     version.try_into().unwrap_or(0)
 }
 
+/// If SIGCHLD is ignored, as a parent can leave it, the kernel reaps children unseen and no wait ever ends.
+pub fn notice_children() -> nix::Result<()> {
+    let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+    // SAFETY: the default action runs no code of ours.
+    unsafe { sigaction(Signal::SIGCHLD, &default) }.map(drop)
+}
+
+/// Applies a seccomp filter whose calls wait for an answer, and returns where they are heard.
+pub fn listen_to_calls(program: &[sock_filter]) -> nix::Result<OwnedFd> {
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut().cast() };
+    // SAFETY: both crates lay an instruction out as the kernel does, and the kernel only reads the program.
+    let apply = |flags: libc::c_ulong| unsafe {
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        Errno::result(libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &raw const program,
+        ))
+    };
+    // Kernels before 5.19 lack the flag, which keeps a signal from failing a call that we have begun to look at.
+    let listener = apply(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| apply(0))? as RawFd;
+    // SAFETY: the request takes its argument by value, and the descriptor is new and ours alone.
+    unsafe {
+        // From Linux 6.6, caller and listener then hand one processor back and forth, with no wake-up of another.
+        libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS as _, 1u64);
+        Ok(OwnedFd::from_raw_fd(listener))
+    }
+}
+
+/// Waits for the next call of [`listen_to_calls`].
+pub fn next_notification(listener: BorrowedFd) -> nix::Result<libc::seccomp_notif> {
+    // SAFETY: the structure holds only numbers, the kernel wants it zeroed, and it is what the request writes.
+    unsafe {
+        let mut call: libc::seccomp_notif = std::mem::zeroed();
+        Errno::result(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV as _, &raw mut call))?;
+        Ok(call)
+    }
+}
+
+/// Lets a waiting call go on as it was made, unless its process has ended meanwhile.
+pub fn let_through(listener: BorrowedFd, id: u64) {
+    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
+    // SAFETY: the structure is what the request reads.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND as _, &raw const answer) };
+}
+
 /// Stops `whom` as Ctrl-Z would, in spite of our handler, and returns once this process runs again.
 pub fn suspend(whom: Pid) -> nix::Result<()> {
     let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
@@ -127,10 +187,14 @@ pub fn suspend(whom: Pid) -> nix::Result<()> {
     }
 }
 
-/// Sets a variable of this process, which must have no second thread yet.
-pub fn set_variable(name: &str, value: impl AsRef<std::ffi::OsStr>) {
-    // SAFETY: the one caller runs before any thread is started, so nothing reads the environment meanwhile.
-    unsafe { std::env::set_var(name, value) }
+/// Sets a variable of this process. It fails if there is a second thread.
+pub fn set_variable(name: &str, value: impl AsRef<std::ffi::OsStr>) -> std::io::Result<()> {
+    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+        return Err(std::io::Error::other("a second thread has started"));
+    }
+    // SAFETY: this is the only thread, so nothing reads the environment meanwhile.
+    unsafe { std::env::set_var(name, value) };
+    Ok(())
 }
 
 const CHANNEL: RawFd = 3;

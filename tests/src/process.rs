@@ -75,7 +75,13 @@ impl Program {
 
     /// The plain command. Its process becomes the program, in a session with no terminal.
     pub fn into_command(mut self) -> Command {
-        self.enter.args(["setsid", "env", "--chdir"]).arg(self.directory).args(self.words);
+        self.enter.arg("setsid");
+        self.into_foreground()
+    }
+
+    /// The plain command, which keeps our terminal.
+    pub fn into_foreground(mut self) -> Command {
+        self.enter.args(["env", "--chdir"]).arg(self.directory).args(self.words);
         self.enter
     }
 }

@@ -131,7 +131,7 @@ impl Secrets {
         pairs.any(|(name, value)| self.include(if is_reference(value) { "" } else { name }, value))
     }
 
-    fn include(&self, name: &str, value: &str) -> bool {
+    pub(crate) fn include(&self, name: &str, value: &str) -> bool {
         self.names.iter().any(|known| known == name)
             || is_named_like_a_credential(name) && !is_plain_setting(value)
             || has_password(value)

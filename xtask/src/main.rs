@@ -12,6 +12,7 @@ mod replay;
 mod schema;
 mod test;
 mod tools;
+mod world;
 
 use clap::Parser;
 
@@ -21,6 +22,8 @@ use clap::Parser;
 enum Task {
     /// Run an example agent in the sandbox, against a stand-in for GitHub
     Demo,
+    /// Open a shell in a test world, with sandbox and a stand-in for GitHub
+    World(world::Args),
     /// Run every test (needs root)
     Test(test::Args),
     /// Time sandbox beside its peers (needs root)
@@ -46,6 +49,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(),
+        Task::World(args) => world::run(args),
         Task::Test(args) => test::run(args),
         Task::Bench(args) => bench::run(args),
         Task::Replay(args) => replay::run(args),

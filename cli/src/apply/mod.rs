@@ -2,13 +2,12 @@
 
 mod sender;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use nix::sys::termios::{FlushArg, tcflush};
 use sandbox_assembly::{Assembly, Plan, Running, Writes};
 use sandbox_common::text::{count, visible};
 use sandbox_github::Hosts;
@@ -147,11 +146,6 @@ fn display(bundle: &Bundle, first: usize) -> anyhow::Result<()> {
 }
 
 fn confirm(writes: usize) -> anyhow::Result<bool> {
-    if io::stdin().is_terminal() {
-        tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
-    }
-    write!(io::stderr(), "Send {} to GitHub? [y/N] ", count(writes as u64, "write"))?;
-    let mut answer = String::new();
-    ensure!(io::stdin().read_line(&mut answer)? > 0, "nobody answered, so nothing was sent; pass --yes");
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    let question = format!("Send {} to GitHub?", count(writes as u64, "write"));
+    crate::output::confirm(&question)?.context("nobody answered, so nothing was sent; pass --yes")
 }

@@ -10,7 +10,7 @@ use sandbox_policies::InForce;
 use sandbox_workspace::environment::COMMAND_FILES;
 use sandbox_workspace::layout::Layout;
 
-use super::random_hex;
+use sandbox_common::random;
 
 /// Hides the job's files, but for the event that started it.
 pub fn guard_files(layout: &mut Layout) -> anyhow::Result<()> {
@@ -47,7 +47,7 @@ pub struct CommandsStopped {
 impl CommandsStopped {
     /// The runner reads commands from both streams, and stdout is the command's.
     pub fn in_a_job() -> Option<Self> {
-        let stopped = is_in_a_job().then(|| Self { token: random_hex::<16>() })?;
+        let stopped = is_in_a_job().then(|| Self { token: random::hex::<16>() })?;
         let _ = writeln!(io::stderr(), "::stop-commands::{}", stopped.token);
         Some(stopped)
     }

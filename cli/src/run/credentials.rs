@@ -9,7 +9,7 @@ use sandbox_proxy::{AttachedKey, new_credential};
 
 use sha2::{Digest, Sha256};
 
-use super::remark;
+use sandbox_common::text::remark;
 use sandbox_workspace::environment::Environment;
 
 /// Made for one run, and worth nothing outside it.

@@ -1,12 +1,12 @@
 //! `sandbox run`: wires the runner, the proxy and the log together, from top to bottom.
 
 mod actions;
+mod args;
 mod credentials;
 mod serving;
 mod summary;
 mod world;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -14,55 +14,19 @@ use std::sync::Arc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use sandbox_assembly::{Assembly, Plan};
-use sandbox_common::random::hex as random_hex;
 use sandbox_common::text::remark;
-use sandbox_policies::call::Reason;
-use sandbox_receipts::Opening;
-use sandbox_runner::{Enforcer, Sandbox};
+use sandbox_receipts::{ChangedFile, Opening};
+use sandbox_runner::{Enforcer, Sandbox, Spec};
 
 use self::actions::CommandsStopped;
+pub use self::args::Args;
+use self::args::EnforcerChoice;
 use self::credentials::Credentials;
 use self::serving::Serving;
 use self::summary::Summary;
 use self::world::World;
-use crate::policy::PolicyArgs;
-use crate::writes::WriteArgs;
 use crate::{output, paths, writes};
 use sandbox_workspace::environment::Secrets;
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The command and its arguments, after `--`
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
-    #[command(flatten)]
-    writes: WriteArgs,
-    /// Start with an empty home, and keep nothing of it
-    #[arg(long)]
-    fresh_home: bool,
-    /// Write the receipts to this new file [default: one in ~/.local/state/sandbox/receipts]
-    #[arg(long, value_name = "FILE")]
-    receipts: Option<PathBuf>,
-    /// Exit with 1 if the command succeeded but a call was refused, for any reason or one of these
-    #[arg(long, value_name = "REASONS", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
-    fail_on_refusal: Option<Vec<Reason>>,
-    /// What steers the agent's connections to the proxy
-    #[arg(long, value_name = "ENFORCER", default_value = "auto", ignore_case = true)]
-    enforcer: EnforcerChoice,
-    #[command(flatten)]
-    policy: PolicyArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum EnforcerChoice {
-    /// The best that works here
-    Auto,
-    /// An sk_lookup program; needs root
-    Ebpf,
-    /// A tproxy rule; needs no root
-    #[value(alias = "iptables")]
-    Netfilter,
-}
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     // First, so that the namespaces are made while we plan, and so that under sudo we read nothing as root.
@@ -82,8 +46,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let commands = files.0.commands();
     let writes = args.writes.choose()?;
     let (credentials, secrets) = (Credentials::generate(&agent, &commands)?, Secrets::of(live.starting()));
-    let World { spec, withheld, past, mut guards } =
-        World::furnish(files, &args, &mut live, &agent, &credentials, &secrets)?;
+    let World { mut layout, spec, withheld, past, exposure } =
+        World::plan(files, &args, &mut live, &agent, &credentials, &secrets)?;
 
     let (live, task) = (Arc::new(live), args.writes.task.as_deref().map(|task| secrets.redact_task(task)));
     let assembly = Assembly::open(Plan {
@@ -94,6 +58,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         task: task.clone(),
     })?;
 
+    let mut workspace = world::guard_workspace(&mut layout, &spec, assembly.run, &live, &agent, &secrets)?;
+    let mount_points = layout.note_mount_points()?;
+    let spec = Spec { secrets: layout.secrets(), mounts: layout.into_mounts(), ..spec };
+
     let (mut prepared, network) = sandbox.prepare(spec)?;
     let enforcer = prepared.enforcer();
     let opening = Opening {
@@ -102,6 +70,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         task,
         enforcer: Some(enforcer.to_string()),
         policy: agent.effective(),
+        commit: workspace.commit(),
         ..Opening::default()
     };
     let running = Arc::new(assembly.start(args.receipts.clone(), opening)?);
@@ -112,13 +81,22 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 
     let _commands = CommandsStopped::in_a_job();
     // A failure ends everything inside at once. Otherwise the empty namespaces go while we finish.
-    let ended = guards.git.wait_until_ready().and_then(|()| Ok(prepared.start()?.wait()?));
+    let ended = workspace
+        .follow(&prepared, running.proxy.tips(&name))
+        .and_then(move |()| Ok(prepared.start()?.wait()?));
 
     let tally = serving.finish();
-    drop(guards);
+    let outcome = workspace.end();
+    drop((exposure, mount_points));
+    let changed = |file: &sandbox_workspace::ChangedFile| ChangedFile {
+        path: file.path.to_string_lossy().into(),
+        change: file.change().into(),
+        held: file.held,
+    };
+    running.log.workspace_changed(outcome.files.iter().map(changed).collect());
     let concluded = running.conclude().map(writes::report);
     let closed = running.log.close(ended.as_ref().ok().map(|ended| ended.status.into()));
-    let (ended, tally) = (ended?, tally?);
+    let (ended, tally) = ended.and_then(|ended| Ok((ended, tally?))).inspect_err(|_| outcome.print())?;
 
     let (policy, withheld, before_flags) = (live.path(), &withheld, &args.policy.before_flags(&live, &name));
     Summary {
@@ -131,7 +109,9 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         receipts: &running.receipts,
     }
     .print();
-    let mut has_failed = args.fail_on_refusal.is_some_and(|reasons| summary::has_refusal(&tally, &reasons));
+    outcome.print();
+    let mut has_failed = outcome.has_failed();
+    has_failed |= args.fail_on_refusal.is_some_and(|reasons| summary::has_refusal(&tally, &reasons));
     for error in [concluded.err(), closed.err().map(anyhow::Error::from)].into_iter().flatten() {
         output::say(format_args!("{error:#}"));
         has_failed = true;

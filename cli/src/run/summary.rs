@@ -7,7 +7,7 @@ use sandbox_proxy::Tally;
 use sandbox_receipts::text::{count, grouped, shorten};
 use sandbox_runner::Enforcer;
 
-use super::remark;
+use sandbox_common::text::remark;
 
 /// What a run was, for its closing lines.
 pub struct Summary<'a> {

@@ -1,6 +1,6 @@
 //! Plans the world inside from the policy: files, variables and trust.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -10,37 +10,35 @@ use sandbox_policies::{Agent, Live, SecretSource};
 use sandbox_proxy::Past;
 use sandbox_runner::Spec;
 
+use super::actions;
+use super::args::Args;
 use super::credentials::Credentials;
-use super::{Args, actions, remark};
 use crate::paths;
 use crate::policy::accept::{self, Exposure};
 use crate::policy::choose::Project;
 use sandbox_common::private;
+use sandbox_receipts::RunId;
 use sandbox_workspace::environment::{Environment, Secrets};
-use sandbox_workspace::git::{self, Git};
-use sandbox_workspace::layout::{Home, Layout, MountPoints, real_path};
-use sandbox_workspace::{profile, tool_settings, trust};
+use sandbox_workspace::git;
+use sandbox_workspace::layout::{Home, Layout, real_path};
+use sandbox_workspace::{Guard, Options, profile, tool_settings, top, trust};
 
-/// What the command will find. Keep the guards until nothing inside is alive.
+/// What the command will find.
 pub struct World {
+    pub layout: Layout,
+    /// Without the layout's mounts, to which the workspace has yet to add.
     pub spec: Spec,
     /// The variables that were taken for credentials.
     pub withheld: Vec<String>,
     /// What the agent can read without a call: the clone, and the event of a job.
     pub past: Past,
-    pub guards: Guards,
-}
-
-/// Dropped, they import the agent's git work and check that the policy is as it was.
-pub struct Guards {
-    pub git: Git,
-    _exposure: Option<Exposure>,
-    _mount_points: Option<MountPoints>,
+    /// Keep it until nothing inside is alive. Dropped, it checks that the policy is as it was.
+    pub exposure: Option<Exposure>,
 }
 
 impl World {
     /// Completes what [`lay_out`] began.
-    pub fn furnish(
+    pub fn plan(
         (mut layout, directory): (Layout, PathBuf),
         args: &Args,
         live: &mut Live,
@@ -52,7 +50,6 @@ impl World {
         for file in args.receipts.iter().chain(&args.writes.defer) {
             reserve(file, &mut layout)?;
         }
-        redact_settings(&mut layout, secrets);
 
         let settings = &live.starting().settings;
         let github = Hosts::new(settings.host.as_deref());
@@ -76,23 +73,22 @@ impl World {
             &mut environment,
         );
         let (environment, withheld) = environment.into_parts();
-        let git = Git::cover(&mut layout, &paths::state()?, github.web_host())?;
-
-        let guards = Guards { git, _exposure: exposure, _mount_points: layout.note_mount_points()? };
 
         let attached_hosts = agent.credentials.iter().map(|credential| &credential.hosts);
         let spec = Spec {
             command: args.command.clone(),
             environment,
             directory,
-            mounts: layout.into_mounts(),
+            mounts: Vec::new(),
+            secrets: Vec::new(),
+            reports_removals: !layout.writable().is_empty(),
             host_ports: agent.host_ports.clone(),
             direct_ports: attached_hosts
                 .chain([&agent.hosts, &agent.read_hosts])
                 .flat_map(|hosts| hosts.ports())
                 .collect(),
         };
-        Ok(Self { spec, withheld, past, guards })
+        Ok(Self { layout, spec, withheld, past, exposure })
     }
 }
 
@@ -105,7 +101,11 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
         Some(_) => Home::Named(&agent.name),
         None => Home::OfFolder(&agent.name, &directory),
     })?;
-    let start = layout.share(&directory, agent)?;
+    let directory = match &args.worktree {
+        Some(name) => top::worktree(&directory, name, true)?,
+        None => directory,
+    };
+    let start = layout.share(&top::of(&directory, &layout), &directory, agent)?;
     layout.add_toolchains(&args.command[0]);
     layout.add_cgroups();
     layout.hide_credentials();
@@ -122,6 +122,10 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
         }
         layout.forbid(&folder, what)?;
     }
+    if layout.is_exposed(&top::worktrees()?) {
+        private::create_folder(&top::worktrees()?).context("cannot make the folder of worktrees")?;
+        layout.hide(&top::worktrees()?);
+    }
     // It may be a link into the workspace, and the next run may use it though this one does not.
     layout.freeze(&layout.resolve(&paths::default_policy()?)?);
     for source in live.starting().secret_sources() {
@@ -131,6 +135,27 @@ pub fn lay_out(args: &Args, live: &Live, agent: &Agent) -> anyhow::Result<(Layou
         layout.check_output(file)?;
     }
     Ok((layout, start))
+}
+
+/// Notes how the workspace stands, and adds its covers to `layout`.
+pub fn guard_workspace(
+    layout: &mut Layout,
+    spec: &Spec,
+    run: RunId,
+    live: &Live,
+    agent: &Agent,
+    secrets: &Secrets,
+) -> anyhow::Result<Guard> {
+    let (ceilings, github) = (live.ceilings(), Hosts::new(live.starting().settings.host.as_deref()));
+    let options = Options {
+        run: run.to_string(),
+        hide: ceilings.iter().flat_map(|ceiling| ceiling.hide()).chain(&agent.hide).cloned().collect(),
+        undo: agent.undo || ceilings.iter().any(|ceiling| ceiling.requires_undo()),
+        secrets,
+        github_host: github.web_host(),
+        directory: &spec.directory,
+    };
+    Guard::start(layout, &options)
 }
 
 fn guard_policy(live: &mut Live, layout: &mut Layout) -> anyhow::Result<Option<Exposure>> {
@@ -162,39 +187,15 @@ fn hide_source(source: &SecretSource, layout: &mut Layout) -> anyhow::Result<()>
         }
         SecretSource::File(typed) => {
             let file = layout.resolve(&secret_path(typed))?;
-            if layout.is_visible(&file) {
-                let name = file.display();
-                ensure!(file.exists(), "{name} does not exist, and could not be hidden if it came to");
-                remark(format_args!(
-                    "{name} is hidden, but a new version of it would show for a moment: keep it outside the shared folders"
-                ));
-            }
+            let name = file.display();
+            ensure!(
+                !layout.is_visible(&file) || file.exists(),
+                "{name} does not exist, and could not be hidden if it came to"
+            );
             layout.forbid(&file, "a file that holds a credential")?;
         }
     }
     Ok(())
-}
-
-/// Blanks out the credentials in the files where projects keep their variables, as those in variables are withheld.
-fn redact_settings(layout: &mut Layout, secrets: &Secrets) {
-    let Some(workspace) = layout.workspace().map(Path::to_owned) else { return };
-    for name in SETTINGS_FILES {
-        let Ok(file) = layout.resolve(&workspace.join(name)) else { continue };
-        let is_small =
-            fs::metadata(&file).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_SETTINGS);
-        if !is_small || !layout.is_visible(&file) || layout.is_shared_by_name(&file) {
-            continue;
-        }
-        let Ok(bytes) = fs::read(&file) else { continue };
-        let text = String::from_utf8_lossy(&bytes);
-        let redacted = secrets.redact(&text);
-        if redacted != text {
-            remark(format_args!(
-                "{name} holds a credential, which is blanked out inside (`--read {name}` shows it)"
-            ));
-            layout.replace(&file, redacted);
-        }
-    }
 }
 
 /// Keeps the agent from a file that the run writes. It must exist for that, and is made empty if need be.
@@ -205,6 +206,3 @@ fn reserve(file: &Path, layout: &mut Layout) -> anyhow::Result<()> {
     }
     layout.forbid(file, "the record of its own run")
 }
-
-const SETTINGS_FILES: &[&str] = &[".env", ".env.local", ".envrc", ".npmrc", ".netrc", ".git-credentials"];
-const LARGEST_SETTINGS: u64 = 1 << 20;

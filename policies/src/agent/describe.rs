@@ -47,6 +47,8 @@ impl Agent {
             "read": self.read,
             "write": self.write,
             "env": self.env,
+            "hide": self.hide,
+            "undo": self.undo,
             "ports": { "host": self.host_ports, "publish": self.published_ports },
         })
     }

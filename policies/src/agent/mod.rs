@@ -65,6 +65,8 @@ pub struct Agent {
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub env: Vec<String>,
+    pub hide: Vec<String>,
+    pub undo: bool,
     pub host_ports: Vec<u16>,
     pub published_ports: Vec<u16>,
     /// The host and port of the file's `[console]`, which no entry admits.
@@ -104,6 +106,8 @@ impl Agent {
             read: Vec::new(),
             write: Vec::new(),
             env: Vec::new(),
+            hide: Vec::new(),
+            undo: true,
             host_ports: Vec::new(),
             published_ports: Vec::new(),
             console: None,

@@ -146,6 +146,15 @@ fn add(agent: &mut Agent, key: &str, text: &str, origin: Origin) -> Result<(), P
             }
             "trusted_authors" => agent.trusted_authors.push(login(text)?),
             "issues" => agent.issues.get_or_insert_default().push(IssueRule::parse(text)?),
+            "hide" if text.starts_with(['!', '#', '~']) || text.contains('\n') || text.trim().is_empty() => {
+                return Err(
+                    "write one pattern from the workspace's top, as in .gitignore; `!` is not supported"
+                        .into(),
+                );
+            }
+            "hide" => agent
+                .hide
+                .push(text.strip_prefix("./").map_or_else(|| text.into(), |rest| format!("/{rest}"))),
             "env" => agent.env.push(variable(text)?),
             _ if text.is_empty() => return Err("the path is empty".into()),
             "read" => agent.read.push(text.to_owned()),
@@ -184,6 +193,7 @@ fn set(agent: &mut Agent, key: &str, node: Node<'_>) -> Result<(), Problem> {
             }
         }
         "calls_per_hour" => agent.calls_per_hour = node.number(0..=u32::MAX.into())?,
+        "undo" => agent.undo = node.boolean()?,
         "public_reads" => agent.public_reads = node.boolean()?,
         "ports" => {
             let fields = node.fields(&["host", "publish"])?;
@@ -275,6 +285,7 @@ const LISTS: &[&str] = &[
     "read",
     "write",
     "env",
+    "hide",
 ];
 const SCALARS: &[&str] = &[
     "secrets",
@@ -288,6 +299,7 @@ const SCALARS: &[&str] = &[
     "max_writes",
     "calls_per_hour",
     "public_reads",
+    "undo",
     "unlisted_hosts",
     "profile",
     "ports",

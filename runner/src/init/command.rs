@@ -9,6 +9,7 @@ use std::process::{self, Command};
 use landlock::RulesetCreated;
 use nix::errno::Errno;
 use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::unistd::{Pid, chdir, dup2_stderr, dup2_stdin, dup2_stdout, setpgid};
 use rustix::thread::{CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities};
@@ -31,8 +32,12 @@ impl Launch {
     /// Builds the file system and moves into it.
     pub fn prepare(spec: Spec, upkeep: &mut Upkeep) -> Result<Self> {
         let mounts = plan::complete(spec.mounts);
+        // Each mount takes a descriptor while the root is built. The command gets the user's own limit back.
+        let (usual, most) = getrlimit(Resource::RLIMIT_NOFILE).during("read the limit on open files")?;
+        setrlimit(Resource::RLIMIT_NOFILE, most, most).during("raise the limit on open files")?;
         root::build(&mounts)?;
-        upkeep.watch(root::covers(&mounts))?;
+        upkeep.watch(root::covers(&mounts), &spec.secrets)?;
+        setrlimit(Resource::RLIMIT_NOFILE, usual, most).during("restore the limit on open files")?;
         chdir(&spec.directory).during(format_args!("enter {}", spec.directory.display()))?;
         let pty = Pty::replace_terminals().during("give the command a terminal")?;
         let ruleset = ruleset::create(&mounts)?;
@@ -116,9 +121,7 @@ impl Child {
                 news = Some(Report::Stopped);
                 continue;
             }
-            // In a PID namespace, this reaches all of its processes but init, and no other.
-            let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
-            while sys::wait_for_any(libc::__WALL) != Err(Errno::ECHILD) {}
+            end_all();
             let code = if libc::WIFEXITED(status) {
                 libc::WEXITSTATUS(status)
             } else {
@@ -128,6 +131,13 @@ impl Child {
         }
         news
     }
+}
+
+/// Returns once nothing but init is alive.
+pub fn end_all() {
+    // In a PID namespace, this reaches all of its processes but init, and no other.
+    let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+    while sys::wait_for_any(libc::__WALL) != Err(Errno::ECHILD) {}
 }
 
 /// The part of the command's confinement that init can bear too. Applied while the runner is still planning, and

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env::consts::ARCH;
+use std::os::fd::OwnedFd;
 
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
@@ -9,6 +10,8 @@ use seccompiler::{
 };
 
 use crate::error::{Error, Result};
+use crate::removals::CALLS;
+use crate::sys;
 
 /// Applies the filter to this process and all that it starts.
 pub fn apply() -> Result<()> {
@@ -16,6 +19,15 @@ pub fn apply() -> Result<()> {
     let program = [absent_calls(), refused_calls().map_err(|cause| Error::new(step, cause))?].concat();
     seccompiler::apply_filter(&program)
         .map_err(|cause| Error::new(step, cause).with_fix("use a kernel built with CONFIG_SECCOMP_FILTER"))
+}
+
+/// Makes removals and renames wait for [`crate::Removals`]. `None` where a container already listens to calls,
+/// since the kernel allows one listener: a covered file can then be written, but not replaced.
+pub fn report_removals() -> Option<OwnedFd> {
+    let mut program =
+        answering(libc::SECCOMP_RET_USER_NOTIF, CALLS.iter().map(|(call, _)| (libc::BPF_JEQ, *call as u32)));
+    program.push(instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
+    sys::listen_to_calls(&program).ok()
 }
 
 fn refused_calls() -> std::result::Result<BpfProgram, BackendError> {
@@ -47,12 +59,21 @@ fn refused_calls() -> std::result::Result<BpfProgram, BackendError> {
 /// Answers "no such call", on which libraries fall back to an older one. seccompiler has a single action for
 /// each filter, and no test for a range.
 fn absent_calls() -> BpfProgram {
-    let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
-    let absent = instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0);
     let tests = ABSENT.iter().map(|&call| (libc::BPF_JEQ, call as u32)).chain([(libc::BPF_JGE, X32_CALLS)]);
+    answering(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, tests)
+}
+
+/// Gives `answer` to a call whose number passes one of `tests`, and otherwise goes on.
+fn answering(answer: u32, tests: impl Iterator<Item = (u32, u32)>) -> BpfProgram {
     let load_number = instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
-    let answers = tests.flat_map(|(test, call)| [instruction(libc::BPF_JMP | test, call, 1), absent.clone()]);
+    let answers = tests.flat_map(|(test, call)| {
+        [instruction(libc::BPF_JMP | test, call, 1), instruction(libc::BPF_RET, answer, 0)]
+    });
     std::iter::once(load_number).chain(answers).collect()
+}
+
+fn instruction(code: u32, k: u32, jf: u8) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf, k }
 }
 
 /// Of the others, vsock reaches the hypervisor from any network namespace.

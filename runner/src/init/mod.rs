@@ -3,12 +3,15 @@
 mod command;
 mod filter;
 mod mounts;
+mod openings;
 mod plan;
 mod root;
 mod ruleset;
 mod upkeep;
 
 use std::ffi::CStr;
+use std::fs::File;
+use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::{env, process};
@@ -21,10 +24,9 @@ use nix::unistd::setsid;
 
 use self::command::{Child, Launch};
 use self::upkeep::Upkeep;
-use crate::channel::{Channel, Order, Report};
+use crate::channel::{Channel, Order, Report, wait_readable};
 use crate::error::{During, Result, no_namespaces};
 use crate::network::{self, inside, netfilter};
-use crate::supervise::wait_readable;
 use crate::sys;
 pub use crate::sys::landlock_version;
 
@@ -33,16 +35,20 @@ pub fn become_init_if_asked() {
     if process::id() != 1 || env::args_os().next().is_none_or(|name| name.as_bytes() != NAME.to_bytes()) {
         return;
     }
+    let mut journal = None;
     if let Ok(runner) = sys::inherited_channel().map(Channel::from)
-        && let Err(error) = serve(&runner)
+        && let Err(error) = serve(&runner, &mut journal)
     {
-        let _ = runner.send(&Report::Failed(error), &[]);
+        command::end_all();
+        if runner.send(&Report::Failed(error), &[]).is_err() {
+            let _ = journal.map(|mut journal: File| journal.write_all(b"\n"));
+        }
     }
     process::exit(0);
 }
 
 /// Carries out orders until the command has ended. If the runner dies, its channel closes and this fails.
-fn serve(runner: &Channel) -> Result<()> {
+fn serve(runner: &Channel, journal: &mut Option<File>) -> Result<()> {
     let report =
         |report: Report, descriptors: &[BorrowedFd]| runner.send(&report, descriptors).during("report");
     // Out of the user's session, so that their terminal sends us no signal and is not the command's /dev/tty.
@@ -51,13 +57,18 @@ fn serve(runner: &Channel) -> Result<()> {
     let deaths = watch_children()?;
     let mut upkeep = Upkeep::new()?;
     let (dialer, their_dialer) = Channel::pair()?;
-    let (mut child, mut _rules) = (None::<Child>, None);
+    let (covers, their_covers) = Channel::pair()?;
+    let (mut child, mut _rules, mut removals) = (None::<Child>, None, None);
 
     loop {
-        let [has_order, has_dial, has_death, has_new_mounts] =
-            wait_readable([runner.as_fd(), dialer.as_fd(), deaths.as_fd(), upkeep.as_fd()])?;
+        let [has_order, has_dial, has_death, has_new_mounts, has_request] =
+            wait_readable([runner.as_fd(), dialer.as_fd(), deaths.as_fd(), upkeep.as_fd(), covers.as_fd()])?;
         if has_new_mounts {
             upkeep.restore()?;
+        }
+        if has_request {
+            let answer = upkeep.answer(covers.receive().during("hear from the runner")?.0);
+            covers.send(&answer, &[]).during("report")?;
         }
         if has_dial {
             network::hand_out_socket(&dialer).during("hand out a socket")?;
@@ -65,7 +76,8 @@ fn serve(runner: &Channel) -> Result<()> {
         if has_death {
             deaths.read_signal().during("learn of a child's end")?;
             match child.as_ref().and_then(Child::reap) {
-                Some(ended @ Report::Ended(_)) => return report(ended, &[]),
+                // A secret may have been opened in the command's last moment.
+                Some(ended @ Report::Ended(_)) => return upkeep.restore().and_then(|()| report(ended, &[])),
                 Some(stopped) => report(stopped, &[])?,
                 None => {}
             }
@@ -73,7 +85,8 @@ fn serve(runner: &Channel) -> Result<()> {
         if !has_order {
             continue;
         }
-        match runner.receive().during("hear from the runner")?.0 {
+        let (order, mut descriptors) = runner.receive().during("hear from the runner")?;
+        match order {
             Order::Open(identity) => {
                 identity.assume()?;
                 prctl::set_dumpable(false).during("close init to debuggers")?;
@@ -93,7 +106,19 @@ fn serve(runner: &Channel) -> Result<()> {
                 Err(error) => report(Report::Unavailable(error), &[])?,
             },
             Order::Listen(address) => report(Report::Done, &[inside::listen_on(address)?.as_fd()])?,
-            Order::Build(spec) => child = Some(Launch::prepare(spec, &mut upkeep)?.fork(runner)?),
+            Order::Build(spec) => {
+                let reports_removals = spec.reports_removals;
+                let launch = Launch::prepare(spec, &mut upkeep)?;
+                // Init bears this filter too, and removes nothing from here on.
+                removals = reports_removals.then(filter::report_removals).flatten();
+                child = Some(launch.fork(runner)?);
+            }
+            Order::Guard => {
+                *journal = descriptors.pop().map(File::from);
+                let listener = removals.take();
+                let both = [their_covers.as_fd()].into_iter().chain(listener.as_ref().map(AsFd::as_fd));
+                report(Report::Done, &Vec::from_iter(both))?;
+            }
             Order::Start => {
                 let master = child.as_mut().and_then(Child::start);
                 report(Report::Done, master.as_ref().map(AsFd::as_fd).as_slice())?;

@@ -52,7 +52,7 @@ pub fn covers(mounts: &[Mount]) -> Vec<Cover> {
             }
             _ => return None,
         };
-        Some(Cover { target: target.clone(), source })
+        Some(Cover::read_only(target.clone(), source))
     };
     mounts.iter().enumerate().filter_map(cover).collect()
 }

@@ -65,7 +65,8 @@ fn the_hosts_git_runs_nothing_that_the_agent_wrote() {
         git init -q nested; git -C nested commit -q --allow-empty -m Nested; git add nested; git commit -qm Link
         git worktree add -q tree; arm .git; arm nested/.git; git replace HEAD HEAD~"#;
     agent.shell(plant).succeeds();
-    for attempt in ["mv .git moved", "touch hooks/post-commit", "mv hooks moved"] {
+    agent.shell("cp nested/.git/hooks/post-commit hooks/").succeeds();
+    for attempt in ["mv .git moved", "mv hooks moved"] {
         agent.shell(attempt).fails();
     }
     world.shell("git status").succeeds();
@@ -113,8 +114,10 @@ fn no_commit_is_lost_when_both_sides_work() {
         "switch -q spare; git commit -q --allow-empty -m Precious; git rev-parse HEAD; git switch -q main",
     );
     let mut agent = world.agent("");
+    // The lock holds the agent's commit back until the user has made theirs.
+    world.write(".git/refs/heads/main.lock", "");
     agent.shell("git commit --allow-empty -m Agent; git branch -D spare; git reflog expire --expire=now --all; git gc --prune=now").succeeds();
-    world.shell("git commit --allow-empty -m Host").succeeds();
+    world.shell("git commit-tree -p main -m Host main: > .git/refs/heads/main.lock; mv .git/refs/heads/main.lock .git/refs/heads/main").succeeds();
     agent
         .finish()
         .succeeds()
@@ -184,23 +187,16 @@ fn a_merge_in_conflict_can_be_finished_on_the_host() {
 }
 
 #[test]
-fn an_unfinished_rebase_loses_no_edit_and_repeats_no_step() {
+fn a_rebase_goes_on_from_either_side_without_the_agents_commands() {
     let diverge = "git switch -q spare; echo x > a; git commit -qam X; git switch -q main\n\
         for text in y z; do echo $text > a; git commit -qam $text; done; echo precious > c";
     let world = repository();
     world.shell(diverge).succeeds();
-    world.run("", "git rebase --autostash spare").fails().complains("are in the stash");
-    assert_eq!(git(&world, "show stash:c"), "precious");
-
-    let world = repository();
-    world.shell(&format!("{diverge}; git rebase --autostash spare")).fails();
-    world.run("", "git status").succeeds().never_shows("unfinished");
-    world
-        .run("", "echo both > a; git add a; GIT_EDITOR=true git rebase --continue")
-        .fails()
-        .complains("unfinished");
-    world.shell("git rebase --continue").fails().complains("o rebase in progress");
-    assert_eq!(git(&world, "show stash:c"), "precious");
+    world.run("", "git rebase --autostash --exec 'touch ~/ran' spare").fails().complains("are disabled");
+    world.shell("echo both > a; git add a; GIT_EDITOR=true git rebase --continue").fails().prints("CONFLICT");
+    world.run("", "echo all > a; git add a; GIT_EDITOR=true git rebase --continue").succeeds();
+    assert_eq!(git(&world, "status --short --branch; git log --format=%s"), "## main\n M c\nz\ny\nX\nFirst");
+    assert!(world.read("c") == "precious\n" && !world.home().join("ran").exists());
 }
 
 #[test]

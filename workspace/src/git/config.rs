@@ -4,18 +4,20 @@ use std::fmt::{self, Display, Write};
 use std::path::Path;
 
 use anyhow::anyhow;
+use bstr::BStr;
 use gix_config::file::includes::{self, conditional};
 use gix_config::file::{Metadata, init};
 use gix_config::path::interpolate;
+use serde::{Deserialize, Serialize};
 
-use super::disk;
+use crate::files::folder::Folder;
 
 /// Settings in the order of their file. Written out, it holds these and nothing else.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Config(pub Vec<Setting>);
 
 /// One line of a configuration. `section` and `name` are in lower case.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
     pub section: String,
     pub subsection: Option<String>,
@@ -26,7 +28,12 @@ pub struct Setting {
 impl Config {
     /// One file, without those that it includes. A missing file is empty.
     pub fn read(file: &Path) -> anyhow::Result<Self> {
-        Self::parse(disk::read(file)?.unwrap_or_default(), file, includes::Options::no_follow())
+        Self::from_text(Folder::trusted("").read(file)?.unwrap_or_default(), file)
+    }
+
+    /// The text of `file`, without the files that it includes.
+    pub fn from_text(text: Vec<u8>, file: &Path) -> anyhow::Result<Self> {
+        Self::parse(text, file, includes::Options::no_follow())
     }
 
     /// A file with what it includes for the repository in `git_folder`, whose own settings are
@@ -37,7 +44,7 @@ impl Config {
         git_folder: Option<&Path>,
         context: &Self,
     ) -> anyhow::Result<Self> {
-        let Some(mut text) = disk::read(file)? else { return Ok(Self::default()) };
+        let Some(mut text) = Folder::trusted("").read(file)? else { return Ok(Self::default()) };
         text.extend(format!("\n{context}").bytes());
         let includes = includes::Options::follow(
             interpolate::Context { home_dir: Some(home), ..Default::default() },
@@ -46,10 +53,8 @@ impl Config {
         Self::parse(text, file, includes)
     }
 
-    fn parse(mut text: Vec<u8>, file: &Path, includes: includes::Options) -> anyhow::Result<Self> {
-        let options = init::Options { includes, ..Default::default() };
-        let parsed = gix_config::File::from_bytes_owned(&mut text, Metadata::api().at(file), options)
-            .map_err(|error| anyhow!("{} is not a valid git configuration: {error}", file.display()))?;
+    fn parse(text: Vec<u8>, file: &Path, includes: includes::Options) -> anyhow::Result<Self> {
+        let parsed = parse(text, file, includes)?;
         let mut settings = Vec::new();
         for section in parsed.sections() {
             for (name, value) in section.body() {
@@ -70,6 +75,12 @@ impl Config {
         self.0.iter().rev().find(|setting| setting.key() == key).map(|setting| setting.value.as_str())
     }
 
+    /// Whether a key is set to true.
+    pub fn is_on(&self, key: &str) -> bool {
+        self.value(key)
+            .is_some_and(|value| ["true", "yes", "on", "1"].iter().any(|on| value.eq_ignore_ascii_case(on)))
+    }
+
     /// The settings that one of `patterns` matches: see [`Setting::is_among`].
     pub fn among<'a>(&'a self, patterns: &'a [&str]) -> impl Iterator<Item = &'a Setting> {
         self.0.iter().filter(|setting| setting.is_among(patterns))
@@ -77,15 +88,38 @@ impl Config {
 
     /// Adds a setting, given its key in git's dotted form.
     pub fn add(&mut self, key: &str, value: impl Into<String>) {
-        let (section, rest) = key.split_once('.').unwrap_or_default();
-        let (subsection, name) = rest.rsplit_once('.').map_or((None, rest), |(sub, name)| (Some(sub), name));
-        self.0.push(Setting {
-            section: section.to_owned(),
-            subsection: subsection.map(str::to_owned),
-            name: name.to_owned(),
-            value: value.into(),
-        });
+        self.0.push(Setting::new(key, value));
     }
+}
+
+/// The text of `file` with each key set to exactly these values. All else stays as it is written.
+pub fn edit(text: Vec<u8>, file: &Path, changes: &[(String, Vec<String>)]) -> anyhow::Result<Vec<u8>> {
+    let failed = |error: &dyn Display| anyhow!("cannot change {}: {error}", file.display());
+    let mut parsed = parse(text, file, includes::Options::no_follow())?;
+    for (key, values) in changes {
+        let Setting { section, subsection, name, .. } = Setting::new(key, "");
+        let matching = parsed.sections_and_ids_by_name(&section).into_iter().flatten();
+        let matching =
+            matching.filter(|(it, _)| it.header().subsection_name().map(ToString::to_string) == subsection);
+        for id in Vec::from_iter(matching.map(|(_, id)| id)) {
+            let Some(mut found) = parsed.section_mut_by_id(id) else { continue };
+            let had_it = std::iter::from_fn(|| found.remove(&name)).count() > 0;
+            if had_it && found.num_values() == 0 {
+                parsed.remove_section_by_id(id);
+            }
+        }
+        for value in values {
+            let found = parsed.section_mut_or_create_new(&section, subsection.as_deref().map(BStr::new));
+            found.map_err(|it| failed(&it))?.push(&name, value.as_str()).map_err(|it| failed(&it))?;
+        }
+    }
+    Ok(parsed.to_bstring().into())
+}
+
+fn parse(mut text: Vec<u8>, file: &Path, includes: includes::Options) -> anyhow::Result<gix_config::File> {
+    let options = init::Options { includes, ..Default::default() };
+    gix_config::File::from_bytes_owned(&mut text, Metadata::api().at(file), options)
+        .map_err(|error| anyhow!("{} is not a valid git configuration: {error}", file.display()))
 }
 
 impl Display for Config {
@@ -105,6 +139,18 @@ impl Display for Config {
 }
 
 impl Setting {
+    /// `key` is in git's dotted form.
+    pub fn new(key: &str, value: impl Into<String>) -> Self {
+        let (section, rest) = key.split_once('.').unwrap_or_default();
+        let (subsection, name) = rest.rsplit_once('.').map_or((None, rest), |(sub, name)| (Some(sub), name));
+        Self {
+            section: section.into(),
+            subsection: subsection.map(Into::into),
+            name: name.into(),
+            value: value.into(),
+        }
+    }
+
     /// The key in git's dotted form.
     pub fn key(&self) -> String {
         match &self.subsection {
@@ -113,11 +159,12 @@ impl Setting {
         }
     }
 
-    /// Whether one of `patterns`, each `section.name` or `section.*.name`, matches.
+    /// Whether one of `patterns`, each `section`, `section.name` or `section.*.name`, matches.
     pub fn is_among(&self, patterns: &[&str]) -> bool {
         let middle = if self.subsection.is_some() { ".*." } else { "." };
         patterns.iter().any(|pattern| {
-            pattern.strip_prefix(&self.section).and_then(|rest| rest.strip_prefix(middle)) == Some(&self.name)
+            let rest = pattern.strip_prefix(&self.section);
+            rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix(middle) == Some(&self.name))
         })
     }
 }
@@ -151,6 +198,20 @@ mod tests {
         let config = parse("\u{feff}[Core]\r\n\tBare\r\n[remote \"Origin\"] URL = a\\\r\nb ; why\r\n");
         assert_eq!(config.value("core.bare"), Some("true"));
         assert_eq!(config.value("remote.Origin.url"), Some("ab"));
+    }
+
+    #[test]
+    fn an_edit_keeps_comments_and_adds_no_other_setting() {
+        let text = "# Mine\n[core]\n\tbare = false ; why\n[branch \"old\"]\n\tmerge = a";
+        let value = "x\"\n[core]\n\tfsmonitor = evil \\";
+        let changes =
+            [("branch.old.merge".into(), vec![]), ("branch.a\"]b.merge".into(), vec![value.into()])];
+        let edited = String::from_utf8(edit(text.into(), Path::new("/config"), &changes).unwrap()).unwrap();
+        assert!(
+            edited.starts_with("# Mine\n[core]\n\tbare = false ; why\n") && !edited.contains("old"),
+            "{edited}"
+        );
+        assert_eq!(parse(&edited).0[1..], [Setting::new("branch.a\"]b.merge", value)]);
     }
 
     #[test]

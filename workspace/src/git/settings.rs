@@ -1,27 +1,41 @@
-//! Which git settings cross the fence, in either direction. All lists are allow-lists.
+//! Which git settings cross the fence, in either direction. What no list names stays where it is.
 
 use url::Url;
 
 use super::config::{Config, Setting};
+use crate::environment::Secrets;
 
-/// What the agent may see of a repository's configuration: no credential, no command.
-pub fn for_agent(config: &Config) -> Config {
+/// What the agent may see of a configuration: no credential, and nothing that works only on the host.
+pub fn for_agent(config: &Config, secrets: &Secrets) -> Config {
+    let is_shortcut = |setting: &Setting| {
+        let is_reachable = |base: &String| base.starts_with("https://") || base.starts_with('/');
+        setting.is_among(&["url.*.insteadof"]) && setting.subsection.as_ref().is_some_and(is_reachable)
+    };
     let shown = config.0.iter().filter(|setting| {
-        [FORMAT, REMOTES, PREFERENCES, &["core.worktree", "extensions.worktreeconfig"]]
-            .iter()
-            .any(|list| setting.is_among(list))
+        (setting.is_among(INERT) || setting.is_among(SHOWN) || is_shortcut(setting))
+            && !setting.is_among(HOST_ONLY)
     });
-    Config(shown.map(|setting| Setting { value: public_url(&setting.value), ..setting.clone() }).collect())
+    // An alias may have any name, `pass` or `key` among them.
+    let is_secret =
+        |it: &Setting| secrets.include(if it.section == "alias" { "" } else { &it.name }, &it.value);
+    let shown = shown.map(|setting| Setting { value: public_url(&setting.value), ..setting.clone() });
+    Config(shown.filter(|setting| !holds_credential(setting) && !is_secret(setting)).collect())
 }
 
 /// Whether the host's git may see this setting, though the agent wrote it.
-pub fn is_harmless(setting: &Setting) -> bool {
+pub fn is_inert(setting: &Setting) -> bool {
     if setting.is_among(NAMES_A_REMOTE) {
-        return is_plain_remote(&setting.value);
+        return is_plain_remote(&setting.value) && !has_credential(&setting.value);
     }
-    [FORMAT, REMOTES, PREFERENCES, &["extensions.refstorage", "lfs.repositoryformatversion", "lfs.*.access"]]
-        .iter()
-        .any(|list| setting.is_among(list))
+    setting.is_among(INERT)
+}
+
+/// Whether the host and the view keep this setting in step.
+pub fn is_followed(setting: &Setting) -> bool {
+    setting.is_among(SPARSE)
+        || setting.is_among(&["branch", "remote", "submodule"])
+            && setting.subsection.is_some()
+            && !setting.is_among(HOST_ONLY)
 }
 
 /// Whether the setting looks as if it held a credential.
@@ -73,41 +87,157 @@ fn is_plain_remote(text: &str) -> bool {
         && !text.contains(char::is_control)
 }
 
-/// How the repository is stored and checked out.
-const FORMAT: &[&str] = &[
-    "core.repositoryformatversion",
-    "core.bare",
-    "core.filemode",
-    "core.ignorecase",
-    "core.symlinks",
-    "core.precomposeunicode",
-    "core.logallrefupdates",
-    "core.sparsecheckout",
-    "core.sparsecheckoutcone",
-    "index.sparse",
-    "extensions.objectformat",
-    "extensions.partialclone",
-    "extensions.relativeworktrees",
-];
-
-/// Where commits come from and go to.
-const REMOTES: &[&str] = &[
-    "remote.*.url",
-    "remote.*.pushurl",
-    "remote.*.fetch",
-    "remote.*.tagopt",
-    "remote.*.promisor",
-    "remote.*.partialclonefilter",
-    "remote.*.gh-resolved",
-    "remote.pushdefault",
-    "branch.*.remote",
-    "branch.*.pushremote",
+/// Settings with which git runs no program and writes nowhere else.
+const INERT: &[&str] = &[
+    "add",
+    "advice",
+    "am",
+    "apply",
+    "author",
+    "blame",
+    "checkout",
+    "clean",
+    "color",
+    "column",
+    "committer",
+    "feature",
+    "grep",
+    "i18n",
+    "index",
+    "log",
+    "notes",
+    "pack",
+    "rerere",
+    "revert",
+    "stash",
+    "status",
+    "user",
+    "versionsort",
+    "worktree",
+    "branch.autosetupmerge",
+    "branch.autosetuprebase",
+    "branch.sort",
+    "branch.*.description",
     "branch.*.merge",
     "branch.*.rebase",
+    "branch.*.vscode-merge-base",
+    "branch.*.gh-merge-base",
+    "commit.gpgsign",
+    "commit.verbose",
+    "tag.gpgsign",
+    "core.abbrev",
+    "core.autocrlf",
+    "core.bare",
+    "core.compression",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.logallrefupdates",
+    "core.longpaths",
+    "core.precomposeunicode",
+    "core.quotepath",
+    "core.repositoryformatversion",
+    "core.safecrlf",
+    "core.sharedrepository",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "core.splitindex",
+    "core.symlinks",
+    "core.untrackedcache",
+    "core.whitespace",
+    "diff.algorithm",
+    "diff.renames",
+    "extensions.objectformat",
+    "extensions.refstorage",
+    "extensions.relativeworktrees",
+    "extensions.worktreeconfig",
+    "fetch.prune",
+    "gc.auto",
+    "gc.autodetach",
+    "init.defaultbranch",
+    "maintenance.auto",
+    "lfs.repositoryformatversion",
+    "lfs.*.access",
+    "lfs.*.locksverify",
+    "merge.conflictstyle",
+    "merge.ff",
+    "pull.ff",
+    "pull.rebase",
+    "push.autosetupremote",
+    "push.default",
+    "rebase.autosquash",
+    "rebase.autostash",
+    "receive.denycurrentbranch",
+    "remote.*.fetch",
+    "remote.*.gh-resolved",
+    "remote.*.mirror",
+    "remote.*.partialclonefilter",
+    "remote.*.promisor",
+    "remote.*.prune",
+    "remote.*.tagopt",
     "submodule.active",
+    "submodule.recurse",
     "submodule.*.active",
-    "submodule.*.url",
+    "submodule.*.branch",
 ];
+
+/// Further sections that git inside gets. What they run, it runs inside.
+const SHOWN: &[&str] = &[
+    "alias",
+    "branch",
+    "clone",
+    "commit",
+    "core",
+    "diff",
+    "extensions",
+    "fetch",
+    "format",
+    "gc",
+    "hook",
+    "hooks",
+    "init",
+    "lfs",
+    "mailmap",
+    "merge",
+    "pretty",
+    "protocol",
+    "pull",
+    "push",
+    "rebase",
+    "remote",
+    "submodule",
+    "tag",
+    "trailer",
+];
+
+/// These lead to the user's keys, screen, daemons or files, or are set anew inside.
+const HOST_ONLY: &[&str] = &[
+    "commit.gpgsign",
+    "commit.template",
+    "push.gpgsign",
+    "tag.forcesignannotated",
+    "tag.gpgsign",
+    "user.signingkey",
+    "blame.ignorerevsfile",
+    "diff.external",
+    "diff.orderfile",
+    "init.templatedir",
+    "core.askpass",
+    "core.attributesfile",
+    "core.editor",
+    "core.excludesfile",
+    "core.fsmonitor",
+    "core.gitproxy",
+    "core.pager",
+    "core.splitindex",
+    "core.sshcommand",
+    "extensions.refstorage",
+    "remote.*.proxy",
+];
+
+/// What `git sparse-checkout` sets.
+pub const SPARSE: &[&str] =
+    &["core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse", "extensions.worktreeconfig"];
 
 const NAMES_A_REMOTE: &[&str] = &[
     "remote.*.url",
@@ -117,23 +247,6 @@ const NAMES_A_REMOTE: &[&str] = &[
     "branch.*.pushremote",
     "submodule.*.url",
     "extensions.partialclone",
-];
-
-/// Who the user is and how they like git to behave.
-pub const PREFERENCES: &[&str] = &[
-    "user.name",
-    "user.email",
-    "author.name",
-    "author.email",
-    "committer.name",
-    "committer.email",
-    "core.autocrlf",
-    "core.eol",
-    "init.defaultbranch",
-    "pull.rebase",
-    "pull.ff",
-    "push.default",
-    "push.autosetupremote",
 ];
 
 #[cfg(test)]
@@ -158,8 +271,8 @@ mod tests {
     }
 
     #[test]
-    fn nothing_that_runs_a_program_is_harmless() {
-        for (key, value, harmless) in [
+    fn nothing_that_runs_a_program_is_inert() {
+        for (key, value, inert) in [
             ("remote.origin.url", "https://github.com/a/b", true),
             ("branch.main.remote", "origin", true),
             ("remote.origin.url", "ext::sh -c evil", false),
@@ -170,9 +283,7 @@ mod tests {
             ("core.worktree", "/", false),
             ("include.path", "evil", false),
         ] {
-            let mut config = Config::default();
-            config.add(key, value);
-            assert_eq!(is_harmless(&config.0[0]), harmless, "{key} = {value}");
+            assert_eq!(is_inert(&Setting::new(key, value)), inert, "{key} = {value}");
         }
     }
 }

@@ -7,15 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::config::Config;
-use super::discover::Repository;
-use super::{disk, settings};
+use super::repository::{Checkout, Repository};
+use super::{filters, settings};
+use crate::environment::Secrets;
+use crate::files::folder::Folder;
 use crate::layout::Layout;
 
 /// The configuration files that apply to every repository.
 pub struct UserConfig {
     files: Vec<PathBuf>,
     /// As they apply in the working directory.
-    settings: Config,
+    pub settings: Config,
     home: PathBuf,
 }
 
@@ -36,9 +38,26 @@ impl UserConfig {
         Self { files, settings, home: home.to_owned() }
     }
 
-    /// Gives git inside the user's identity and ignore list, no signing, and HTTPS in place of SSH.
-    pub fn carry_over(&self, layout: &mut Layout, github_host: &str) -> anyhow::Result<()> {
-        let mut inside = Config(self.settings.among(settings::PREFERENCES).cloned().collect());
+    /// The patterns that the user ignores in every repository.
+    pub fn ignored(&self, repository: Option<&Repository>) -> Vec<u8> {
+        self.file(repository, "core.excludesfile", "ignore")
+            .and_then(|file| Folder::trusted("").read(file).ok()?)
+            .unwrap_or_default()
+    }
+
+    /// Gives git inside the user's settings, no signing, and HTTPS in place of SSH. `masked` are patterns for the
+    /// files that it must not see as new.
+    pub fn carry_over(
+        &self,
+        own: Option<&Repository>,
+        masked: &[u8],
+        secrets: &Secrets,
+        github_host: &str,
+        layout: &mut Layout,
+    ) {
+        let mut inside = settings::for_agent(&self.settings, secrets);
+        inside.0.retain(|setting| setting.section != "remote" || setting.subsection.is_none());
+        inside.0.extend(filters::inside(&self.settings, None, secrets, layout).0);
         inside.add("commit.gpgsign", "false");
         inside.add("tag.gpgsign", "false");
         // Inside, the files of other users all seem to belong to nobody.
@@ -52,91 +71,126 @@ impl UserConfig {
         ] {
             inside.add(&format!("url.https://{github_host}/.insteadof"), prefix);
         }
-        if self.settings.value("filter.lfs.clean").is_some() {
-            LFS.iter().for_each(|(key, value)| inside.add(key, *value));
-        }
-        let ignored = match self.settings.value("core.excludesfile") {
-            Some(file) => self.expand(file, &self.home),
-            None => git_folder(&self.home).join("ignore"),
-        };
-        if let Ok(Some(patterns)) = layout.resolve(&ignored).and_then(|file| Ok(disk::read(&file)?)) {
-            inside.add("core.excludesfile", IGNORE_LIST);
-            layout.add_file(IGNORE_LIST, patterns);
+        for (key, name, more) in
+            [("core.excludesfile", "ignore", masked), ("core.attributesfile", "attributes", b"")]
+        {
+            let file = self.file(own, key, name).and_then(|file| layout.resolve(&file).ok());
+            let lines = file.and_then(|file| Folder::trusted("").read(file).ok()?).unwrap_or_default();
+            if !lines.is_empty() || !more.is_empty() {
+                inside.add(key, format!("/run/sandbox/git{name}"));
+                layout.add_file(format!("/run/sandbox/git{name}"), [&lines[..], b"\n", more].concat());
+            }
         }
         layout.add_file(SYSTEM_CONFIG, inside.to_string());
         layout.replace(Path::new(HOST_SYSTEM_CONFIG), inside.to_string());
-        self.files.iter().try_for_each(|file| self.guard_config(file, layout, 0))
     }
 
-    /// Makes read-only the hooks and included files of `repository` that lie in the workspace.
-    pub fn guard(&self, repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {
-        self.guard_includes(&repository.common.join("config"), layout, 0)?;
-        guard_hooks(&repository.common.join("hooks"), repository, layout)?;
-        for checkout in &repository.checkouts {
-            let file = repository.common.join(&checkout.subfolder).join("config.worktree");
-            self.guard_includes(&file, layout, 0)?;
-            for config in [&self.settings, &repository.config, &Config::read(&file)?] {
-                let Some(hooks) = config.value("core.hookspath") else { continue };
-                let hooks = self.expand(hooks, &checkout.tree);
-                // husky's hooks only call the scripts one level up.
-                let scripts = hooks.parent().filter(|_| hooks.ends_with(".husky/_"));
-                for folder in scripts.into_iter().chain([hooks.as_path()]) {
-                    guard_hooks(folder, repository, layout)?;
-                }
+    /// Makes read-only those of the user's own files of settings that the agent could write.
+    pub fn guard_files(&self, secrets: &Secrets, layout: &mut Layout) -> anyhow::Result<()> {
+        self.files.iter().try_for_each(|file| self.guard_config(file, secrets, layout, 0))
+    }
+
+    /// Makes read-only the files that a checkout's settings include, and shows its hooks. Returns what else of the
+    /// workspace the host's git runs there: folders of hooks, and scripts.
+    pub fn guard(
+        &self,
+        repository: &Repository,
+        checkout: &Checkout,
+        secrets: &Secrets,
+        layout: &mut Layout,
+    ) -> anyhow::Result<[Vec<PathBuf>; 2]> {
+        let own = repository.common.join(&checkout.prefix).join("config.worktree");
+        for file in [&repository.common.join("config"), &own] {
+            self.guard_includes(file, secrets, layout, 0)?;
+        }
+        let configs = [&self.settings, &repository.config, &Config::read(&own)?];
+        let named = configs
+            .iter()
+            .filter_map(|config| config.value("core.hookspath"))
+            .map(|it| self.expand(it, &checkout.tree));
+        let (mut folders, mut scripts) = (Vec::new(), Vec::new());
+        for folder in named.chain([repository.common.join("hooks")]) {
+            let real = layout.resolve(&folder)?;
+            anyhow::ensure!(
+                !layout.writable().contains(&real) && real != *checkout.tree,
+                "git takes its hooks from {}, which the agent could write: point core.hooksPath at a folder of its own",
+                real.display()
+            );
+            let links = fs::read_dir(&real)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
+            for link in links {
+                scripts.push(layout.resolve(&real.join(fs::read_link(link.path())?))?);
+            }
+            if !real.starts_with(&repository.common) && !real.starts_with("/dev") {
+                layout.show_if_present(if folder.starts_with(&repository.common) { &real } else { &folder });
+                folders.push(real);
             }
         }
-        Ok(())
+        scripts
+            .iter()
+            .filter(|script| !script.starts_with(&repository.common))
+            .for_each(|script| layout.show_if_present(script));
+        let commands = configs.iter().flat_map(|config| config.among(COMMANDS));
+        let words = commands
+            .flat_map(|it| it.value.split(|it: char| it.is_whitespace() || "'\";&|<>()=".contains(it)));
+        let files = words.map(|word| self.expand(word, &checkout.tree)).filter(|file| file.is_file());
+        scripts.extend(files.filter_map(|file| layout.resolve(&file).ok()));
+        Ok([folders, scripts])
     }
 
-    fn guard_config(&self, file: &Path, layout: &mut Layout, depth: usize) -> anyhow::Result<()> {
+    fn guard_config(
+        &self,
+        file: &Path,
+        secrets: &Secrets,
+        layout: &mut Layout,
+        depth: usize,
+    ) -> anyhow::Result<()> {
         let real = layout.resolve(file)?;
-        if layout.is_exposed(&real) && !disk::exists(&real) {
-            disk::write(&real, "").with_context(|| format!("cannot reserve {}", real.display()))?;
+        if layout.is_exposed(&real) && real.symlink_metadata().is_err() {
+            Folder::trusted("")
+                .write(&real, "")
+                .with_context(|| format!("cannot reserve {}", real.display()))?;
         }
         if layout.is_visible(&real) && real != Path::new(HOST_SYSTEM_CONFIG) {
             let config = Config::read(&real)?;
             if config.0.iter().any(settings::holds_credential) {
-                layout.replace(&real, settings::for_agent(&config).to_string());
+                layout.blank(&real, settings::for_agent(&config, secrets).to_string());
             } else {
                 layout.freeze(&real);
             }
         }
-        self.guard_includes(file, layout, depth)
+        self.guard_includes(file, secrets, layout, depth)
     }
 
     /// Conditions are ignored: the agent can make one come true, by its choice of branch.
-    fn guard_includes(&self, file: &Path, layout: &mut Layout, depth: usize) -> anyhow::Result<()> {
+    fn guard_includes(
+        &self,
+        file: &Path,
+        secrets: &Secrets,
+        layout: &mut Layout,
+        depth: usize,
+    ) -> anyhow::Result<()> {
         let Some(folder) = file.parent().filter(|_| depth < DEEPEST_INCLUDE) else { return Ok(()) };
         for include in Config::read(file).unwrap_or_default().among(&["include.path", "includeif.*.path"]) {
-            self.guard_config(&self.expand(&include.value, folder), layout, depth + 1)?;
+            self.guard_config(&self.expand(&include.value, folder), secrets, layout, depth + 1)?;
         }
         Ok(())
+    }
+
+    /// The file that `key` names, or the one of this name in git's own folder.
+    fn file(&self, repository: Option<&Repository>, key: &str, name: &str) -> Option<PathBuf> {
+        match repository.and_then(|it| it.config.value(key)).or(self.settings.value(key)) {
+            Some(file) => (!file.is_empty()).then(|| self.expand(file, &self.home)),
+            None => Some(git_folder(&self.home).join(name)),
+        }
     }
 
     fn expand(&self, path: &str, relative_to: &Path) -> PathBuf {
         path.strip_prefix("~/").map_or_else(|| relative_to.join(path), |rest| self.home.join(rest))
     }
-}
-
-/// A folder of hooks, and the scripts that its links lead to.
-fn guard_hooks(folder: &Path, repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {
-    let folder = layout.resolve(folder)?;
-    if layout.is_exposed(&folder) && !folder.starts_with(&repository.common) {
-        anyhow::ensure!(
-            !layout.writable().contains(&folder),
-            "git takes its hooks from {}, which the agent could write: point core.hooksPath at a folder of its own",
-            folder.display()
-        );
-        fs::create_dir_all(&folder).with_context(|| format!("cannot reserve {}", folder.display()))?;
-        layout.freeze(&folder);
-    }
-    for hook in fs::read_dir(&folder).into_iter().flatten().flatten() {
-        if hook.file_type()?.is_symlink() {
-            let script = layout.resolve(&folder.join(fs::read_link(hook.path())?))?;
-            layout.freeze(&script);
-        }
-    }
-    Ok(())
 }
 
 fn git_folder(home: &Path) -> PathBuf {
@@ -147,11 +201,15 @@ fn git_folder(home: &Path) -> PathBuf {
 /// Where git inside finds what [`UserConfig::carry_over`] wrote.
 pub const SYSTEM_CONFIG: &str = "/run/sandbox/gitconfig";
 const HOST_SYSTEM_CONFIG: &str = "/etc/gitconfig";
-const IGNORE_LIST: &str = "/run/sandbox/gitignore";
 const DEEPEST_INCLUDE: usize = 10;
-const LFS: &[(&str, &str)] = &[
-    ("filter.lfs.clean", "git-lfs clean -- %f"),
-    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
-    ("filter.lfs.process", "git-lfs filter-process"),
-    ("filter.lfs.required", "true"),
+/// The commands that git runs without being asked to.
+const COMMANDS: &[&str] = &[
+    "filter",
+    "hook",
+    "core.fsmonitor",
+    "core.sshcommand",
+    "diff.external",
+    "diff.*.command",
+    "diff.*.textconv",
+    "merge.*.driver",
 ];

@@ -1,249 +1,257 @@
-//! The git folder that the agent sees in place of the host's.
-//!
-//! It has copies of the refs and the index, a configuration without credentials, and no hooks. The
-//! host's objects are lent read-only, as alternates, so no `git gc` inside can lose one.
+//! A view, the repository that it stands for, and what the two last agreed on.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
+use sandbox_common::tips::Tips;
+use sandbox_host::HostCommands;
 use serde::{Deserialize, Serialize};
 
-use super::config::Config;
-use super::discover::{Checkout, Repository, is_shared_index};
-use super::disk::{self, Copying, raw_path};
-use super::host::Host;
-use super::refs::{LogEntry, Refs, STASH, STASH_LOG};
-use super::settings;
-use crate::layout::Layout;
+use super::authors::Authors;
+use super::command::Git;
+use super::config::{Config, Setting};
+use super::index::Index;
+use super::objects::{self, Objects};
+use super::repository::{Checkout, Repository, private_folder};
+use super::restore::GitChange;
+use super::side::Side;
+use super::state::{self, Delta, Items, Key};
+use crate::files::folder::Folder;
+use crate::files::stored::{self, RawPath};
+use crate::files::version::{Files, Stamp};
+use crate::notices::Notices;
 
-/// A view, and what it held at the start: the import carries over the difference.
-#[derive(Serialize, Deserialize)]
-pub struct View {
-    /// The common git folder that it covers.
-    #[serde(with = "raw_path")]
-    pub host: PathBuf,
-    /// The run's private folder, with the view in it.
-    #[serde(with = "raw_path")]
-    pub folder: PathBuf,
-    pub refs: Refs,
-    pub stash: Vec<LogEntry>,
-    pub shallow: String,
-    /// The values of [`IMPORTED_SETTINGS`].
-    pub settings: BTreeMap<String, String>,
-    pub checkouts: Vec<CheckoutView>,
-    /// An index can be megabytes long, so it is copied while the sandbox is built.
-    #[serde(skip)]
-    pub copying: Vec<Copying>,
+/// What all views of a run share.
+pub struct Context {
+    pub run: String,
+    pub top: PathBuf,
+    pub home: PathBuf,
+    /// The host's folders that the agent can write.
+    pub roots: Vec<PathBuf>,
+    /// The working trees in which it cannot make a repository that the host would see.
+    pub covered: BTreeSet<PathBuf>,
+    pub commands: HostCommands,
+    /// Set once the proxy runs.
+    pub github: OnceLock<Tips>,
+    pub authors: Authors,
+    pub notices: Notices,
 }
 
-/// How one working tree stood at the start.
-#[derive(Serialize, Deserialize)]
-pub struct CheckoutView {
-    #[serde(with = "raw_path")]
-    pub tree: PathBuf,
-    #[serde(with = "raw_path")]
-    pub subfolder: PathBuf,
-    pub head: String,
-    /// The inode of the view's copy of the index.
-    pub index: Option<u64>,
-    /// Those of [`UNDER_WAY`] that existed.
-    pub under_way: Vec<String>,
+pub struct View {
+    pub context: Arc<Context>,
+    pub repository: Repository,
+    pub checkouts: Vec<Checkout>,
+    /// The run's folder in the host's git folder, with the view in it.
+    pub private: PathBuf,
+    pub git: Git,
+    pub host: Side,
+    pub inside: Side,
+    pub objects: Objects,
+    pub start: Start,
+    pub progress: Progress,
+    /// The start with the progress applied.
+    pub base: Items,
+    /// For each checkout, the versions of the host's index and the view's that are known to hold the base.
+    pub agreed: BTreeMap<String, [Option<Stamp>; 2]>,
+    /// Where a change to either side would show.
+    pub folders: Vec<PathBuf>,
+    is_pinned: bool,
+}
+
+/// How the view was made.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Start {
+    pub items: Items,
+    /// The tracked files that the agent does not see as they are, each with its checkout's prefix.
+    pub masked: BTreeSet<(String, Vec<u8>)>,
+    pub hooks: Files,
+    pub settings: Vec<Setting>,
+}
+
+/// What has happened since.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub delta: Delta,
+    /// The items that the agent changed.
+    pub touched: BTreeSet<Key>,
+    /// The agent's own commits that a ref was set to.
+    pub imported: BTreeSet<String>,
+    /// Each ref that the agent moved from a commit of the user's, with that commit.
+    pub dropped: Vec<(String, String)>,
+    /// The checkouts whose index changed.
+    pub staged: BTreeSet<String>,
+    /// The worktrees that the agent added, with their paths from the workspace's top.
+    pub adopted: Vec<Checkout>,
+}
+
+impl Context {
+    pub fn github_tips(&self) -> Vec<String> {
+        self.github.get().map(Tips::all).unwrap_or_default()
+    }
+
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(root))
+    }
 }
 
 impl View {
-    /// Makes the view and mounts it. `None` if the agent is not to change the repository.
-    pub fn create(repository: &Repository, run: &str, layout: &mut Layout) -> anyhow::Result<Option<Self>> {
-        let host = &repository.common;
-        let folder = disk::private_folder(host, run);
-        let is_writable = repository.checkouts.iter().any(|checkout| layout.is_writable(&checkout.tree));
-        if !is_writable || !disk::create_private(&folder.join(VIEW))? {
-            return Ok(None);
+    pub fn new(context: &Arc<Context>, repository: Repository, checkouts: Vec<Checkout>) -> Self {
+        let private = private_folder(&repository.common, &context.run);
+        let git = Git::new(&repository.common, &context.commands);
+        Self {
+            context: context.clone(),
+            host: Side::host(&repository, &git, &context.home),
+            inside: Side::view(&private.join(VIEW)),
+            objects: Objects::new(Folder::exposed(private.join(VIEW))),
+            repository,
+            checkouts,
+            private,
+            git,
+            start: Start::default(),
+            progress: Progress::default(),
+            base: Items::new(),
+            agreed: BTreeMap::new(),
+            folders: Vec::new(),
+            is_pinned: false,
         }
-        let mut view = Self {
-            host: host.clone(),
-            folder,
-            refs: Refs::default(),
-            stash: Vec::new(),
-            shallow: String::new(),
-            settings: BTreeMap::new(),
-            checkouts: Vec::new(),
-            copying: Vec::new(),
-        };
-        view.fill(repository, layout).inspect_err(|_| disk::discard(&view.folder))?;
-        layout.cover(host, &view.path());
-        Ok(Some(view))
     }
 
-    /// Shows the host's own git folder, read-only and without its credentials.
-    pub fn show_read_only(repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {
-        layout.freeze(&repository.common);
-        layout.empty(&repository.common.join("logs"));
-        layout
-            .replace(&repository.common.join("config"), settings::for_agent(&repository.config).to_string());
-        for checkout in &repository.checkouts {
-            let folder = repository.common.join(&checkout.subfolder);
-            // These record the addresses that were pulled from, as they were typed.
-            layout.empty(&folder.join("logs"));
-            layout.replace(&folder.join("FETCH_HEAD"), "");
-            let file = folder.join("config.worktree");
-            layout.replace(&file, settings::for_agent(&Config::read(&file)?).to_string());
+    /// Takes `start` as the base. From here on, a crash loses nothing.
+    pub fn begin(&mut self, start: Start) -> anyhow::Result<()> {
+        stored::save(&self.private.join("start"), &start)?;
+        (self.base, self.start) = (start.items.clone(), start);
+        Ok(())
+    }
+
+    /// Goes on where an earlier run stopped. `false` if that had not begun, or had finished.
+    pub fn resume(&mut self) -> anyhow::Result<bool> {
+        let Some(start) = stored::load::<Start>(&self.private.join("start"))? else { return Ok(false) };
+        self.progress = stored::load(&self.private.join("progress"))?.unwrap_or_default();
+        (self.base, self.start) = (start.items.clone(), start);
+        state::apply(&mut self.base, &self.progress.delta);
+        let adopted = self.progress.adopted.iter();
+        self.checkouts.extend(
+            adopted.map(|it| Checkout { tree: self.context.top.join(&*it.tree).into(), ..it.clone() }),
+        );
+        Ok(true)
+    }
+
+    /// Moves the base.
+    pub fn advance(&mut self, delta: Delta) -> anyhow::Result<()> {
+        state::apply(&mut self.base, &delta);
+        self.progress.delta.extend(delta);
+        stored::save(&self.private.join("progress"), &self.progress)
+    }
+
+    /// The file that holds a checkout's index as it was at the start, or as it is in the base.
+    pub fn index(&self, when: When, prefix: &str) -> PathBuf {
+        self.private.join(format!(
+            "{}-index-{}",
+            if when == When::Start { "start" } else { "base" },
+            prefix.replace('/', "")
+        ))
+    }
+
+    /// Holds on to the objects that the host has now, until the run is over.
+    pub fn pin(&mut self) -> std::io::Result<()> {
+        if !std::mem::replace(&mut self.is_pinned, true) {
+            objects::pin(&self.host.folder, &Folder::trusted(self.private.join(PINS)))?;
         }
         Ok(())
     }
 
-    /// The view itself, on the host.
-    pub fn path(&self) -> PathBuf {
-        self.folder.join(VIEW)
+    /// Brings back the pinned objects that the host has pruned.
+    pub fn unprune(&self) -> anyhow::Result<()> {
+        Objects::new(Folder::trusted(self.private.join(PINS))).import(&self.git)
     }
 
-    /// The host's index as it was at the start, for the checkout at this position.
-    pub fn starting_index(&self, position: usize) -> PathBuf {
-        self.folder.join(format!("index-{position}"))
+    /// The commits that came from a remote, as far as the agent cannot have chosen them.
+    pub fn upstream_tips(&self) -> Vec<String> {
+        let mut tips = self.context.github_tips();
+        for url in self.repository.config.among(&["remote.*.url"]) {
+            let path = self.checkouts.first().map(|it| it.tree.join(url.value.trim_start_matches("file://")));
+            let path =
+                path.and_then(|path| path.canonicalize().ok()).filter(|path| !self.context.is_writable(path));
+            let remote = path.map(|path| super::repository::locate(&path).map_or(path, |(common, _)| common));
+            let remote = remote.and_then(|folder| Side::view(&folder).read(&[]).ok());
+            tips.extend(remote.iter().flat_map(|remote| state::tips(&remote.items)).map(str::to_owned));
+        }
+        tips
     }
 
-    fn fill(&mut self, repository: &Repository, layout: &mut Layout) -> anyhow::Result<()> {
-        let (host, view) = (self.host.clone(), self.path());
-        // Refs in a reftable need git to read them. The view always keeps its own in files.
-        let has_reftable = repository.config.value("extensions.refstorage") == Some("reftable");
-        let commands = layout.commands();
-        let head = |folder: &Path| match has_reftable {
-            true => Host(folder.to_owned(), commands.clone()).head(),
-            false => Ok(disk::read_text(&folder.join("HEAD"))?),
+    /// The settings that the agent added and that the host did not take.
+    pub fn new_settings(&self) -> anyhow::Result<Vec<Setting>> {
+        let file = self.repository.common.join("config");
+        let inside = Config::from_text(self.inside.folder.read("config")?.unwrap_or_default(), &file)
+            .unwrap_or_default();
+        let is_in_base = |setting: &Setting| {
+            let key = Key::Setting { file: "config".into(), key: setting.key() };
+            state::values(self.base.get(&key)).contains(&setting.value)
         };
-
-        self.refs =
-            if has_reftable { Host(host.clone(), commands.clone()).refs()? } else { Refs::read(&host)? };
-        for name in ["shallow", "info/exclude", "info/attributes", STASH_LOG] {
-            disk::copy(&host.join(name), &view.join(name))?;
-        }
-        self.shallow = disk::read_text(&view.join("shallow"))?;
-        self.stash = LogEntry::read_all(&view.join(STASH_LOG))?;
-        if self.stash.is_empty() {
-            self.refs.0.remove(STASH);
-        }
-        self.refs.write(&view)?;
-
-        let config = settings::for_agent(&repository.config);
-        self.settings = imported_settings(&config);
-        fs::write(view.join("config"), config.to_string())?;
-        fs::write(view.join("HEAD"), head(&host)? + "\n")?;
-        disk::write(&view.join(ALTERNATES), lend_objects(&host, layout)?)?;
-        for checkout in &repository.checkouts {
-            self.add_checkout(checkout, head(&host.join(&checkout.subfolder))?)?;
-            let dot_git = checkout.tree.join(".git");
-            if dot_git != host {
-                layout.freeze(&dot_git);
-            }
-        }
-        Ok(())
-    }
-
-    fn add_checkout(&mut self, checkout: &Checkout, head: String) -> anyhow::Result<()> {
-        let (from, to) = (self.host.join(&checkout.subfolder), self.path().join(&checkout.subfolder));
-        if from != self.host {
-            disk::write(&to.join("HEAD"), format!("{head}\n"))?;
-        }
-        let (mut under_way, mut index) = (Vec::new(), None);
-        for name in disk::names(&from)? {
-            let (source, target) = (from.join(&name), to.join(&name));
-            match name.to_str().unwrap_or_default() {
-                "index" => {
-                    // git replaces an index and never edits it, so a link keeps this version.
-                    let kept = self.starting_index(self.checkouts.len());
-                    fs::hard_link(&source, &kept).or_else(|_| disk::copy_with_time(&source, &kept))?;
-                    let (copying, inode) = Copying::begin(&kept, &target)?;
-                    self.copying.push(copying);
-                    index = Some(inode);
-                }
-                "commondir" | "gitdir" => disk::copy(&source, &target)?,
-                "info" => disk::copy(&source.join("sparse-checkout"), &target.join("sparse-checkout"))?,
-                "config.worktree" => {
-                    fs::write(target, settings::for_agent(&Config::read(&source)?).to_string())?
-                }
-                name if UNDER_WAY.contains(&name) => {
-                    disk::copy(&source, &target)?;
-                    under_way.push(name.to_owned());
-                }
-                _ if is_shared_index(&name) => disk::copy_with_time(&source, &target)?,
-                _ => {}
-            }
-        }
-        let Checkout { tree, subfolder } = checkout;
-
-        self.checkouts.push(CheckoutView {
-            tree: tree.clone(),
-            subfolder: subfolder.clone(),
-            head,
-            index,
-            under_way,
+        let mut new = inside.0;
+        new.retain(|setting| {
+            !self.start.settings.contains(setting) && !is_in_base(setting) && !setting.is_among(BOOKKEEPING)
         });
-        Ok(())
+        let on_host = if new.is_empty() { Config::default() } else { Config::read(&file)? };
+        new.retain(|setting| !on_host.0.contains(setting));
+        Ok(new)
+    }
+
+    /// What an undo needs, with the indexes kept in `folder` under names that begin with `name`.
+    pub fn change(&self, folder: &Path, name: &str) -> anyhow::Result<Option<GitChange>> {
+        // The user's own work on other branches is not the run's.
+        let own = self.checkouts.iter().filter(|it| self.start.items.contains_key(&Key::head(&it.prefix)));
+        let branches =
+            |it: &Checkout| [&self.start.items, &self.base].map(|items| state::branch_of(items, &it.prefix));
+        let position: Vec<_> = own
+            .clone()
+            .flat_map(branches)
+            .flatten()
+            .chain(own.clone().map(|it| Key::head(&it.prefix)))
+            .collect();
+        let is_the_runs = |key: &&Key| {
+            let is_adopted = self.progress.adopted.iter().any(|it| state::split(key.name()).0 == it.prefix);
+            (self.progress.touched.contains(key) || own.clone().any(|it| key.is_of(&it.prefix)))
+                && !is_adopted
+        };
+        let keys = self.progress.delta.keys().filter(is_the_runs).chain(&position);
+        let items: BTreeMap<_, _> = keys
+            .map(|key| (key.clone(), [&self.start.items, &self.base].map(|it| it.get(key).cloned())))
+            .collect();
+        let mut indexes = Vec::new();
+        for Checkout { prefix, .. } in own.clone().filter(|it| self.progress.staged.contains(&it.prefix)) {
+            let names = ["before", "after"].map(|when| format!("{name}-{}-{when}", indexes.len()));
+            for (when, name) in [When::Start, When::Base].into_iter().zip(&names) {
+                Index::keep(
+                    Folder::trusted("").file(self.index(when, prefix))?.as_ref(),
+                    &folder.join(name),
+                )?;
+            }
+            indexes.push((prefix.clone(), names));
+        }
+        let common = RawPath::from_top(&self.context.top, &self.repository.common);
+        let has_changed = !indexes.is_empty() || items.values().any(|[before, after]| before != after);
+        Ok(has_changed.then(|| GitChange {
+            common,
+            prefixes: own.map(|it| it.prefix.clone()).collect(),
+            items,
+            indexes,
+        }))
     }
 }
 
-/// The settings that the import looks at, by key.
-pub fn imported_settings(config: &Config) -> BTreeMap<String, String> {
-    config.among(IMPORTED_SETTINGS).map(|setting| (setting.key(), setting.value.clone())).collect()
+#[derive(Clone, Copy, PartialEq)]
+pub enum When {
+    Start,
+    Base,
 }
 
-/// The object folders that an alternates file names.
-pub fn alternates(objects: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let listing = disk::read(&objects.join("info/alternates"))?.unwrap_or_default();
-    let lines =
-        listing.split(|byte| *byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#"));
-    Ok(lines.map(|line| objects.join(OsStr::from_bytes(line))).collect())
-}
-
-/// An alternates file that names these object folders.
-pub fn alternates_file(folders: &[PathBuf]) -> Vec<u8> {
-    folders.iter().flat_map(|folder| [folder.as_os_str().as_bytes(), b"\n"]).flatten().copied().collect()
-}
-
-/// Mounts the repository's objects, and those that it borrows, and returns the view's alternates.
-fn lend_objects(common: &Path, layout: &mut Layout) -> anyhow::Result<Vec<u8>> {
-    let inside = |path: &Path| Path::new(LENT).join(path.strip_prefix("/").unwrap_or(path));
-    let mut waiting = vec![common.join("objects")];
-    let mut lent = Vec::new();
-    while let Some(objects) = waiting.pop() {
-        let Ok(objects) = objects.canonicalize() else { continue };
-        let target = inside(&objects);
-        if lent.contains(&target) {
-            continue;
-        }
-        layout.lend(&target, &objects);
-        let borrowed = alternates(&objects)?;
-        if !borrowed.is_empty() {
-            // It names places on the host. The view's own file lists them all as they are inside.
-            layout.add_file(target.join("info/alternates"), "");
-        }
-        // git-lfs looks for files beside each alternate.
-        let large_files = objects.with_file_name("lfs/objects");
-        if let Ok(real) = large_files.canonicalize() {
-            layout.lend(&inside(&large_files), &real);
-        }
-        waiting.extend(borrowed);
-        lent.push(target);
-    }
-    Ok(alternates_file(&lent))
-}
-
-/// The files of a merge, a rebase or the like that is under way.
-const UNDER_WAY: &[&str] = &[
-    "MERGE_HEAD",
-    "MERGE_MODE",
-    "MERGE_MSG",
-    "CHERRY_PICK_HEAD",
-    "REVERT_HEAD",
-    "REBASE_HEAD",
-    "rebase-merge",
-    "rebase-apply",
-    "sequencer",
-];
-const IMPORTED_SETTINGS: &[&str] = &["branch.*.remote", "branch.*.merge", "submodule.*.url"];
+pub const VIEW: &str = "view";
+pub const ALTERNATES: &str = "objects/info/alternates";
 /// Inside, a lent folder has its path on the host under this one.
 pub const LENT: &str = "/run/sandbox/host";
-pub const ALTERNATES: &str = "objects/info/alternates";
-const VIEW: &str = "view";
+const PINS: &str = "pins";
+/// What git and git-lfs write for themselves, and write again when they need it.
+const BOOKKEEPING: &[&str] =
+    &["lfs.repositoryformatversion", "lfs.*.access", "lfs.*.locksverify", "core.repositoryformatversion"];

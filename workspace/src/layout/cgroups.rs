@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Layout, Route};
+use super::plan::Layout;
+use crate::files::route::Route;
 
 impl Layout {
     /// Shows this process's own cgroups, read-only, where a container would have them.

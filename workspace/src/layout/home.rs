@@ -7,7 +7,8 @@ use anyhow::Context;
 use sandbox_runner::{Access, Identity, Mount, MountKind};
 use sha2::{Digest, Sha256};
 
-use super::{Layout, Route, Zone};
+use super::plan::{Layout, Zone};
+use crate::files::route::Route;
 use sandbox_common::private;
 use sandbox_host::paths;
 
@@ -79,11 +80,6 @@ impl Layout {
             self.replace(Path::new(USERS), format!("{}\n{line}\n", users.trim_end()));
         }
     }
-}
-
-/// The folder of all agents' homes.
-pub fn folder() -> anyhow::Result<PathBuf> {
-    Ok(paths::data()?.join("homes"))
 }
 
 const USERS: &str = "/etc/passwd";

@@ -11,7 +11,8 @@ use anyhow::Context;
 use sandbox_common::private;
 use sandbox_runner::MountKind;
 
-use super::{Layout, real_path};
+use super::plan::Layout;
+use crate::files::route::real_path;
 
 /// A run's use of a home. Drop it once nothing inside is alive.
 pub struct MountPoints {

@@ -8,8 +8,9 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use sandbox_common::text::remark;
 use sandbox_runner::{Access, Mount, MountKind};
 
-use super::{Layout, Route, Zone};
+use super::plan::{Layout, Zone};
 use crate::environment::Secrets;
+use crate::files::route::Route;
 
 impl Layout {
     /// The text of one of the user's files, unless the agent could have chosen where `path` leads.

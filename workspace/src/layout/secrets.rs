@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 use nix::unistd::{AccessFlags, access};
 
-use super::Layout;
+use super::plan::Layout;
 
 impl Layout {
     /// Hides something of the sandbox's own, which no `read` or `write` can bring back.
@@ -57,7 +57,7 @@ impl Layout {
 
     fn mask(&mut self, real: &Path) {
         self.empty(real);
-        self.replace(real, "");
+        self.blank(real, "");
     }
 }
 

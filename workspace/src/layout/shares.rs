@@ -5,24 +5,35 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use sandbox_host::secret_path;
 use sandbox_policies::Agent;
-use sandbox_runner::{Access, Mount};
+use sandbox_runner::{Access, Mount, MountKind};
 
-use super::{Layout, Route, Zone};
+use super::plan::{Layout, Zone};
+use crate::files::route::Route;
 use sandbox_common::text::remark;
 
 impl Layout {
-    /// Shares `directory` and the agent's paths. Returns where the command starts.
-    pub fn share(&mut self, directory: &Path, agent: &Agent) -> anyhow::Result<PathBuf> {
+    /// Shares `top`, which is or holds `directory`, and the agent's paths. Returns where the command starts.
+    pub fn share(&mut self, top: &Path, directory: &Path, agent: &Agent) -> anyhow::Result<PathBuf> {
         let mut shares = Vec::new();
-        if !self.is_too_wide(directory) && !self.is_among_credentials(directory) {
-            shares.push((Route::of(directory)?, Access::Write));
-        }
         for (key, paths, access) in
             [("read", &agent.read, Access::Read), ("write", &agent.write, Access::Write)]
         {
             for typed in paths {
                 let route = route_to(typed).with_context(|| format!("cannot share {typed:?} (`{key}`)"))?;
                 shares.push((route, access));
+            }
+        }
+
+        let is_read_only = |path: &Path| {
+            shares.iter().rfind(|(route, _)| route.end == path).is_some_and(|it| it.1 == Access::Read)
+        };
+        // Whoever names the repository in `read` means the agent to write less than all of it.
+        self.top = if is_read_only(top) { directory } else { top }.to_owned();
+        if self.may_be_workspace(&self.top) && !self.is_among_credentials(directory) {
+            let access = if is_read_only(directory) { Access::Read } else { Access::Write };
+            shares.insert(0, (Route::of(&self.top)?, access));
+            if self.top != directory {
+                remark(format_args!("the workspace is the whole repository, {}", top.display()));
             }
         }
 
@@ -39,8 +50,7 @@ impl Layout {
             self.add_links(route);
         }
 
-        self.workspace = Some(directory.to_owned()).filter(|directory| self.is_exposed(directory));
-        if self.workspace.is_none() && !self.readable.iter().any(|path| directory.starts_with(path)) {
+        if !self.is_exposed(directory) && !self.readable.iter().any(|path| directory.starts_with(path)) {
             remark(format_args!(
                 "{} holds too much to hand to an agent, so it is not shared: start in a project's folder, \
                  or name paths with --read and --write",
@@ -48,6 +58,34 @@ impl Layout {
             ));
         }
         Ok(if self.is_visible(directory) { directory.to_owned() } else { self.home_inside() })
+    }
+
+    /// Whether a folder is shared without being named, if a run starts in it.
+    pub fn may_be_workspace(&self, folder: &Path) -> bool {
+        !self.is_too_wide(folder) && !self.is_among_credentials(folder)
+    }
+
+    /// Lets the agent add a worktree beside the workspace, where the host keeps it. Returns each folder that exists
+    /// only inside, with where it is kept.
+    pub(crate) fn keep_beside_workspace(&mut self, run: &str) -> anyhow::Result<Vec<[PathBuf; 2]>> {
+        let mut private =
+            Vec::from_iter(self.home_outside().map(|kept| [self.home_inside(), kept.to_owned()]));
+        let above = self
+            .workspace()
+            .filter(|top| top.join(".git").exists())
+            .and_then(Path::parent)
+            .map(Path::to_owned);
+        let is_free = |above: &PathBuf| {
+            !above.starts_with(&self.home) && !self.is_too_wide(above) && !self.is_visible(above)
+        };
+        if let Some(above) = above.filter(is_free) {
+            let kept = self.homes.join(".beside").join(run);
+            sandbox_common::private::create_folder(&kept)
+                .with_context(|| format!("cannot make {}", kept.display()))?;
+            self.mounts.push(Mount::new(&above, MountKind::Bind(kept.clone(), Access::Own)));
+            private.push([above, kept]);
+        }
+        Ok(private)
     }
 
     /// An agent could have made the link in an earlier run, to have this one share something else.

@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Layout;
+use super::plan::Layout;
 
 impl Layout {
     /// Shows the toolchains on `PATH`, and that of `program` if it is named by its path.

@@ -1,0 +1,9 @@
+//! What runs did to a workspace, kept out of any agent's reach so that it can be shown, undone and accepted.
+
+pub mod accept;
+pub mod before;
+pub mod held;
+pub mod listing;
+pub mod record;
+pub mod store;
+pub mod undo;

@@ -1,0 +1,135 @@
+//! The workspace of a run that is under way.
+
+use std::io::{self, PipeWriter};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, anyhow};
+use sandbox_common::tips::Tips;
+use sandbox_runner::Prepared;
+
+use super::end::Run;
+use super::journal::{JournalFile, Unfinished};
+use super::live;
+use super::outcome::Outcome;
+use super::recovery::recover;
+use super::start::{self, Begun, Options};
+use crate::files::patterns::Patterns;
+use crate::git::Phase;
+use crate::git::state::commit_of;
+use crate::history::store::History;
+use crate::layout::Layout;
+use crate::notices::with_progress;
+
+/// Call [`Self::end`] once nothing inside is alive. Dropping it ends it too, with no way to learn how that went.
+pub struct Guard {
+    run: Arc<Run>,
+    /// Gone once the run has ended.
+    files: Option<(JournalFile, std::fs::File)>,
+    has_grown: bool,
+    watched: (Vec<PathBuf>, Patterns),
+    threads: Option<(PipeWriter, Vec<JoinHandle<()>>)>,
+}
+
+impl Guard {
+    /// Finishes what earlier runs left here, notes how things stand, and adds its covers to `layout`.
+    pub fn start(layout: &mut Layout, options: &Options) -> anyhow::Result<Self> {
+        let history = History::of(layout.top())?;
+        let others = recover(&history)?.others;
+        with_progress("reading the workspace", || {
+            let (Begun { mut run, journal, lock, has_grown }, plan) =
+                start::begin(&history, &others, options, layout)?;
+            let covered = plan.cover(&mut run, options, layout);
+            let mut guard = Self {
+                run: Arc::new(run),
+                files: Some((journal, lock)),
+                has_grown,
+                watched: Default::default(),
+                threads: None,
+            };
+            guard.watched = covered?;
+            Ok(guard)
+        })
+    }
+
+    /// The commit that the workspace is at.
+    pub fn commit(&self) -> Option<String> {
+        let (_, view) = self.run.views.iter().find(|(trees, _)| trees.contains(&self.run.history.top))?;
+        let view = view.lock();
+        let checkout = view.checkouts.iter().find(|it| *it.tree == *self.run.history.top)?;
+        commit_of(&view.start.items, &checkout.prefix).map(str::to_owned)
+    }
+
+    /// Begins to follow the agent. Call it before the command starts.
+    pub fn follow(&mut self, sandbox: &Prepared, github: Tips) -> anyhow::Result<()> {
+        self.run.context.github.get_or_init(|| github);
+        let (journal, _) = self.files.as_ref().context("the run is over")?;
+        let (covers, removals) = sandbox.guard(&journal.open_to_append()?)?;
+        self.run.holds.lock().mount(covers)?;
+        if let Some(removals) = removals {
+            let (run, names) = (Arc::downgrade(&self.run), self.run.holds.lock().names.clone());
+            // If a cover cannot make way, the agent's call fails as it would have.
+            let make_way = move |path: &_, is_rename| {
+                _ = run.upgrade().map(|run| run.holds.lock().make_way(path, is_rename))
+            };
+            thread::Builder::new()
+                .spawn(move || removals.serve(|name| names.read().contains(name), make_way))?;
+        }
+        let ((stop, stopping), (folders, ignore)) = (io::pipe()?, std::mem::take(&mut self.watched));
+        let [git, files] = [(self.run.clone(), stop.try_clone()?), (self.run.clone(), stop)];
+        let (_, threads) = self.threads.insert((stopping, Vec::new()));
+        threads.push(thread::Builder::new().spawn(move || live::follow_git(&git.0, &git.1))?);
+        threads.push(
+            thread::Builder::new().spawn(move || live::follow_files(&files.0, folders, &ignore, &files.1))?,
+        );
+        Ok(())
+    }
+
+    /// Brings the agent's work to the host. What fails is kept for `workspace recover`.
+    pub fn end(mut self) -> Outcome {
+        self.finish()
+    }
+
+    fn finish(&mut self) -> Outcome {
+        let (run, files) = (&self.run, self.files.take());
+        let notices = &run.context.notices;
+        files.iter().for_each(|(journal, _)| journal.note_end());
+        let record = with_progress("checking the workspace", || {
+            if let Some((stopping, threads)) = self.threads.take() {
+                drop(stopping);
+                threads.into_iter().for_each(|thread| drop(thread.join()));
+            }
+            run.holds.lock().unmount();
+            run.end(Phase::End, None)
+        });
+        if notices.has_failure() {
+            notices.fail(anyhow!(
+                "nothing of the agent's work is lost: mend that, then run `sandbox workspace recover`"
+            ));
+        } else if let Some((journal, lock)) = files {
+            notices.check(journal.remove());
+            drop(lock);
+        }
+        let outcome = Outcome::of(&run.history, &record, notices);
+        let unfinished = || {
+            Unfinished::all()
+                .into_iter()
+                .flatten()
+                .filter_map(|it| Some(it.file.path.file_stem()?.to_str()?.to_owned()))
+                .collect()
+        };
+        if let Err(error) = run.history.prune(unfinished, self.has_grown) {
+            notices.add("prune", format!("cannot drop old records of workspaces: {error:#}"));
+        }
+        outcome
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if self.files.is_some() {
+            self.finish().print();
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The workspace through one run: its start, the time while the agent works, its end, and the end after a crash.
+
+mod checkouts;
+mod end;
+mod guard;
+mod journal;
+mod live;
+mod outcome;
+mod recovery;
+mod released;
+mod start;
+mod trust;
+
+pub use self::guard::Guard;
+pub use self::outcome::Outcome;
+pub(crate) use self::recovery::recover;
+pub use self::start::Options;
