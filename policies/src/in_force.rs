@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::call::{Reason, Refusal};
-use crate::{Agent, Bound, Decision, HostRule, Operation, Repository};
+use crate::{Agent, Bound, HostRule, Operation, Repository, RuleMatch};
 
 /// What a call is judged by.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ impl InForce {
     pub fn admits(&self, operation: Operation, repository: Option<&Repository>) -> bool {
         let decide =
             |agent: &Agent| agent.rules.decide(&http::Method::GET, None, Some(operation), repository);
-        self.agents().all(|agent| matches!(decide(agent), Decision::Admit(_)))
+        self.agents().all(|agent| matches!(decide(agent), RuleMatch::Admit(_)))
     }
 
     /// Whether `repos` or `read_repos` is set.

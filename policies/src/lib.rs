@@ -16,8 +16,8 @@ mod repository;
 pub mod wildcards;
 
 pub use agent::{
-    Agent, ApprovalMode, ApprovalModes, Authors, Bound, Choice, Decision, Graphql, HiddenText, HostRule,
-    Hosts, IssueRule, ProtectedFiles, Risk, Rule, Rules, Secrets, UnlistedHosts, host_entry,
+    Agent, ApprovalMode, ApprovalModes, Authors, Bound, Choice, Graphql, HiddenText, HostList, HostRule,
+    IssueRule, ProtectedFiles, Risk, Rule, RuleMatch, Rules, Secrets, UnlistedHosts, host_entry,
 };
 pub use catalogue::{Operation, Parameter, Route, Shape, is_sensitive_word};
 pub use ceiling::Ceiling;

@@ -12,7 +12,7 @@ use sandbox_common::text::visible;
 use sandbox_github::{Api, HostKind, Hosts, Lookup, Service, Session};
 use sandbox_policies::call::{Body, Call, Fact, Facts, Need, Reason, Refusal, RepositoryId, Request};
 use sandbox_policies::judge::{Approval, HostRequest, HostVerdict, Stop, Verdict, judge, judge_host, screen};
-use sandbox_policies::{Choice, Decision, HostRule, InForce, Live, Rule};
+use sandbox_policies::{Choice, HostRule, InForce, Live, Rule, RuleMatch};
 use serde::Serialize;
 
 use super::PolicyArgs;
@@ -215,8 +215,8 @@ fn of_request(session: &Session, policy: &InForce, request: Request) -> anyhow::
 fn admitting_rule(policy: &InForce, call: &Call, facts: &Facts) -> Option<Rule> {
     let (method, path) = (&call.request.method, call.path.as_deref());
     match policy.current.rules.decide(method, path, call.operation(), call.repository(facts)) {
-        Decision::Admit(rule) => Some(rule),
-        Decision::Deny(_) | Decision::NoRule => None,
+        RuleMatch::Admit(rule) => Some(rule),
+        RuleMatch::Deny(_) | RuleMatch::NoRule => None,
     }
 }
 

@@ -6,7 +6,7 @@ use crate::wildcards::Wildcards;
 
 /// A list of hosts.
 #[derive(Clone, Debug, Default)]
-pub struct Hosts {
+pub struct HostList {
     written: Vec<Arc<str>>,
     index: Wildcards<Vec<(Option<u16>, HostRule)>>,
 }
@@ -20,7 +20,7 @@ pub struct HostRule {
     pub is_exact: bool,
 }
 
-impl Hosts {
+impl HostList {
     /// The entry that admits `name`, in lower case, on `port`.
     pub fn find(&self, name: &str, port: u16) -> Option<&HostRule> {
         let admits = |own: &Option<u16>| own.map_or(DEFAULT_PORTS.contains(&port), |own| own == port);
@@ -109,7 +109,7 @@ mod tests {
 
     #[test]
     fn names_and_ports_match_as_written() {
-        let mut hosts = Hosts::default();
+        let mut hosts = HostList::default();
         ["https://CDN.example.com/", "*.example.org", "db.internal:5432"]
             .iter()
             .for_each(|it| hosts.add(it).unwrap());

@@ -21,10 +21,10 @@ pub use approval::{ApprovalMode, ApprovalModes};
 pub use bound::Bound;
 pub use choice::Choice;
 pub use files::ProtectedFiles;
-pub use hosts::{HostRule, Hosts, host_entry};
+pub use hosts::{HostList, HostRule, host_entry};
 pub use leaks::{Authors, IssueRule, Risk};
 pub use rule::Rule;
-pub use rules::{Decision, Rules};
+pub use rules::{RuleMatch, Rules};
 
 use crate::{Credential, Operation, Patterns, Profile, Repository};
 
@@ -58,8 +58,8 @@ pub struct Agent {
     pub calls_per_hour: u32,
     pub graphql: Graphql,
     pub public_reads: bool,
-    pub hosts: Hosts,
-    pub read_hosts: Hosts,
+    pub hosts: HostList,
+    pub read_hosts: HostList,
     pub unlisted_hosts: UnlistedHosts,
     pub credentials: Vec<Arc<Credential>>,
     pub read: Vec<String>,
@@ -99,8 +99,8 @@ impl Agent {
             calls_per_hour: 1000,
             graphql: Graphql::Block,
             public_reads: false,
-            hosts: Hosts::default(),
-            read_hosts: Hosts::default(),
+            hosts: HostList::default(),
+            read_hosts: HostList::default(),
             unlisted_hosts: UnlistedHosts::Refuse,
             credentials: Vec::new(),
             read: Vec::new(),

@@ -19,7 +19,7 @@ pub struct Rules {
 
 /// What the rules say of an action.
 #[derive(Debug)]
-pub enum Decision {
+pub enum RuleMatch {
     /// This rule admits it.
     Admit(Rule),
     /// This rule denies it.
@@ -57,14 +57,14 @@ impl Rules {
         path: Option<&str>,
         operation: Option<Operation>,
         repository: Option<&Repository>,
-    ) -> Decision {
+    ) -> RuleMatch {
         let request = request(method, path, operation, repository);
         let denial = match &request {
             Some(request) => self.deny.find(operation, Some(request), List::Deny).cloned(),
             None => self.denial(operation, repository),
         };
         if let Some(rule) = denial {
-            return Decision::Deny(rule);
+            return RuleMatch::Deny(rule);
         }
         let rule = match operation {
             Some(operation) if operation.is_sensitive() => self.allow.named.get(&operation),
@@ -78,7 +78,7 @@ impl Rules {
             }
             rule => rule,
         };
-        rule.cloned().map_or(Decision::NoRule, Decision::Admit)
+        rule.cloned().map_or(RuleMatch::NoRule, RuleMatch::Admit)
     }
 
     /// The rule, if any, that denies `operation` by its name or by its own path.

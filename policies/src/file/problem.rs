@@ -15,10 +15,10 @@ pub(crate) struct Source {
 
 /// A place in a policy file, or a flag. It prints as `FILE:LINE` or as the flag's name.
 #[derive(Clone, Debug)]
-pub struct Origin(Place);
+pub struct Origin(Position);
 
 #[derive(Clone, Debug)]
-enum Place {
+enum Position {
     File(Arc<Source>, Range<usize>),
     Flag(String),
 }
@@ -32,11 +32,11 @@ pub struct Problem {
 
 impl Origin {
     pub(crate) fn file(source: &Arc<Source>, span: Range<usize>) -> Self {
-        Self(Place::File(source.clone(), span))
+        Self(Position::File(source.clone(), span))
     }
 
     pub(crate) fn named(name: impl fmt::Display) -> Self {
-        Self(Place::Flag(name.to_string()))
+        Self(Position::Flag(name.to_string()))
     }
 
     pub(crate) fn problem(&self, message: impl Into<String>) -> Problem {
@@ -47,8 +47,8 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::Flag(flag) => formatter.write_str(flag),
-            Place::File(source, span) => {
+            Position::Flag(flag) => formatter.write_str(flag),
+            Position::File(source, span) => {
                 let line = source.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
                 write!(formatter, "{}:{line}", source.name)
             }
@@ -61,7 +61,7 @@ impl fmt::Display for Problem {
         let message: String =
             self.message.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect();
         write!(formatter, "{}: {message}", self.origin)?;
-        let (Place::File(source, span), true) = (&self.origin.0, formatter.alternate()) else {
+        let (Position::File(source, span), true) = (&self.origin.0, formatter.alternate()) else {
             return Ok(());
         };
         let snippet = Snippet::source(&source.text).annotation(AnnotationKind::Primary.span(span.clone()));

@@ -9,7 +9,7 @@ use super::node::Node;
 use super::problem::Problem;
 use super::source::{SecretSource, command, require_source, secret_source, variable};
 use crate::agent::hosts;
-use crate::{Hosts, Patterns};
+use crate::{HostList, Patterns};
 
 /// What all agents of a file share. But for `trusted_keys` and `approvers`, it is fixed when a run starts.
 #[derive(Clone, Debug, Default)]
@@ -78,7 +78,7 @@ pub struct SharedState {
 #[derive(Debug)]
 pub struct Credential {
     pub name: String,
-    pub hosts: Hosts,
+    pub hosts: HostList,
     /// The only paths that may be called on them, if there are any.
     pub paths: Patterns,
     /// The variable that holds its placeholder inside.
@@ -132,7 +132,7 @@ impl Settings {
 impl Credential {
     pub(super) fn read(name: &str, node: Node<'_>) -> Result<Self, Problem> {
         let fields = node.fields(&["hosts", "paths", "env", "from", "header"])?;
-        let mut hosts = Hosts::default();
+        let mut hosts = HostList::default();
         for host in fields.require("hosts")?.items() {
             host.parsed(|typed| hosts.add(typed))?;
         }

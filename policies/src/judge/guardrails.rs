@@ -8,7 +8,7 @@ use super::rules::FORCE_PUSH;
 use crate::call::{
     Action, Body, Effect, Finding, Pin, Place, Reason, RefMove, RefName, Refusal, Request, Tip,
 };
-use crate::{Decision, Operation, Repository, Secrets};
+use crate::{Operation, Repository, RuleMatch, Secrets};
 
 /// What the guardrails attach to a call that they let through.
 #[derive(Default)]
@@ -107,7 +107,7 @@ impl Check<'_> {
                 let path = format!("/repos/{repository}/pulls/{pull}/merge-async");
                 let merging =
                     self.agent.rules.decide(&Method::PUT, Some(&path), Some(MERGE_ASYNC), Some(repository));
-                if matches!(merging, Decision::Admit(_))
+                if matches!(merging, RuleMatch::Admit(_))
                     || self.facts.pull_request(repository, *pull)?.merges_automatically
                 {
                     self.require_writable(base)?;

@@ -4,7 +4,7 @@ use http::Method;
 
 use super::check::{Check, Stop, check_all, list, nothing_to_admit};
 use crate::call::{Action, Effect, Place, Protocol, Reason, Refusal, RepositoryId};
-use crate::{Decision, Operation, Repository, Rule, wildcards};
+use crate::{Operation, Repository, Rule, RuleMatch, wildcards};
 
 /// What admits a call.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ impl Check<'_> {
             located => located?,
         };
         let decision = self.decide(action, repository);
-        if let Decision::Deny(rule) = decision {
+        if let RuleMatch::Deny(rule) = decision {
             let message = format!("The policy denies {} (rule `{}`).", self.name(action), rule.text());
             return Err(Refusal { rule: Some(rule), ..Refusal::new(Reason::Denied, message) }.into());
         }
@@ -49,7 +49,7 @@ impl Check<'_> {
             || !self.agent.repos.is_bounded()
             || repository.is_some_and(|it| self.agent.only_reads(it));
         match decision {
-            Decision::Admit(rule) if is_within => {
+            RuleMatch::Admit(rule) if is_within => {
                 check_all(&action.effects, |effect| match effect {
                     Effect::Reach(place) => self.require_within(action, place),
                     _ => Ok(()),
@@ -58,7 +58,7 @@ impl Check<'_> {
             }
             _ if is_other && repository.is_some() && self.is_public_read(action) => Ok(Grounds::PublicRead),
             _ if is_within => Err(self.no_rule(action, repository).into()),
-            Decision::Admit(_) => Err(self.outside(action, &action.place).into()),
+            RuleMatch::Admit(_) => Err(self.outside(action, &action.place).into()),
             _ => {
                 let refusal = self.outside(action, &action.place);
                 Err(match (&refusal.flag, action.operation) {
@@ -88,20 +88,20 @@ impl Check<'_> {
     }
 
     /// What the rules say of the request's own path, of the operation, and of what it is part of.
-    fn decide(self, action: &Action, repository: Option<&Repository>) -> Decision {
+    fn decide(self, action: &Action, repository: Option<&Repository>) -> RuleMatch {
         let (rules, method) = (&self.agent.rules, &self.call.request.method);
         let path = self.call.path.as_deref();
         let own = rules.decide(method, path, action.operation, repository);
         let is_implied = action.part_of.is_some() || action.operation != self.call.operation();
-        if !is_implied || matches!(own, Decision::Deny(_)) {
+        if !is_implied || matches!(own, RuleMatch::Deny(_)) {
             return own;
         }
         // Denying the path of "add labels" must also stop an update that adds them.
         if let Some(rule) = rules.denial(action.operation, repository) {
-            return Decision::Deny(rule);
+            return RuleMatch::Deny(rule);
         }
         match action.part_of.map(|whole| rules.decide(method, path, Some(whole), repository)) {
-            None | Some(Decision::NoRule) => own,
+            None | Some(RuleMatch::NoRule) => own,
             Some(decision) => decision,
         }
     }

@@ -162,7 +162,7 @@ fn admits_whole(rule: &str, operation: Operation, repository: Option<&Repository
     let admits = |agent: &Arc<Agent>| {
         matches!(
             agent.rules.decide(&Method::GET, None, Some(operation), repository),
-            policies::Decision::Admit(_)
+            policies::RuleMatch::Admit(_)
         )
     };
     // To the rules an unknown value is one segment, but a file's path may be several.
