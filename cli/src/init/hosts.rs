@@ -54,7 +54,7 @@ fn host_of(url: &str, github: &Hosts) -> Option<String> {
         |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
     let name = url.domain().filter(is_plain).filter(|&name| name != "localhost")?;
     let entry = url.port().map_or_else(|| name.to_owned(), |port| format!("{name}:{port}"));
-    (github.classify(name) == HostKind::Other).then_some(entry)
+    (!matches!(github.classify(name), HostKind::Served | HostKind::Unserved)).then_some(entry)
 }
 
 struct Manager {

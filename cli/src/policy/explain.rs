@@ -85,7 +85,10 @@ impl Typed {
         let session = Session::new(Hosts::new(live.starting().settings.host.as_deref()));
         let (request, port) = self.request(session.hosts())?;
         let mut explanation = match session.hosts().classify(&request.host) {
-            HostKind::Other => of_host(&policy, request, port),
+            HostKind::Other => of_host(&policy, request, port, true),
+            HostKind::Packages | HostKind::Containers if port == 443 => {
+                of_host(&policy, request, port, false)
+            }
             _ if port != 443 => {
                 refused(Refusal::new(Reason::Host, "GitHub is reached only over HTTPS, on port 443."))
             }
@@ -133,13 +136,13 @@ impl Typed {
     }
 }
 
-fn of_host(policy: &InForce, request: Request, port: u16) -> Explanation {
+fn of_host(policy: &InForce, request: Request, port: u16, may_tunnel: bool) -> Explanation {
     let allowed = |rule: &HostRule| Explanation {
         verdict: "allow",
         rule: Some(rule.text.to_string()),
         ..Explanation::default()
     };
-    if let Some(rule) = policy.host_rule(&request.host, port) {
+    if let Some(rule) = policy.host_rule(&request.host, port).filter(|_| may_tunnel) {
         return allowed(rule);
     }
     let has_body = request.body.length() > 0;

@@ -22,7 +22,9 @@ impl Replay {
         if recorded.kind == receipts::Kind::Lookup {
             return None;
         }
-        if hosts.classify(&recorded.host) == HostKind::Other && recorded.operation.is_none() {
+        if !matches!(hosts.classify(&recorded.host), HostKind::Served | HostKind::Unserved)
+            && recorded.operation.is_none()
+        {
             let method = recorded.method.parse().unwrap_or(Method::CONNECT);
             return Some(Self::Host(HostRequest::plain(
                 &recorded.host,

@@ -17,6 +17,10 @@ pub enum HostKind {
     Served,
     /// GitHub's, so never tunnelled, but good only for the signed URLs that GitHub hands out.
     Unserved,
+    /// A host of GitHub Packages. It shares GitHub's addresses, so it is never tunnelled, and is only read.
+    Packages,
+    /// The same for container images. No key is attached there, since the registry trades one for another.
+    Containers,
     /// Not GitHub's.
     Other,
 }
@@ -80,13 +84,28 @@ impl Hosts {
     pub fn classify(&self, host: &str) -> HostKind {
         let is_under =
             |domain: &str| host.strip_suffix(domain).is_some_and(|it| it.is_empty() || it.ends_with('.'));
+        let registry = host
+            .split_once('.')
+            .filter(|&(_, domain)| domain == "pkg.github.com" || domain == self.site && domain != PUBLIC);
+        let registry = registry.map(|(label, _)| label);
         if self.mounts.iter().any(|mount| mount.host == host) {
             HostKind::Served
+        } else if host == CONTAINERS || matches!(registry, Some("containers" | "docker")) {
+            HostKind::Containers
+        } else if matches!(registry, Some("npm" | "maven" | "nuget" | "rubygems"))
+            || matches!(host.split_once('.'), Some((label, CONTENT)) if label.starts_with("pkg-") || label == "github-registry-files")
+        {
+            HostKind::Packages
         } else if [PUBLIC, CONTENT, &self.site].into_iter().any(is_under) {
             HostKind::Unserved
         } else {
             HostKind::Other
         }
+    }
+
+    /// The `Authorization` that stands for nobody, if `host` serves even what is public only with one.
+    pub fn anonymous_authorization(host: &str) -> Option<&'static str> {
+        (host == CONTAINERS).then_some("Bearer QQ==")
     }
 
     /// The host of the REST API.
@@ -134,6 +153,7 @@ impl Hosts {
 }
 
 const PUBLIC: &str = "github.com";
+const CONTAINERS: &str = "ghcr.io";
 const CONTENT: &str = "githubusercontent.com";
 
 #[cfg(test)]
@@ -166,5 +186,6 @@ mod tests {
             assert_eq!(hosts.classify(host), HostKind::Unserved, "{host}");
         }
         assert_eq!(hosts.classify("notgithub.com"), HostKind::Other);
+        assert_eq!(hosts.classify("maven.git.example.com"), HostKind::Packages);
     }
 }

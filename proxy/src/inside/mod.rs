@@ -134,7 +134,14 @@ async fn route(network: Arc<Network>, reads: Arc<Reads>, stream: TcpStream) {
         HostKind::Served | HostKind::Unserved if to.port == HTTPS => {
             return intercept::serve(network, stream, to).await;
         }
-        HostKind::Served | HostKind::Unserved => {
+        HostKind::Packages if to.port == HTTPS && network.keys.cover(&to.name, to.port) => {
+            return Box::pin(relay::serve(network, stream, to)).await;
+        }
+        HostKind::Packages | HostKind::Containers if to.port == HTTPS => {
+            let refusal = refuse(format!("{} is GitHub's, so it can only be read, over HTTPS.", to.name));
+            return Box::pin(read_only::serve(network, reads, stream, to, refusal)).await;
+        }
+        HostKind::Served | HostKind::Unserved | HostKind::Packages | HostKind::Containers => {
             refuse(format!("GitHub is reachable over HTTPS only, not on port {}.", to.port))
         }
         HostKind::Other => match network.admit_host(&to).await {

@@ -6,13 +6,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use http::header::{ALT_SVC, CONNECTION, LOCATION, SET_COOKIE};
+use http::header::{ALT_SVC, AUTHORIZATION, CONNECTION, LOCATION, SET_COOKIE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, Uri, Version};
 use hyper::body::Body as _;
 use parking_lot::Mutex;
 use sandbox_approvals::Review;
 use sandbox_common::secrets::{Finding, Scanner};
+use sandbox_github::Hosts;
 use sandbox_net::Body;
 use sandbox_net::headers::drop_hop_by_hop;
 use sandbox_net::intake::linger;
@@ -191,6 +192,8 @@ impl Reader {
             let mut outgoing = Request::new(Body::from(Bytes::new()));
             (*outgoing.method_mut(), *outgoing.uri_mut()) = (request.method.clone(), uri.clone());
             outgoing.headers_mut().clone_from(&request.headers);
+            let nobody = Hosts::anonymous_authorization(&request.host).map(HeaderValue::from_static);
+            outgoing.headers_mut().extend(nobody.map(|value| (AUTHORIZATION, value)));
             outgoing
         };
         let upstream = if rule.is_exact { &caller.shared.upstream } else { &self.reads.public };

@@ -6,14 +6,16 @@ use bytes::Bytes;
 use http::header::{CONNECTION, UPGRADE};
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode, Version};
+use hyper::body::Body as _;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use sandbox_github::HostKind;
 use sandbox_net::Body;
 use sandbox_net::headers::drop_hop_by_hop;
 use sandbox_net::server::{Client, Handler};
 use sandbox_net::upstream::{Lane, UpstreamError};
 use sandbox_policies::call::Refusal;
-use sandbox_policies::judge::ConnectionPermit;
+use sandbox_policies::judge::{ConnectionPermit, HostRequest, HostVerdict, judge_host};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -43,7 +45,7 @@ impl Handler for Relay {
     async fn answer(self: Arc<Self>, request: Request<Body>, client: Client) -> Response<Body> {
         let Self { network, to } = &*self;
         let (mut head, body) = request.into_parts();
-        let permit = match self.admit(&mut head).await {
+        let permit = match self.admit(&mut head, !body.is_end_stream()).await {
             Ok(permit) => permit,
             Err(refusal) => return network.refuse_request(to, Request::from_parts(head, body), refusal),
         };
@@ -59,10 +61,24 @@ impl Handler for Relay {
 }
 
 impl Relay {
-    async fn admit(&self, head: &mut Parts) -> Result<ConnectionPermit, Refusal> {
+    async fn admit(&self, head: &mut Parts, has_body: bool) -> Result<ConnectionPermit, Refusal> {
         let Self { network, to } = self;
         to.require_host(head)?;
         let permit = network.admit_host(to).await?;
+        if network.caller.session.hosts().classify(&to.name) == HostKind::Packages {
+            let headers = head.headers.clone();
+            let request = HostRequest {
+                has_body,
+                headers,
+                ..HostRequest::plain(&to.name, to.port, head.method.clone())
+            };
+            if let HostVerdict::Refuse(refusal) =
+                judge_host(&*network.caller.policy().await?, request, |_| Vec::new(), None)
+            {
+                return Err(refusal);
+            }
+            head.headers.remove("x-http-method-override");
+        }
         network.caller.recorder.require_room().map(|()| permit)
     }
 

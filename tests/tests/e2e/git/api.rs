@@ -1,6 +1,6 @@
 //! Forms of calls and replies that GitHub's real clients and servers use.
 
-use sandbox_tests::{Script, World};
+use sandbox_tests::{Agent, Script, World};
 use serde_json::{Value, json};
 
 use super::{CODER, Checkout, URL, WORKFLOW, colleague};
@@ -188,6 +188,43 @@ fn beside_an_enterprise_server_github_com_is_for_public_reads_alone() {
     agent.shell("git clone -q https://github.com/open/library; curl -fsSL https://github.com/open/library/archive/main.tar.gz | tar -tz").succeeds();
     let seen = world.upstream_requests();
     assert!(seen.iter().all(|seen| seen.credential.is_none()), "{seen:#?}");
+}
+
+#[test]
+fn packages_and_images_can_be_read_and_never_published() {
+    let world = World::new();
+    let (npm, image) =
+        ("https://npm.pkg.github.com/@acme%2flib", "https://ghcr.io/v2/acme/app/blobs/sha256:1");
+    for host in
+        ["npm.pkg.github.com", "maven.pkg.github.com", "ghcr.io", "pkg-containers.githubusercontent.com"]
+    {
+        world.add_public_host(host);
+    }
+    world.script(Script::on("/*").body("content"));
+    world.script(
+        Script::on("/v2/*")
+            .status(307)
+            .header("location", "https://pkg-containers.githubusercontent.com/blob?sig=1"),
+    );
+    world.policy(
+        "[agents.a]\nhosts = ['ghcr.io']\nread_hosts = ['pkg-containers.githubusercontent.com']\n\
+         [credentials.packages]\nhosts = ['npm.pkg.github.com']\nenv = 'NODE_AUTH_TOKEN'",
+    );
+    let mut agent = Agent::start(world.inside("").env("NODE_AUTH_TOKEN", "key-for-packages"));
+    let curl = r#"curl -fsSL -H "Authorization: Bearer $NODE_AUTH_TOKEN""#;
+    for request in [
+        format!("-XPUT {npm}"),
+        format!("-XGET -d a {npm}"),
+        format!("-XPUT {image}"),
+        "https://maven.pkg.github.com/a".into(),
+    ] {
+        agent.shell(&format!("{curl} {request}")).fails().complains("403");
+    }
+    world.upstream_saw_nothing();
+
+    agent.shell(&format!("{curl} {npm} {image}")).succeeds().prints("contentcontent");
+    let credentials: Vec<_> = world.upstream_requests().into_iter().map(|seen| seen.credential).collect();
+    assert_eq!(credentials, [Some("key-for-packages".into()), Some("QQ==".into()), None]);
 }
 
 #[test]

@@ -19,6 +19,7 @@ fn every_mutation(world: &World, index: usize, name: &str) -> Vec<(&'static str,
     let comment = post("issues/1/comments".into())["node_id"].take();
     let thread =
         format!("PRRT_{}", post(format!("pulls/{}/comments", pull["number"]))["node_id"].as_str().unwrap());
+    let review = post(format!("pulls/{}/reviews", pull["number"]))["node_id"].take();
     let (other, sha, pull) =
         (post("issues".into())["node_id"].take(), &pull["head"]["sha"], &pull["node_id"]);
     let [issue, label, discussion] =
@@ -39,6 +40,9 @@ fn every_mutation(world: &World, index: usize, name: &str) -> Vec<(&'static str,
         ("deleteIssueComment", json!({ "id": comment })),
         ("addLabelsToLabelable", json!({ "labelableId": issue, "labelIds": label })),
         ("removeLabelsFromLabelable", json!({ "labelableId": issue, "labelIds": label })),
+        ("createLabel", json!({ "repositoryId": repository, "name": "new", "color": "ffffff" })),
+        ("updateLabel", json!({ "id": label, "name": "other" })),
+        ("deleteLabel", json!({ "id": label })),
         ("addAssigneesToAssignable", json!({ "assignableId": issue, "assigneeIds": "U_a" })),
         ("removeAssigneesFromAssignable", json!({ "assignableId": issue, "assigneeIds": "U_a" })),
         ("replaceActorsForAssignable", json!({ "assignableId": issue, "actorLogins": "b" })),
@@ -61,6 +65,9 @@ fn every_mutation(world: &World, index: usize, name: &str) -> Vec<(&'static str,
         ("requestReviewsByLogin", json!({ "pullRequestId": pull, "userLogins": "a" })),
         ("addPullRequestReview", json!({ "pullRequestId": pull, "event": "APPROVE" })),
         ("addPullRequestReviewThreadReply", json!({ "pullRequestReviewThreadId": thread, "body": "Hi" })),
+        ("addPullRequestReviewThread", json!({ "pullRequestReviewId": review, "path": "a", "body": "Hi" })),
+        ("submitPullRequestReview", json!({ "pullRequestReviewId": review, "event": "COMMENT" })),
+        ("deletePullRequestReview", json!({ "pullRequestReviewId": review })),
         ("resolveReviewThread", json!({ "threadId": thread })),
         ("unresolveReviewThread", json!({ "threadId": thread })),
         ("enablePullRequestAutoMerge", json!({ "pullRequestId": pull })),
