@@ -34,16 +34,17 @@ pub(super) fn require_none<B>(request: &Request<B>, is_own: impl Fn(&str) -> boo
         .map_or(Ok(()), |(name, _)| refuse("parameter", &name))
 }
 
-/// With no key of ours in a request, one under any name would decide the account. So it may only read, and
-/// keeps only the headers that any client sends. `variable` holds the key to send.
+/// With no key of ours in a request, one under any name would decide the account. So it may only read a
+/// path, and keeps only the headers that any client sends. `variable` holds the key to send.
 pub(super) fn require_plain_read<B: hyper::body::Body>(
     request: &mut Request<B>,
     variable: &str,
 ) -> Result<(), Refusal> {
-    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD) && request.uri().query().is_none();
     if !is_read || !request.body().is_end_stream() || request.headers().contains_key(UPGRADE) {
-        let message =
-            format!("Only a plain read may go to this host without its key. Send the value of {variable}.");
+        let message = format!(
+            "Only a read with no query may go to this host without its key. Send the value of {variable}."
+        );
         return Err(Refusal::new(Reason::ForeignCredential, message));
     }
     let kept = |name: http::HeaderName| Some((name.clone(), request.headers().get(name)?.clone()));

@@ -36,6 +36,7 @@ fn a_foreign_key_is_refused_wherever_it_stands() {
         }
     }
     send(&format!("-d api_key={MARKER}")).prints("x-sandbox-refusal: foreign-credential");
+    send(&format!("--url-query appid={MARKER}")).prints("x-sandbox-refusal: foreign-credential");
     world.upstream_saw_nothing();
 
     world.script(Script::on("/v1/files").header("set-cookie", "visitor=1"));

@@ -121,6 +121,7 @@ fn a_person_is_told_first_and_answers_for_one_write_only() {
     always_asks(comment(&mut agent, PUBLIC_ISSUE, "Wanted"), RISK);
     let shown = world.sandbox("approvals list").output().stdout;
     assert!(shown.lines().nth(1).unwrap().contains("the private repository acme/app"), "{shown}");
+    assert!(waiting(&world)[0]["reasons"][0].as_str().unwrap().contains(RISK));
     approve(&world, "");
     comment(&mut agent, PUBLIC_ISSUE, "Wanted").has_status(201);
     always_asks(comment(&mut agent, PUBLIC_ISSUE, MARKER), RISK);
