@@ -68,7 +68,7 @@ impl Assembly {
     /// Opens the keys and the store, and checks a store that is shared. Call it outside any runtime.
     pub fn open(plan: Plan) -> anyhow::Result<Self> {
         let Plan { live, state, commands, writes, task } = &plan;
-        let (settings, run) = (&live.starting().settings, RunId::generate()?);
+        let (settings, run) = (&live.starting().settings, RunId::generate());
         let access = Access::open(live.clone(), state, commands)?;
         if settings.state.is_some() {
             tokio::runtime::Builder::new_current_thread()
@@ -141,7 +141,7 @@ impl Running {
 
     /// Has the log go on in a new file beside its first. See [`Log::roll_over`].
     pub fn roll_over(&self, opening: Opening) -> anyhow::Result<bool> {
-        let run = RunId::generate()?;
+        let run = RunId::generate();
         let path = self.receipts.with_file_name(format!("{run}.jsonl"));
         Ok(self.log.roll_over(&path, run, &self.parts.access.keys, self.parts.complete(opening))?)
     }

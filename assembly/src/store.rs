@@ -113,7 +113,7 @@ impl Access {
             }),
             ..Opening::default()
         };
-        let run = RunId::generate()?;
+        let run = RunId::generate();
         let log = Log::create(&default_path(&self.state, run), run, &self.keys.current()?, opening)?;
         log.sync()?;
         let result = work.await;

@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: (u16, u16, &[u8])| {
 static GENUINE: LazyLock<(TempDir, Trust, Vec<u8>)> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let (keys, path) = (Keys::open(folder.path()).unwrap(), folder.path().join("genuine.jsonl"));
-    let log = Log::create(&path, RunId::generate().unwrap(), &keys, Opening::default()).unwrap();
+    let log = Log::create(&path, RunId::generate(), &keys, Opening::default()).unwrap();
     for path in ["/repos/acme/app", "/user", "/search/issues?q=\"é\""] {
         log.record(&Entry { agent: "a", method: "GET", path, ..Entry::default() }).unwrap();
     }

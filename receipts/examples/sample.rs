@@ -13,7 +13,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     };
     let command = vec!["python".into(), "agent.py".into()];
     let opening = Opening { agent: Some("triage".into()), command, ..Opening::default() };
-    let log = Log::create(Path::new(path), RunId::generate()?, &Keys::open(Path::new(state))?, opening)?;
+    let log = Log::create(Path::new(path), RunId::generate(), &Keys::open(Path::new(state))?, opening)?;
     for number in 0..calls.parse::<u64>()? {
         let issue = format!("/repos/acme/app/issues/{}", number % 5000 + 1);
         let read = Entry {

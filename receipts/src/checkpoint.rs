@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::merkle::Tree;
 use crate::note::SigningKey;
-use crate::{Keys, PublicKey, Result, RunId, Summary};
+use crate::{Keys, PublicKey, RunId, Summary};
 
 /// The keys behind a log. The host key signs only the run key, which signs the checkpoints and is
 /// forgotten when the run ends.
@@ -20,11 +20,11 @@ pub struct Signer {
 
 impl Signer {
     /// Makes and endorses the key of a new run.
-    pub(crate) fn generate(run: RunId, keys: &Keys) -> Result<(Self, SigningKey)> {
+    pub(crate) fn generate(run: RunId, keys: &Keys) -> (Self, SigningKey) {
         let run = run.to_string();
-        let key = SigningKey::generate(&origin(&run))?;
+        let key = SigningKey::generate(&origin(&run));
         let endorsement = keys.sign(ENDORSEMENT, key.public.to_string().as_bytes());
-        Ok((Self { run, host_key: keys.public().clone(), run_key: key.public.clone(), endorsement }, key))
+        (Self { run, host_key: keys.public().clone(), run_key: key.public.clone(), endorsement }, key)
     }
 
     /// Whether the host key vouches for the run key, as the key of this very run.

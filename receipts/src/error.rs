@@ -21,9 +21,6 @@ pub enum Error {
     /// The log takes no more records.
     #[error("the run has ended and its receipts are closed")]
     Closed,
-    /// The kernel gave no random bytes.
-    #[error("the system's random number generator failed")]
-    Random,
 }
 
 impl Error {

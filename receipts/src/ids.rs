@@ -6,8 +6,6 @@ use jiff::Timestamp;
 use sandbox_common::random;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
-
 /// Names one run and its log: the UTC time of its start, and random bits. Ids sort by time as text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RunId {
@@ -17,8 +15,8 @@ pub struct RunId {
 
 impl RunId {
     /// The id of a run that starts now.
-    pub fn generate() -> Result<Self> {
-        Ok(Self { started: Timestamp::now(), suffix: random::bytes() })
+    pub fn generate() -> Self {
+        Self { started: Timestamp::now(), suffix: random::bytes() }
     }
 
     /// The start that an id holds. For text that is no id, it is the end of time.

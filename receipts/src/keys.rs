@@ -41,7 +41,7 @@ impl Keys {
 
     /// A new key that is stored nowhere: its text for [`SIGNING_KEY_VARIABLE`], and its public half.
     pub fn generate() -> Result<(SecretString, PublicKey)> {
-        let key = SigningKey::generate(HOST_KEY_NAME)?;
+        let key = SigningKey::generate(HOST_KEY_NAME);
         Ok((key.export(), key.public))
     }
 
@@ -139,7 +139,7 @@ fn stored_key(state: &Path) -> Result<Option<SigningKey>> {
 }
 
 fn store_new_key(state: &Path, durability: Durability) -> Result<SigningKey> {
-    let key = SigningKey::generate(HOST_KEY_NAME)?;
+    let key = SigningKey::generate(HOST_KEY_NAME);
     replace(state, SIGNING_FILE, &format!("{}\n", key.export().expose_secret()), durability)?;
     Ok(key)
 }

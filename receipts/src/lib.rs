@@ -37,7 +37,6 @@ pub use read::{
     Arrivals, Call, Calls, Fault, Follower, Irregularity, Listing, LogFile, Proof, Proven, Sequences, Status,
     Verification, find_logs, fingerprint, is_gzip, is_log,
 };
-pub use sandbox_common::text;
 pub use trust::{Trust, TrustedKey};
 pub use write::{Intent, Log, Meter, Numbering, default_folder, default_path};
 

@@ -10,8 +10,6 @@ use secrecy::{ExposeSecret, SecretBox, SecretString};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::Error;
-
 /// A key that checks signatures. As text it is `NAME+ID+BASE64`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -106,8 +104,8 @@ pub struct SigningKey {
 }
 
 impl SigningKey {
-    pub fn generate(name: &str) -> crate::Result<Self> {
-        Self::from_seed(name, random::bytes()).ok_or(Error::Random)
+    pub fn generate(name: &str) -> Self {
+        Self::from_seed(name, random::bytes()).expect("any 32 bytes are a seed")
     }
 
     /// The key as text: `PRIVATE+KEY+NAME+ID+BASE64`.

@@ -53,7 +53,7 @@ impl Pruned {
     /// Signs the note, and returns once it is on the disk in `folder`.
     pub fn save(&self, folder: &Path, keys: &Keys) -> Result<PathBuf> {
         keys.sync()?;
-        let path = folder.join(format!("{}.{ENDING}", RunId::generate()?));
+        let path = folder.join(format!("{}.{ENDING}", RunId::generate()));
         let write = || {
             let note = &serde_json::value::to_raw_value(self)?;
             let (key, signature) = (keys.public().clone(), keys.sign(CONTEXT, note.get().as_bytes()));

@@ -103,7 +103,7 @@ impl Workspace {
 
     /// Returns what it did, and whether that was all. It says on stderr what it spared or could not do.
     pub fn undo(&self, run: &Report) -> anyhow::Result<(Report, bool)> {
-        let (notices, id) = (Notices::default(), RunId::generate()?.to_string());
+        let (notices, id) = (Notices::default(), RunId::generate().to_string());
         let record = with_progress("restoring the workspace", || {
             undo::undo(&self.history, &run.record, &id, &notices)
         });
@@ -113,7 +113,7 @@ impl Workspace {
 
     /// Accepts exactly what `held` shows.
     pub fn accept(&self, held: Report) -> anyhow::Result<Report> {
-        self.report(accept::accept(&self.history, held.held, &RunId::generate()?.to_string())?, Vec::new())
+        self.report(accept::accept(&self.history, held.held, &RunId::generate().to_string())?, Vec::new())
     }
 
     fn report(&self, record: Record, held: Vec<Held>) -> anyhow::Result<Report> {

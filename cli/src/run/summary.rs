@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use sandbox_common::text::{count, grouped, shorten};
 use sandbox_policies::call::Reason;
 use sandbox_proxy::Tally;
-use sandbox_receipts::text::{count, grouped, shorten};
 use sandbox_runner::Enforcer;
 
 use sandbox_common::text::remark;

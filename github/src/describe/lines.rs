@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 /// How a line of the details starts if it stands for a part of the write that they leave out.
-pub const NOT_SHOWN: &str = "NOT SHOWN";
+pub(super) const NOT_SHOWN: &str = "NOT SHOWN";
 
 /// Lines without secrets. What does not fit is counted, and the count is shown first.
 pub struct Lines<'a> {

@@ -9,5 +9,5 @@ mod tips;
 
 pub use ids::Placeholder;
 pub use responder::{Forecast, Notice, Responder};
-pub use substitute::{Substitutions, Unresolved};
-pub use tips::Tips;
+pub use substitute::{Substitutions, UnknownId};
+pub use tips::DeferredTips;

@@ -17,7 +17,7 @@ pub struct Substitutions(BTreeMap<String, Value>);
 /// A placeholder id whose real one is not known.
 #[derive(Debug, thiserror::Error)]
 #[error("it refers to {0}, the placeholder id of something whose real id is not known")]
-pub struct Unresolved(String);
+pub struct UnknownId(String);
 
 impl Substitutions {
     /// The real ids in the reply to a write, by their placeholders. One that it lacks is null.
@@ -39,13 +39,13 @@ impl Substitutions {
     }
 
     /// Rewrites a request, which is judged afterwards like any other.
-    pub fn apply(&self, hosts: &Hosts, request: &mut Request) -> Result<(), Unresolved> {
+    pub fn apply(&self, hosts: &Hosts, request: &mut Request) -> Result<(), UnknownId> {
         let target = request.path_and_query.clone();
         let Some((service, path)) = hosts.locate(&request.host, target.path()) else { return Ok(()) };
         let prefix = &target.path()[..target.path().len() - path.len()];
         let query = target.query().map(|query| format!("?{query}")).unwrap_or_default();
         let rewritten = format!("{prefix}{}{query}", self.in_path(request.method.as_str(), path)?);
-        request.path_and_query = rewritten.parse().map_err(|_| Unresolved(path.to_owned()))?;
+        request.path_and_query = rewritten.parse().map_err(|_| UnknownId(path.to_owned()))?;
 
         let json = request.body.in_memory().and_then(|body| serde_json::from_slice::<Value>(body).ok());
         if let (Some(given), Service::Api | Service::Graphql) = (json, service) {
@@ -58,7 +58,7 @@ impl Substitutions {
         Ok(())
     }
 
-    fn in_path(&self, method: &str, path: &str) -> Result<String, Unresolved> {
+    fn in_path(&self, method: &str, path: &str) -> Result<String, UnknownId> {
         let mut segments: Vec<_> = path.split('/').skip(1).map(str::to_owned).collect();
         let Some(route) = Route::find(method, &segments) else { return Ok(path.to_owned()) };
         for parameter in route.parameters().filter(|it| it.shape == Shape::Number || holds_id(it.name)) {
@@ -71,7 +71,7 @@ impl Substitutions {
         Ok(format!("/{}", segments.join("/")))
     }
 
-    fn in_members(&self, value: &mut Value) -> Result<(), Unresolved> {
+    fn in_members(&self, value: &mut Value) -> Result<(), UnknownId> {
         match value {
             Value::Array(items) => items.iter_mut().try_for_each(|item| self.in_members(item)),
             Value::Object(members) => members.iter_mut().try_for_each(|(name, member)| {
@@ -81,7 +81,7 @@ impl Substitutions {
         }
     }
 
-    fn in_id(&self, value: &mut Value) -> Result<(), Unresolved> {
+    fn in_id(&self, value: &mut Value) -> Result<(), UnknownId> {
         match value {
             Value::Array(items) => items.iter_mut().try_for_each(|item| self.in_id(item)),
             Value::Object(_) => self.in_members(value),
@@ -94,9 +94,9 @@ impl Substitutions {
         }
     }
 
-    fn real(&self, id: &str) -> Result<Option<&Value>, Unresolved> {
+    fn real(&self, id: &str) -> Result<Option<&Value>, UnknownId> {
         match self.0.get(id) {
-            Some(Value::Null) => Err(Unresolved(id.to_owned())),
+            Some(Value::Null) => Err(UnknownId(id.to_owned())),
             real => Ok(real),
         }
     }
@@ -127,7 +127,7 @@ mod tests {
 
     use super::*;
 
-    fn applied(method: &str, path: &str, body: Value) -> Result<(String, Value), Unresolved> {
+    fn applied(method: &str, path: &str, body: Value) -> Result<(String, Value), UnknownId> {
         let mut known = Substitutions::default();
         known.learn([("2000000001".into(), json!(76)), ("2000000002".into(), Value::Null)].into());
         let mut request = Request {

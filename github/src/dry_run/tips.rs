@@ -15,9 +15,9 @@ use crate::stage::Prepared;
 
 /// Where the deferred writes so far leave each ref.
 #[derive(Default)]
-pub struct Tips(HashMap<(Place, RefName), String>);
+pub struct DeferredTips(HashMap<(Place, RefName), String>);
 
-impl Tips {
+impl DeferredTips {
     /// `body`, in which each ref command of a push starts from the ref's latest deferred tip.
     pub fn body<'b>(&self, prepared: &Prepared, body: &'b Body) -> io::Result<impl Read + use<'b>> {
         let (mut head, mut rest) = (Vec::new(), Cursor::new(body, 0));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::Response;
 use parking_lot::Mutex;
-use sandbox_github::dry_run::{Forecast, Notice, Placeholder, Responder, Tips};
+use sandbox_github::dry_run::{DeferredTips, Forecast, Notice, Placeholder, Responder};
 use sandbox_github::{Prepared, Session};
 use sandbox_policies::call::{Reason, Refusal, Trail};
 use sandbox_policies::judge::Permit;
@@ -24,7 +24,7 @@ use crate::trail::Past;
 #[derive(Default)]
 pub struct DryRun {
     pub(crate) responder: Responder,
-    kept: Option<Arc<Mutex<(Collector, Tips)>>>,
+    kept: Option<Arc<Mutex<(Collector, DeferredTips)>>>,
     summary: Mutex<DryRunSummary>,
 }
 
@@ -42,7 +42,7 @@ impl DryRun {
     /// Also keeps each write. Their bodies go into `scratch`, an empty file.
     pub fn deferring(run: RunId, scratch: File) -> Self {
         Self {
-            kept: Some(Arc::new(Mutex::new((Collector::new(run, scratch), Tips::default())))),
+            kept: Some(Arc::new(Mutex::new((Collector::new(run, scratch), DeferredTips::default())))),
             ..Self::default()
         }
     }

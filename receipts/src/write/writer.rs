@@ -46,7 +46,7 @@ impl Writer {
         previous: Option<RunId>,
     ) -> Result<Self> {
         let path = std::path::absolute(path).map_err(Error::file("create", path))?;
-        let (signer, key) = Signer::generate(run, keys)?;
+        let (signer, key) = Signer::generate(run, keys);
         let counter = Numbering::file(keys.state());
         let mut unsynced_paths = keys.stored_paths();
         unsynced_paths.extend(path.parent().map(Path::to_owned).into_iter().chain([counter.clone()]));

@@ -29,7 +29,7 @@ impl Host {
     }
 
     fn start(&self) -> (Log, PathBuf) {
-        let run = RunId::generate().unwrap();
+        let run = RunId::generate();
         let path = self.folder.path().join(format!("{run}.jsonl"));
         (Log::create(&path, run, &self.keys, Opening::default()).unwrap(), path)
     }

@@ -107,7 +107,7 @@ fn a_rolled_log_is_pinned_by_the_next() {
     let host = Host::new();
     let (log, first) = host.start();
     let (write, second) = (intend(&log, "/across"), host.folder.path().join("second.jsonl"));
-    assert!(log.roll_over(&second, RunId::generate().unwrap(), &host.keys, Opening::default()).unwrap());
+    assert!(log.roll_over(&second, RunId::generate(), &host.keys, Opening::default()).unwrap());
     write.finish(&created(1)).unwrap();
     log.close(None).unwrap();
     let [first, mut second] =

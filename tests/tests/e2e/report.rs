@@ -9,7 +9,7 @@ const HOSTILE: &str = "</script><!--<img src=x onerror=document.title='owned'>\"
 /// Writes a log straight from the library, since no agent can make these calls quickly or get this text in.
 fn report(world: &World, opening: Opening, record: impl FnOnce(&Log)) {
     let keys = Keys::open(&world.path("keys")).unwrap();
-    let log = Log::create(&world.path("run.jsonl"), RunId::generate().unwrap(), &keys, opening).unwrap();
+    let log = Log::create(&world.path("run.jsonl"), RunId::generate(), &keys, opening).unwrap();
     record(&log);
     log.close(Some(0)).unwrap();
     world.write("run.jsonl", std::fs::read(world.path("run.jsonl")).unwrap());

@@ -60,7 +60,7 @@ fn ten_thousand_past_runs_come_a_page_at_a_time_and_then_the_console_idles() {
             folder.join(format!("{name}.jsonl")),
             Opening { command: vec![name.into()], ..Opening::default() },
         );
-        Log::create(&path, RunId::generate().unwrap(), &keys, opening).unwrap().close(Some(0)).unwrap();
+        Log::create(&path, RunId::generate(), &keys, opening).unwrap().close(Some(0)).unwrap();
         std::fs::read(path).unwrap()
     };
     world.write("logs/needle.jsonl", run("needle"));
