@@ -19,6 +19,7 @@ use crate::failure::bad_gateway;
 use crate::gateway::Gateway;
 use crate::inside::{AttemptLog, Inside};
 use crate::pipeline;
+use crate::recorder::Programs;
 use crate::retries::Retries;
 use crate::tally::{Counter, Tally};
 use crate::trail::{Past, Tracker};
@@ -43,8 +44,9 @@ impl Proxy {
     }
 
     /// Serves a sandbox until [`Proxy::finish`].
-    pub fn serve(&self, inside: Inside) -> io::Result<AttemptLog> {
+    pub fn serve(&self, inside: Inside, programs: Programs) -> io::Result<AttemptLog> {
         let caller = self.caller(&inside.agent);
+        caller.recorder.programs.get_or_init(|| programs);
         inside.serve(caller)
     }
 

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use sandbox_common::text::visible;
 use sandbox_policies::Repository;
 use sandbox_receipts::bodies::Stored;
-use sandbox_receipts::{Call, Verification};
+use sandbox_receipts::{Call, Kind, Verification};
 use serde_json::{Value, json};
 
 use super::filter::Filter;
@@ -36,7 +36,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let found = log.verification();
         for call in calls {
             let call = call?;
-            if args.filter.admits(&call) && args.text.is_in_call(log.path(), &call) {
+            if call.kind != Kind::Lookup
+                && args.filter.admits(&call)
+                && args.text.is_in_call(log.path(), &call)
+            {
                 printer.print(found, &call)?;
                 is_found = true;
             }

@@ -4,13 +4,15 @@ use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use sandbox_assembly::Running;
 use sandbox_common::text::remark;
 use sandbox_policies::Agent;
 use sandbox_proxy::{Inside, Tally};
-use sandbox_runner::{Attempts, Network, Terminal, Watcher};
+use sandbox_runner::{Attempts, Dialer, Network, Terminal, Watcher};
+use sandbox_state::{Store, ending};
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
@@ -34,6 +36,8 @@ impl Serving {
         terminal: Option<Terminal>,
     ) -> anyhow::Result<Self> {
         let published = publish(&agent.published_ports)?;
+        let processes = dialer.processes().context(FAILURE)?;
+        let ending = end_when_ordered(running.access().store.clone(), agent.name.clone(), dialer.clone());
         let (agent, dialer) = (agent.name.clone(), Arc::new(move |port| dialer.connect(port)));
         let inside =
             Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer };
@@ -46,7 +50,10 @@ impl Serving {
         {
             approvals::attach_terminal(inbox.clone(), terminal);
         }
-        let log = running.proxy.serve(inside).context(FAILURE)?;
+        let log =
+            running.proxy.serve(inside, Box::new(move |client, server| processes.program_of(client, server)));
+        let log = log.context(FAILURE)?;
+        tokio::spawn(ending);
         drop(in_runtime);
         let watcher = attempts.watch(move |attempt| log.record(attempt.to, attempt.is_udp))?;
 
@@ -68,6 +75,17 @@ impl Serving {
         drop(self.watcher);
         drop(self.stop);
         self.thread.join().map_err(|_| anyhow!("the proxy failed, so the agent had no network from then on"))
+    }
+}
+
+/// Carries out `agents suspend --kill`.
+async fn end_when_ordered(store: Arc<dyn Store>, agent: String, inside: Dialer) {
+    ending::ordered(&*store, &agent).await;
+    remark(format_args!("{agent} is suspended with --kill, so its processes are ended"));
+    // The command may not have started yet.
+    loop {
+        inside.kill_all();
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use sandbox_receipts::export::{Csv, ocsf};
 use sandbox_receipts::report::Report;
-use sandbox_receipts::{Decision, Entry, LogFile, Outcome};
+use sandbox_receipts::{Decision, Entry, Kind, LogFile, Outcome};
 
 use super::{Host, calls, created, intend, read};
 
@@ -71,4 +71,45 @@ fn markdown_keeps_outside_text_in_one_code_span() {
     report.write_markdown(&mut page).unwrap();
     let row = r"| ` no-rule ` | 1 | ``` PATCH /`` \u{7c} ![x](https://a.test) @team\n# <b> ``` |";
     assert!(str::from_utf8(&page).unwrap().lines().any(|line| line == row));
+}
+
+#[test]
+fn the_report_opens_with_what_deserves_a_look() {
+    let host = Host::new();
+    let (log, file) = host.start();
+    let strangers = ["<b>mallory</b> in acme/app".to_owned()];
+    log.record(&Entry { strangers: &strangers, ..read("/issues/1") }).unwrap();
+    for host in ["192.0.2.1", "2001:db8::1", "example.com"] {
+        let (kind, decision) = (Kind::Tunnel, Decision::Refuse);
+        log.record(&Entry { kind, host, decision, reason: Some("host"), ..read("") }).unwrap();
+    }
+    log.close(Some(0)).unwrap();
+    let (log, mut report) = (host.open(&fs::read(file).unwrap()), Report::new().unwrap());
+    report.add_log(&log);
+    calls(&log).iter().for_each(|call| report.add_call(call).unwrap());
+    let concerns = report.summary()["concerns"].take();
+    let found: Vec<_> =
+        concerns.as_array().unwrap().iter().map(|it| format!("{} {}", it["topic"], it["count"])).collect();
+    assert_eq!(found, [r#""direct-address" 2"#, r#""strangers-text" 1"#]);
+
+    let mut page = Vec::new();
+    report.write_html(&mut page).unwrap();
+    let page = String::from_utf8(page).unwrap();
+    assert!(
+        page.find("mallory").unwrap() < page.find(r#"id="verdict""#).unwrap() && !page.contains("<b>mallory")
+    );
+}
+
+#[test]
+fn a_tunnel_is_read_back_once_and_in_order_with_its_bytes() {
+    let host = Host::new();
+    let (log, file) = host.start();
+    let meter = log.tunnel(&Entry { kind: Kind::Tunnel, ..read("") }).unwrap();
+    log.record(&read("/meanwhile")).unwrap();
+    meter.sent.store(7, std::sync::atomic::Ordering::Relaxed);
+    drop(meter);
+    log.close(Some(0)).unwrap();
+    let sent: Vec<_> =
+        calls(&host.open(&fs::read(file).unwrap())).iter().map(|it| Some(it.traffic?.sent)).collect();
+    assert_eq!(sent, [Some(7), None]);
 }

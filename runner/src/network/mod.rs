@@ -6,6 +6,7 @@ mod dialer;
 mod ebpf;
 pub mod inside;
 pub mod netfilter;
+mod processes;
 
 use std::net::{TcpListener, UdpSocket};
 use std::thread::JoinHandle;
