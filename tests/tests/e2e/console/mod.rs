@@ -2,6 +2,7 @@
 
 mod access;
 mod runs;
+mod team;
 mod waiting;
 
 use sandbox_tests::{Agent, Process, World, eventually};
