@@ -78,7 +78,7 @@ impl Recorder {
         Receipt { kind: Kind::Tunnel, port: Some(port), ..self.request(&Method::CONNECT, host, "") }
     }
 
-    /// The program that made a call. Finding it takes a millisecond or so, which reads do not spend.
+    /// The program that made a call. Finding it takes a few milliseconds, which reads do not spend.
     pub fn program_of(&self, receipt: &Receipt) -> Option<String> {
         let (client, server) = receipt.ends?;
         Some(self.session.scanner().redact(&self.programs.get()?(client, server)?).into_owned())
