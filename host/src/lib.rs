@@ -5,6 +5,8 @@
 mod command;
 pub mod paths;
 mod secret;
+mod signer;
 
 pub use command::{CommandError, HostCommands, secret_path};
 pub use secret::{SecretError, describe_source, read_secret};
+pub use signer::{SIGNING_HOST, SignError, Signer};

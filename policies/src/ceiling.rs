@@ -103,7 +103,7 @@ impl Ceiling {
         }
         replace!(repos, read_repos, branches, protected_files, secrets, hidden_text, approval, always_ask);
         replace!(authors, trusted_authors, issues, max_writes, calls_per_hour, graphql, public_reads);
-        replace!(hosts, read_hosts, unlisted_hosts);
+        replace!(hosts, read_hosts, unlisted_hosts, sign_commits);
 
         let side = |is_limited| if is_limited { &limits.rules } else { &own.rules };
         bound.rules = side(self.has("presets") || self.has("allow")).with_denials_of(side(self.has("deny")));

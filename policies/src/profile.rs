@@ -29,6 +29,8 @@ pub struct Profile {
     quiet: Vec<String>,
     /// For `init` to write into the policy, where they can be seen: a profile itself admits nothing.
     pub keys: Vec<ModelKey>,
+    /// In place of those, for a subscription. Its `hint` says how to sign in.
+    pub sign_in: Option<ModelKey>,
     pub allow: Vec<String>,
     pub read_hosts: Vec<String>,
     /// Files whose package manager it needs for itself.
@@ -46,7 +48,7 @@ pub struct SettingsFile {
     pub defaults: Map<String, Value>,
     /// `{workspace}` stands for the working directory, and `{VARIABLE}` for the stand-in of that key.
     pub set: Map<String, Value>,
-    /// As `set`, but not for an agent with no credential, which signs in by itself.
+    /// As `set`, but not for an agent with no key, which signs in by itself.
     pub with_key: Map<String, Value>,
 }
 
@@ -60,6 +62,7 @@ pub struct ModelKey {
     pub hosts: Vec<String>,
     pub header: Option<String>,
     pub paths: Vec<String>,
+    pub sign_in: Vec<String>,
     pub hint: Option<String>,
     /// Whether the GitHub token will do when `env` is not set.
     pub or_github_token: bool,

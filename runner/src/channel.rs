@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -28,7 +28,7 @@ pub enum Order {
     /// Steer connections with netfilter. Answered by [`Report::Done`] or [`Report::Unavailable`].
     Netfilter,
     /// Answered by [`Report::Done`] with a listener.
-    Listen(SocketAddrV4),
+    Listen(SocketAddr),
     /// Build the file system. Not answered.
     Build(Spec),
     /// Comes with a file, to which init adds a line break if the runner dies. Answered by [`Report::Done`] with

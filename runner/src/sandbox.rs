@@ -1,7 +1,7 @@
 //! A sandbox as the runner sees it, from its creation to the start of its command.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::fd::AsFd;
 
 use nix::errno::Errno;
@@ -50,8 +50,17 @@ impl Sandbox {
             Stage::Fenced(fence) => fence,
         };
 
-        let local = |port| Ok((port, init.listen(Ipv4Addr::LOCALHOST, port)?));
-        let host_ports = host_ports.into_iter().map(local).collect::<Result<_>>()?;
+        let has_ipv6 =
+            || std::fs::read(format!("/proc/{}/net/if_inet6", init.pid)).is_ok_and(|it| !it.is_empty());
+        let localhost = [
+            Some(IpAddr::from(Ipv4Addr::LOCALHOST)),
+            (!host_ports.is_empty() && has_ipv6()).then_some(Ipv6Addr::LOCALHOST.into()),
+        ];
+        let places = host_ports
+            .into_iter()
+            .flat_map(|port| localhost.into_iter().flatten().map(move |address| (port, address)));
+        let host_ports =
+            places.map(|(port, address)| Ok((port, init.listen(address, port)?))).collect::<Result<_>>()?;
         let listeners = if enforcer == Enforcer::Direct {
             drop(listener);
             direct_ports.sort_unstable();
@@ -123,8 +132,8 @@ impl Init {
         Ok(init)
     }
 
-    fn listen(&self, address: Ipv4Addr, port: u16) -> Result<TcpListener> {
-        self.channel.order(&Order::Listen(SocketAddrV4::new(address, port)));
+    fn listen(&self, address: impl Into<IpAddr>, port: u16) -> Result<TcpListener> {
+        self.channel.order(&Order::Listen(SocketAddr::new(address.into(), port)));
         let [listener] = self.channel.descriptors()?;
         Ok(listener.into())
     }

@@ -14,6 +14,7 @@ pub mod layout;
 mod notices;
 pub mod profile;
 mod run;
+pub mod signing;
 pub mod tool_settings;
 pub mod top;
 pub mod trust;

@@ -27,7 +27,13 @@ pub fn apply(agent: &Agent, layout: &mut Layout, environment: &mut Environment, 
     let workspace = layout.workspace().map(|folder| ("workspace", folder.to_string_lossy().into_owned()));
     let keys = agent.credentials.iter().filter_map(|it| Some((it.env.as_str(), environment.get(&it.env)?)));
     let names = keys.chain(workspace).map(|(name, value)| (format!("{{{name}}}"), value)).collect();
-    let mut setup = Setup { profile, layout, secrets, names, has_key: !agent.credentials.is_empty() };
+    let mut setup = Setup {
+        profile,
+        layout,
+        secrets,
+        names,
+        has_key: agent.credentials.iter().any(|it| it.sign_in.is_empty()),
+    };
 
     setup.instruct(agent);
     profile.shared.iter().for_each(|folder| setup.share(folder));

@@ -11,6 +11,8 @@ pub struct Entry<'a> {
     pub repository: &'a str,
     pub package_hosts: &'a [String],
     pub profile: Option<&'a Profile>,
+    /// How the agent signs in, if it is to have no key.
+    pub sign_in: Option<&'a ModelKey>,
 }
 
 impl Entry<'_> {
@@ -52,6 +54,13 @@ public_reads = true
             text += &format!(
                 "# What {title} asks GitHub as it starts.\nallow = {}\n",
                 Value::from(profile.allow.clone())
+            );
+        }
+        if let Some(ModelKey { hosts, sign_in, paths, .. }) = self.sign_in {
+            let [hosts, sign_in, paths] = [hosts, sign_in, paths].map(|list| Value::from(list.clone()));
+            return format!(
+                "{text}\n# It signs in from inside. The proxy keeps the tokens, and uses them only for these paths.\n\
+                 [{table}.credentials.subscription]\nhosts = {hosts}\nsign_in = {sign_in}\npaths = {paths}\n"
             );
         }
         for key in chosen_keys(profile) {

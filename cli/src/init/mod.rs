@@ -23,6 +23,9 @@ pub struct Args {
     /// The coding agent to set up [default: none, and the agent only reads]
     #[arg(value_name = "PROFILE", value_parser = PossibleValuesParser::new(Profile::NAMES), ignore_case = true)]
     profile: Option<String>,
+    /// Use a subscription in place of a key; its tokens stay outside
+    #[arg(long, requires = "profile")]
+    sign_in: bool,
     /// The repository [default: that of the remote `origin`]
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<String>,
@@ -51,6 +54,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         })?,
     };
     let profile = args.profile.as_deref().map(Profile::find).transpose().map_err(|why| anyhow!(why))?;
+    let sign_in = profile.as_ref().filter(|_| args.sign_in).map(|it| {
+        it.sign_in
+            .as_ref()
+            .with_context(|| format!("{} cannot sign in from inside: leave out --sign-in", it.title))
+    });
+    let sign_in = sign_in.transpose()?;
     let project_name = repository.rsplit('/').next().unwrap_or_default();
     let name = agent_name(&match (args.agent, &profile) {
         (Some(name), _) => name,
@@ -79,15 +88,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         let implied = profile.as_ref().map_or(&[][..], |profile| &profile.as_if_project_had);
         let hosts = hosts::named_by(&project.top, implied, &paths::home()?, &github);
-        let entry =
-            Entry { name: &name, repository: &repository, package_hosts: &hosts, profile: profile.as_ref() };
+        let entry = Entry {
+            name: &name,
+            repository: &repository,
+            package_hosts: &hosts,
+            profile: profile.as_ref(),
+            sign_in,
+        };
         let addition = format!("{}{}", if existing.is_empty() { "" } else { "\n\n" }, entry.text());
         policy = parse(&file, existing + &addition)?;
         append(&file, &addition).with_context(|| format!("cannot write {}", file.display()))?;
         describe(&entry, &file, &mut out)?;
     }
 
-    let command = profile.map_or("COMMAND", |profile| profile.name);
+    let command = profile.as_ref().map_or("COMMAND", |profile| profile.name);
     let is_chosen =
         policy.agents.len() == 1 || for_this_clone(&policy, Some(command.as_ref()))? == Some(name.clone());
     let choice = if is_chosen && command != "COMMAND" { String::new() } else { format!("--agent {name} ") };
@@ -104,12 +118,22 @@ fn describe(entry: &Entry<'_>, file: &Path, out: &mut impl Write) -> io::Result<
         writeln!(out, "It may download packages from {}.", entry.package_hosts.join(", "))?;
     }
     let Some(profile) = entry.profile else { return Ok(()) };
+    if let Some(command) = entry.sign_in.and_then(|it| it.hint.as_ref()) {
+        return writeln!(out, "\nSign in once with:\n  sandbox run --agent {} -- {command}", entry.name);
+    }
     for key in chosen_keys(profile) {
         if is_at_hand(key) {
             writeln!(out, "It uses {}, and never sees the value.", key.from.as_ref().unwrap_or(&key.env))?;
             continue;
         }
         writeln!(out, "\nIt needs a key, which it will never see: export {}.", key.env)?;
+        if profile.sign_in.is_some() {
+            writeln!(
+                out,
+                "For a subscription, delete this agent and run `sandbox init {} --sign-in`.",
+                profile.name
+            )?;
+        }
         for other in profile.keys.iter().filter(|other| other.env != key.env) {
             let hint = other.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
             writeln!(out, "Or export {}{hint}, delete this agent and run `init` again.", other.env)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use http::Method;
 use sandbox_github::{HostKind, Hosts, Service};
+use sandbox_host::SIGNING_HOST;
 use sandbox_policies::call::{Action, Call, Effect, Facts, Place, Protocol, Reason, RefName, Request};
 use sandbox_policies::judge::{HostRequest, HostVerdict, Verdict, judge, judge_host};
 use sandbox_policies::{Graphql, InForce, Operation, Repository};
@@ -17,9 +18,9 @@ pub enum Replay {
 }
 
 impl Replay {
-    /// `None` for a look-up, and for a request that could not be read.
+    /// `None` for a look-up or a signature, and for a request that could not be read.
     pub fn of(recorded: &receipts::Call, hosts: &Hosts) -> Option<Self> {
-        if recorded.kind == receipts::Kind::Lookup {
+        if recorded.kind == receipts::Kind::Lookup || recorded.host == SIGNING_HOST {
             return None;
         }
         if !matches!(hosts.classify(&recorded.host), HostKind::Served | HostKind::Unserved)

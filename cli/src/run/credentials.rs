@@ -1,10 +1,13 @@
 //! What the agent gets in place of real credentials, and what the proxy needs to honour that.
 
-use anyhow::anyhow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
 use sandbox_github::{Hosts, Service};
-use sandbox_host::{HostCommands, read_secret};
+use sandbox_host::{HostCommands, Signer, paths, read_secret};
 use sandbox_net::Authority;
-use sandbox_policies::{Agent, Settings};
+use sandbox_policies::{Agent, Credential, Settings};
 use sandbox_proxy::{AttachedKey, new_credential};
 
 use sha2::{Digest, Sha256};
@@ -18,6 +21,7 @@ pub struct Credentials {
     /// Stands in for the GitHub token.
     pub github: String,
     pub keys: Vec<AttachedKey>,
+    pub signer: Option<Arc<Signer>>,
 }
 
 impl Credentials {
@@ -26,6 +30,14 @@ impl Credentials {
         let (github, mut keys) = (new_credential(), Vec::new());
         for credential in &agent.credentials {
             let name = &credential.name;
+            if !credential.sign_in.is_empty() {
+                keys.push(AttachedKey::of_login(
+                    credential.clone(),
+                    stand_in(name),
+                    login_file(agent, credential)?,
+                ));
+                continue;
+            }
             let value = read_secret(&credential.from, commands).map_err(|cause| match &agent.profile {
                 Some(profile) => anyhow!("{} needs its key (credentials.{name}): {cause}", profile.title),
                 None => {
@@ -39,7 +51,9 @@ impl Credentials {
                 if credential.env.ends_with("GITHUB_TOKEN") { github.clone() } else { stand_in(name) };
             keys.push(AttachedKey::new(credential.clone(), placeholder, value));
         }
-        Ok(Self { authority: Authority::generate()?, github, keys })
+        let signer = || anyhow::Ok(Arc::new(Signer::of_user(&std::env::current_dir()?, commands.clone())?));
+        let signer = agent.sign_commits.then(signer).transpose().context("`sign_commits` cannot work")?;
+        Ok(Self { authority: Authority::generate()?, github, keys, signer })
     }
 
     /// Puts the stand-ins where clients look for the real ones.
@@ -60,6 +74,12 @@ impl Credentials {
             }
         }
     }
+}
+
+/// Another policy may use the same names for other hosts, and must not find this login.
+fn login_file(agent: &Agent, credential: &Credential) -> anyhow::Result<PathBuf> {
+    let digest = Sha256::digest(serde_json::to_vec(&(&credential.sign_in, credential.hosts.written()))?);
+    Ok(paths::state()?.join("logins").join(format!("{}@{}.json", agent.name, hex::encode(&digest[..8]))))
 }
 
 /// The same in every run, since agents remember their key and ask about a new one. It works only inside, so it

@@ -30,7 +30,7 @@ impl Serving {
     pub fn start(
         running: Arc<Running>,
         agent: &Agent,
-        Credentials { authority, github: credential, keys }: Credentials,
+        Credentials { authority, github: credential, keys, signer }: Credentials,
         Network { listeners, dns, host_ports, dialer }: Network,
         attempts: Attempts,
         terminal: Option<Terminal>,
@@ -39,8 +39,18 @@ impl Serving {
         let processes = dialer.processes().context(FAILURE)?;
         let ending = end_when_ordered(running.access().store.clone(), agent.name.clone(), dialer.clone());
         let (agent, dialer) = (agent.name.clone(), Arc::new(move |port| dialer.connect(port)));
-        let inside =
-            Inside { agent, authority, credential, keys, listeners, dns, host_ports, published, dialer };
+        let inside = Inside {
+            agent,
+            authority,
+            credential,
+            keys,
+            signer,
+            listeners,
+            dns,
+            host_ports,
+            published,
+            dialer,
+        };
 
         // One thread is fastest: a call is too short to be worth handing to another.
         let runtime = Builder::new_current_thread().enable_all().build().context(FAILURE)?;

@@ -21,7 +21,7 @@ use sandbox_receipts::RunId;
 use sandbox_workspace::environment::{Environment, Secrets};
 use sandbox_workspace::git;
 use sandbox_workspace::layout::{Home, Layout, real_path};
-use sandbox_workspace::{Guard, Options, profile, tool_settings, top, trust};
+use sandbox_workspace::{Guard, Options, profile, signing, tool_settings, top, trust};
 
 /// What the command will find.
 pub struct World {
@@ -66,6 +66,9 @@ impl World {
         credentials.hand_over(&mut environment, agent, settings);
         tool_settings::apply(&mut layout, &mut environment, secrets);
         profile::apply(agent, &mut layout, &mut environment, secrets);
+        if let Some(signer) = &credentials.signer {
+            signing::install(signer, &mut layout, &mut environment)?;
+        }
         trust::install(
             credentials.authority.certificate_der(),
             !agent.hosts.written().is_empty(),

@@ -12,8 +12,10 @@ impl Agent {
     /// Every setting with its value, under the keys of the policy file. It holds no secret.
     pub fn effective(&self) -> Value {
         let credentials = self.credentials.iter().map(|it| {
-            let mut table =
-                json!({ "hosts": it.hosts.written(), "env": it.env, "header": it.header.as_str() });
+            let mut table = match &it.sign_in[..] {
+                [] => json!({ "hosts": it.hosts.written(), "env": it.env, "header": it.header.as_str() }),
+                addresses => json!({ "hosts": it.hosts.written(), "sign_in": addresses }),
+            };
             if it.paths.is_bounded() {
                 table["paths"] = it.paths.patterns().into();
             }
@@ -49,6 +51,7 @@ impl Agent {
             "env": self.env,
             "hide": self.hide,
             "undo": self.undo,
+            "sign_commits": self.sign_commits,
             "ports": { "host": self.host_ports, "publish": self.published_ports },
         })
     }

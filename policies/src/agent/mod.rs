@@ -67,6 +67,7 @@ pub struct Agent {
     pub env: Vec<String>,
     pub hide: Vec<String>,
     pub undo: bool,
+    pub sign_commits: bool,
     pub host_ports: Vec<u16>,
     pub published_ports: Vec<u16>,
     /// The host and port of the file's `[console]`, which no entry admits.
@@ -108,6 +109,7 @@ impl Agent {
             env: Vec::new(),
             hide: Vec::new(),
             undo: true,
+            sign_commits: false,
             host_ports: Vec::new(),
             published_ports: Vec::new(),
             console: None,

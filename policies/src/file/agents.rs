@@ -193,6 +193,7 @@ fn set(agent: &mut Agent, key: &str, node: Node<'_>) -> Result<(), Problem> {
             }
         }
         "calls_per_hour" => agent.calls_per_hour = node.number(0..=u32::MAX.into())?,
+        "sign_commits" => agent.sign_commits = node.boolean()?,
         "undo" => agent.undo = node.boolean()?,
         "public_reads" => agent.public_reads = node.boolean()?,
         "ports" => {
@@ -300,6 +301,7 @@ const SCALARS: &[&str] = &[
     "calls_per_hour",
     "public_reads",
     "undo",
+    "sign_commits",
     "unlisted_hosts",
     "profile",
     "ports",

@@ -85,6 +85,8 @@ pub struct Credential {
     pub env: String,
     /// Where the key is. Unless the file says otherwise, in the same variable outside.
     pub from: SecretSource,
+    /// The addresses at which the agent signs in and refreshes. With any, the key is what they issue.
+    pub sign_in: Vec<String>,
     pub header: HeaderName,
 }
 
@@ -131,13 +133,34 @@ impl Settings {
 
 impl Credential {
     pub(super) fn read(name: &str, node: Node<'_>) -> Result<Self, Problem> {
-        let fields = node.fields(&["hosts", "paths", "env", "from", "header"])?;
+        let fields = node.fields(&["hosts", "paths", "env", "from", "header", "sign_in"])?;
         let mut hosts = HostList::default();
         for host in fields.require("hosts")?.items() {
             host.parsed(|typed| hosts.add(typed))?;
         }
         let header = fields.read("header", |node| node.parsed(|name| name.trim().parse::<HeaderName>()))?;
-        let env = fields.require("env")?.parsed(variable)?;
+        let address = |typed: &str| {
+            let url = url::Url::parse(typed.trim())
+                .ok()
+                .filter(|url| url.scheme() == "https" && url.query().is_none());
+            let is_own = |url: &url::Url| {
+                hosts.find(url.host_str().unwrap_or_default(), url.port().unwrap_or(443)).is_some()
+            };
+            url.filter(is_own)
+                .map(String::from)
+                .ok_or("expected an https address, with no query, on one of `hosts`")
+        };
+        let sign_in = fields.get("sign_in").map(Node::items).unwrap_or_default();
+        let sign_in = sign_in.into_iter().map(|item| item.parsed(address)).collect::<Result<Vec<_>, _>>()?;
+        let env = match fields.get("env").or(fields.get("from")) {
+            None if !sign_in.is_empty() => "SANDBOX_SIGN_IN".into(),
+            Some(key) if !sign_in.is_empty() => {
+                return Err(key
+                    .origin()
+                    .problem("with `sign_in` the key comes from the provider: leave this out"));
+            }
+            _ => fields.require("env")?.parsed(variable)?,
+        };
         let from = fields.read("from", secret_source)?.unwrap_or_else(|| SecretSource::Env(env.clone()));
         let mut paths = Patterns::default();
         for item in fields.get("paths").map(Node::items).unwrap_or_default() {
@@ -148,7 +171,7 @@ impl Credential {
             return Err(empty.origin().problem("`paths` is empty: name a path, or leave the key out"));
         }
         let header = header.unwrap_or(http::header::AUTHORIZATION);
-        Ok(Self { name: name.to_owned(), hosts, paths, env, from, header })
+        Ok(Self { name: name.to_owned(), hosts, paths, env, from, header, sign_in })
     }
 
     /// Whether `path` is among its `paths`, in a spelling that no server could take for another.

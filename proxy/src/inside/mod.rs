@@ -7,12 +7,14 @@ mod network;
 mod ports;
 mod read_only;
 mod relay;
+mod signing;
 mod tunnel;
 
 use std::sync::Arc;
 use std::{io, net};
 
 use sandbox_github::HostKind;
+use sandbox_host::{SIGNING_HOST, Signer};
 use sandbox_net::dns::Names;
 use sandbox_net::{Authority, budget, server};
 use sandbox_policies::call::{Reason, Refusal};
@@ -35,6 +37,7 @@ pub struct Inside {
     /// What the agent has in place of the GitHub token.
     pub credential: String,
     pub keys: Vec<AttachedKey>,
+    pub signer: Option<Arc<Signer>>,
     /// The local address of a connection to one of these is the address that the agent dialled.
     pub listeners: Vec<net::TcpListener>,
     pub dns: net::UdpSocket,
@@ -47,12 +50,15 @@ pub struct Inside {
 
 impl Inside {
     pub(crate) fn serve(self, caller: Arc<Caller>) -> io::Result<AttemptLog> {
-        let Self { authority, credential, keys, listeners, dns, host_ports, published, dialer, .. } = self;
+        let Self {
+            authority, credential, keys, signer, listeners, dns, host_ports, published, dialer, ..
+        } = self;
         let network = Arc::new(Network {
             keys: AttachedKeys::new(keys, &caller.session, caller.shared.upstream.clone()),
             caller,
             authority,
             credential,
+            signer,
             names: Names::default(),
             connections: Arc::new(Semaphore::new(budget::connections(CONNECTIONS))),
         });
@@ -131,6 +137,9 @@ async fn route(network: Arc<Network>, reads: Arc<Reads>, stream: TcpStream) {
     let refuse = |message: String| Refusal::new(Reason::Host, message);
     let refusal = match session.hosts().classify(&to.name) {
         _ if !is_named => refuse(attempts::bare_address(&to.name)),
+        HostKind::Other if &*to.name == SIGNING_HOST => {
+            return Box::pin(signing::serve(network, stream, to)).await;
+        }
         HostKind::Served | HostKind::Unserved if to.port == HTTPS => {
             return intercept::serve(network, stream, to).await;
         }

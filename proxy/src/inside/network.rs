@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
+use sandbox_host::Signer;
 use sandbox_net::dns::Names;
 use sandbox_net::greeting::TLS_HANDSHAKE;
 use sandbox_net::intake::linger;
@@ -36,6 +37,7 @@ pub(super) struct Network {
     /// What the agent has in place of the GitHub token.
     pub credential: String,
     pub keys: AttachedKeys,
+    pub signer: Option<Arc<Signer>>,
     pub names: Names,
     pub connections: Arc<Semaphore>,
 }

@@ -1,39 +1,54 @@
 //! Sends requests to hosts with a credential attached: the real key goes in place of its placeholder.
 
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::SET_COOKIE;
 use http::{HeaderMap, Request, Response};
+use http_body_util::{BodyExt, Limited};
 use sandbox_github::Session;
 use sandbox_net::Body;
-use sandbox_net::upstream::{Lane, Reach, Upstream};
+use sandbox_net::upstream::{Lane, Reach, Upstream, UpstreamError};
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::judge::ConnectionPermit;
 use sandbox_policies::{Credential, InForce};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::time::timeout;
 
 use super::foreign;
+use super::login::{LARGEST_EXCHANGE, Login};
 use super::secret::sensitive;
 use crate::failure::Failure;
 
 /// A key that the agent may use but not see.
+#[derive(Clone)]
 pub struct AttachedKey {
     pub credential: Arc<Credential>,
     /// What the agent has in its place.
     pub placeholder: String,
     value: SecretString,
+    /// With this, `value` is read from here for each request.
+    login: Option<Login>,
 }
 
 impl AttachedKey {
     pub fn new(credential: Arc<Credential>, placeholder: String, value: SecretString) -> Self {
-        Self { credential, placeholder, value }
+        Self { credential, placeholder, value, login: None }
+    }
+
+    /// The key that the agent gets by signing in, which is kept in `file`.
+    pub fn of_login(credential: Arc<Credential>, placeholder: String, file: PathBuf) -> Self {
+        let login = Some(Login { file, placeholder: placeholder.clone() });
+        Self { credential, placeholder, value: SecretString::default(), login }
     }
 }
 
 /// The keys of one run.
 pub(crate) struct AttachedKeys {
     keys: Vec<AttachedKey>,
+    session: Arc<Session>,
     named: Upstream,
     /// For hosts that only a wildcard admits.
     public: Upstream,
@@ -41,9 +56,9 @@ pub(crate) struct AttachedKeys {
 
 impl AttachedKeys {
     /// From here on, the scanner knows the keys.
-    pub fn new(keys: Vec<AttachedKey>, session: &Session, named: Upstream) -> Self {
+    pub fn new(keys: Vec<AttachedKey>, session: &Arc<Session>, named: Upstream) -> Self {
         keys.iter().for_each(|key| session.add_credential(key.value.expose_secret()));
-        Self { keys, named, public: Upstream::reaching(Reach::Public) }
+        Self { keys, session: session.clone(), named, public: Upstream::reaching(Reach::Public) }
     }
 
     /// Whether a key was for this host when the run began.
@@ -71,11 +86,24 @@ impl AttachedKeys {
                 |it: &Arc<Credential>| it.name == key.credential.name && it.hosts.find(host, port).is_some();
             covers(&key.credential) && policy.agents().all(|agent| agent.credentials.iter().any(covers))
         };
-        let mut keys: Vec<_> = self.keys.iter().filter(is_attached).collect();
-        let limited = keys.first().map(|key| key.credential.paths.patterns());
+        let mut keys: Vec<_> = self.keys.iter().filter(is_attached).cloned().collect();
+        let upstream = if permit.rule().is_exact { &self.named } else { &self.public };
+        let signs_in =
+            |key: &&AttachedKey| key.credential.sign_in.iter().any(|address| request.uri() == &**address);
+        if let Some(login) = keys.iter().find(signs_in).and_then(|key| key.login.clone()) {
+            return sign_in(login, upstream.clone(), request).await;
+        }
+        for key in &mut keys {
+            if let Some(token) = key.login.as_ref().map(Login::access_token).transpose()?.flatten() {
+                self.session.add_credential(token.expose_secret());
+                key.value = token;
+            }
+        }
+        let limited = keys.first().map(|key| key.credential.clone());
         keys.retain(|key| key.credential.admits_path(request.uri().path()));
-        if let Some(paths) = limited.filter(|_| keys.is_empty()) {
-            let message = format!("On {host}, this agent may call only: {}.", paths.join(", "));
+        if let Some(credential) = limited.filter(|_| keys.is_empty()) {
+            let message =
+                format!("On {host}, this agent may call only: {}.", credential.paths.patterns().join(", "));
             return Err(Refusal::new(Reason::Host, message).into());
         }
         if let Some(first) = keys.first() {
@@ -87,16 +115,32 @@ impl AttachedKeys {
             }
         }
         attach(&keys, request.headers_mut())?;
-        let mut reply =
-            if permit.rule().is_exact { &self.named } else { &self.public }.send(request, lane).await?;
+        let mut reply = upstream.send(request, lane).await?;
         // A client would send it back, and be refused for that.
         reply.headers_mut().remove(SET_COOKIE);
         Ok(reply)
     }
 }
 
+async fn sign_in(
+    login: Login,
+    upstream: Upstream,
+    request: Request<Body>,
+) -> Result<Response<Body>, Failure> {
+    let (head, body) = request.into_parts();
+    let body = Limited::new(body, LARGEST_EXCHANGE).collect().await;
+    let body = body.map_err(|_| Refusal::malformed("The sign-in is cut off, or too large."))?.to_bytes();
+    // A task of its own: if the client left now, a token that the provider has replaced would be lost.
+    let exchange =
+        tokio::spawn(timeout(SIGN_IN_TIME, login.exchange(upstream, Request::from_parts(head, body))));
+    let Ok(Ok(reply)) = exchange.await else {
+        return Err(UpstreamError::NoReply("the sign-in got no reply".into()).into());
+    };
+    Ok(reply?.map(Body::from))
+}
+
 /// Any other key in a credential's header could be an account to which the agent sends what it has read.
-fn attach(keys: &[&AttachedKey], headers: &mut HeaderMap) -> Result<(), Refusal> {
+fn attach(keys: &[AttachedKey], headers: &mut HeaderMap) -> Result<(), Refusal> {
     for (name, value) in headers.iter_mut() {
         let Some(first) = keys.iter().find(|key| key.credential.header == name) else { continue };
         let real = keys
@@ -133,3 +177,5 @@ fn with_real_key(key: &AttachedKey, value: &str) -> Option<String> {
     };
     Some(format!("{scheme}{}", BASE64_STANDARD.encode(pair)))
 }
+
+const SIGN_IN_TIME: Duration = Duration::from_secs(60);

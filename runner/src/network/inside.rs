@@ -1,7 +1,7 @@
 //! What init does to its empty network namespace.
 
 use std::fs::File;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, TcpListener, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 
 use netlink_bindings::rt_addr::{self, Ifaddrmsg};
@@ -25,7 +25,7 @@ pub fn open() -> Result<([OwnedFd; 3], Vec<OwnedFd>)> {
     // Loopback has no congestion, and a host's choice such as BBR would only cost time. Where the setting
     // is read-only, as in some containers, that is all that is lost.
     let _ = std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", "reno");
-    let listener = listen_on(LISTENER)?;
+    let listener = listen_on(LISTENER.into())?;
     // tproxy hands connections only to a socket that has this set.
     setsockopt(&listener, sockopt::IpTransparent, &true).during("make the listener transparent")?;
     let dns = UdpSocket::bind((RESOLVER, 53)).during("open the sandbox's DNS port")?;
@@ -34,7 +34,7 @@ pub fn open() -> Result<([OwnedFd; 3], Vec<OwnedFd>)> {
 }
 
 /// A listener with the longest queue that the kernel allows.
-pub fn listen_on(address: SocketAddrV4) -> Result<TcpListener> {
+pub fn listen_on(address: SocketAddr) -> Result<TcpListener> {
     let step = format_args!("listen on port {} inside", address.port());
     let listener = TcpListener::bind(address).during(step)?;
     listen(&listener, Backlog::MAXALLOWABLE).during(step)?;

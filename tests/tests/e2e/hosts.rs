@@ -181,7 +181,9 @@ fn chosen_ports_of_localhost_cross_in_each_direction() {
         world.policy("[agents.a]\nports = { host = [11434], publish = [3000] }");
         world.write("index.html", "the agent's page");
         let mut agent = world.agent("");
-        agent.shell(&talk("localhost", 11434)).prints("hello ping bye");
+        for localhost in ["localhost", "127.0.0.1", "::1"] {
+            agent.shell(&talk(localhost, 11434)).prints("hello ping bye");
+        }
         agent.shell(&talk("localhost", 11435)).fails();
         agent.shell("python3 -m http.server -b 127.0.0.1 3000 >/dev/null 2>&1 &");
         eventually("the page", || world.shell("curl -s localhost:3000").stdout == "the agent's page");

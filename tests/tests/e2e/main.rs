@@ -30,6 +30,7 @@ mod receipts;
 mod registries;
 mod report;
 mod running;
+mod signing;
 mod terminal;
 mod tokens;
 mod tools;

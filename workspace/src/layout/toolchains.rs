@@ -1,5 +1,6 @@
 //! The programs on `PATH`, with what they need to run, read-only. Many lie in the home, beside credentials.
 
+use std::collections::HashMap;
 use std::env;
 use std::ffi::OsStr;
 use std::fs;
@@ -31,7 +32,7 @@ impl Layout {
         }
         folders.sort();
         folders.dedup();
-        folders.iter().for_each(|folder| self.follow_links(folder));
+        self.follow_links(&folders);
         if program.as_encoded_bytes().contains(&b'/') {
             self.add_program(program.as_ref());
         }
@@ -50,13 +51,46 @@ impl Layout {
     }
 
     /// Installers put a link on `PATH`, and keep the program elsewhere.
-    fn follow_links(&mut self, folder: &Path) {
-        for entry in entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            // Most only give another name to a neighbour, which gets its own turn.
-            if fs::read_link(entry.path()).is_ok_and(|place| place.components().count() > 1) {
+    fn follow_links(&mut self, folders: &[PathBuf]) {
+        let mut shown = HashMap::new();
+        for entry in folders.iter().flat_map(|folder| entries(folder)) {
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink())
+                && !self.stays_in_view(entry.path(), folders, &mut shown)
+            {
                 self.add_program(&entry.path());
             }
         }
+    }
+
+    /// Whether a link leads to something that is shown already, or to one of `folders`, whose links get their own
+    /// turn. `/usr/bin` has hundreds, so `shown` remembers the real path of each folder on the way that is shown.
+    fn stays_in_view(
+        &self,
+        mut link: PathBuf,
+        folders: &[PathBuf],
+        shown: &mut HashMap<PathBuf, Option<PathBuf>>,
+    ) -> bool {
+        for _ in 0..USUAL_LINKS {
+            let Ok(place) = fs::read_link(&link) else { return true };
+            let next = link.with_file_name(place);
+            let Some((folder, name)) = next.parent().zip(next.file_name()) else { return false };
+            let real = shown.entry(folder.to_owned()).or_insert_with(|| {
+                let route = self.trusted_route(folder)?;
+                let is_shown = route
+                    .links
+                    .iter()
+                    .map(|(link, _)| link)
+                    .chain([&route.end])
+                    .all(|it| self.is_visible(it));
+                is_shown.then_some(route.end)
+            });
+            match real {
+                Some(real) if folders.contains(real) => return true,
+                Some(real) => link = real.join(name),
+                None => return false,
+            }
+        }
+        false
     }
 
     fn add_program(&mut self, program: &Path) {
@@ -138,6 +172,8 @@ impl Layout {
 fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
+
+const USUAL_LINKS: usize = 4;
 
 /// The folders in the home into which installers write.
 const OPEN_IN_HOME: &[&str] = &[

@@ -150,6 +150,7 @@ fn covers(credential: &Value, host: &str) -> bool {
 
 const CARRIED: &[&str] = &[
     "profile",
+    "sign_commits",
     "unlisted_hosts",
     "always_ask",
     "authors",

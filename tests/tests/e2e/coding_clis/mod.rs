@@ -1,6 +1,7 @@
 //! Each real coding agent, at a terminal and against a scripted model, from `init` to a round of review.
 
 mod profiles;
+mod sign_in;
 
 use sandbox_tests::{Process, Script, Terminal, World};
 use serde_json::{Value, json};
