@@ -3,7 +3,7 @@
 #![no_main]
 
 use sandbox_fuzz::requests::assert_canonical;
-use sandbox_github::base::Path;
+use sandbox_github::base::path::Path;
 use sandbox_policies::call::Body;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -30,5 +30,5 @@ static GENUINE: LazyLock<(TempDir, Trust, Vec<u8>)> = LazyLock::new(|| {
         log.record(&Entry { agent: "a", method: "GET", path, ..Entry::default() }).unwrap();
     }
     log.close(Some(0)).unwrap();
-    (folder, [keys.public().clone()].into_iter().collect(), fs::read(path).unwrap())
+    (folder, Trust::from_iter([keys.public().clone().into()]), fs::read(path).unwrap())
 });

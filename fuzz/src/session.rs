@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::Response;
-use sandbox_github::{Api, Hosts, Lookup, Prepared, Session};
+use sandbox_github::{Api, Hosts, Lookup, Prepared, ReadOnly, Session};
 use sandbox_policies::call::{Body, Facts, Refusal, Request};
 use sandbox_policies::judge::{Verdict, judge};
 use sandbox_policies::{Additions, InForce, Policy};
@@ -43,7 +43,7 @@ impl<F: Fn(&Request) -> Option<Vec<u8>> + Sync> GitHub<F> {
 }
 
 impl<F: Fn(&Request) -> Option<Vec<u8>> + Sync> Lookup for GitHub<F> {
-    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
+    fn send(&self, request: ReadOnly) -> BoxFuture<'_, Result<Response<Bytes>, Refusal>> {
         let (status, body) = self.0(&request).map_or((404, Vec::new()), |body| (200, body));
         Box::pin(
             async move { Ok(Response::builder().status(status).body(body.into()).expect("it is valid")) },
