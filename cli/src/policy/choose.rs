@@ -37,8 +37,6 @@ pub struct Project {
     pub top: PathBuf,
     /// `OWNER/NAME` of `origin`, or of the first other remote on GitHub.
     pub repository: Option<String>,
-    /// Those of all its remotes on GitHub.
-    pub remotes: Vec<String>,
 }
 
 impl Project {
@@ -46,9 +44,8 @@ impl Project {
         let directory = std::env::current_dir().context("the working directory is gone")?;
         let (top, mut remotes) = remote_urls(&directory, &paths::home()?)?.unwrap_or((directory, Vec::new()));
         remotes.sort_by_key(|(name, _)| name != "origin");
-        let remotes: Vec<_> =
-            remotes.iter().filter_map(|(_, url)| repository_in(url, github.web_host())).collect();
-        Ok(Self { top, repository: remotes.first().cloned(), remotes })
+        let repository = remotes.iter().find_map(|(_, url)| repository_in(url, github.web_host()));
+        Ok(Self { top, repository })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod actions;
 mod args;
+mod clones;
 mod credentials;
 mod serving;
 mod summary;

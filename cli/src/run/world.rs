@@ -10,12 +10,11 @@ use sandbox_policies::{Agent, Live, SecretSource};
 use sandbox_proxy::Past;
 use sandbox_runner::Spec;
 
-use super::actions;
 use super::args::Args;
 use super::credentials::Credentials;
+use super::{actions, clones};
 use crate::paths;
 use crate::policy::accept::{self, Exposure};
-use crate::policy::choose::Project;
 use sandbox_common::private;
 use sandbox_receipts::RunId;
 use sandbox_workspace::environment::{Environment, Secrets};
@@ -55,7 +54,7 @@ impl World {
         let github = Hosts::new(settings.host.as_deref());
         let policy = live.settled(&agent.name).map_err(anyhow::Error::msg)?;
         let strangers = actions::filter_event(&mut layout, &policy)?;
-        let past = Past { read: Project::here(&github)?.remotes, strangers, ..Past::default() };
+        let past = Past { read: clones::shared(&layout, github.web_host())?, strangers, ..Past::default() };
 
         let mut environment = Environment::inherit(&agent.env, secrets);
         environment.set("HOME", layout.home_inside());

@@ -92,6 +92,18 @@ fn a_private_clone_counts_as_read_from_the_start() {
 }
 
 #[test]
+fn so_does_a_private_clone_in_a_shared_folder() {
+    for (clone, flags) in [("app", ""), ("../app", "--read ../app/src")] {
+        let world = world_with("approval = 'skip'");
+        let script =
+            format!("git init -q {clone}; cd {clone}; mkdir src; git remote add origin github-work:acme/app");
+        world.shell(&script).succeeds();
+        always_asks(comment(&mut world.agent(flags), PUBLIC_ISSUE, MARKER), RISK);
+        world.upstream_saw_no_write();
+    }
+}
+
+#[test]
 fn unknown_visibility_is_the_worse_case() {
     for (unknown, read, written) in
         [("site", PUBLIC_ISSUE, "open/library"), ("ops", PRIVATE_ISSUE, "acme/ops")]
