@@ -30,7 +30,10 @@ impl ConnectionPermit {
 
 /// Judges a connection. `host` is in lower case.
 pub fn judge_connection(policy: &InForce, host: &Arc<str>, port: u16) -> Result<ConnectionPermit, Refusal> {
-    let Some(rule) = policy.host_rule(host, port) else {
+    // No key travels in the clear, so there a credential's host would be a tunnel that nobody asked for.
+    let is_for_key_only = port == 80
+        && policy.agents().any(|agent| agent.ceiling.is_none() && agent.hosts.find(host, port).is_none());
+    let Some(rule) = policy.host_rule(host, port).filter(|_| !is_for_key_only) else {
         let entry = host_entry(host, port);
         let refusal = Refusal::new(Reason::Host, format!("{entry} is not among this agent's hosts."));
         return Err(policy.refuses_tunnel(host, port, refusal.with_flag("--host", entry)));

@@ -120,6 +120,7 @@ fn an_attached_key_goes_only_to_its_header_on_its_host() {
     agent.shell("curl -s -H \"x-api-key: $MODEL_KEY\" http://api.example.com/v1");
     assert!(world.upstream_requests().iter().all(|it| it.tls || it.header("x-api-key") != Some(KEY)));
     world.forget_requests();
+    agent.shell("curl -si -d data http://api.example.com/v1").prints("x-sandbox-refusal: host");
     agent
         .raw("POST", "https://api.example.com/v1", &[("x-api-key", "somebody-elses")], None)
         .is_refused("foreign-credential");
