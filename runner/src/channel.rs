@@ -31,7 +31,7 @@ pub enum Order {
     Listen(SocketAddr),
     /// Build the file system. Not answered.
     Build(Spec),
-    /// Comes with a file, to which init adds a line break if the runner dies. Answered by [`Report::Done`] with
+    /// Comes with a file, to which init adds a line break as it ends. Answered by [`Report::Done`] with
     /// the channel of [`crate::Covers`] and, if the kernel gave one, the listener of [`crate::Removals`].
     Guard,
     /// Start the command. Answered by [`Report::Done`], with the terminal's master if it got one.

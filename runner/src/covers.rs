@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::channel::Channel;
-use crate::error::{During, Result};
+use crate::error::{During, Error, Result};
 
 /// Shows the command one file or folder in the place of another. All paths are as they are inside.
 pub struct Covers(pub(crate) Channel);
@@ -18,6 +18,7 @@ pub(crate) enum Request {
     Keep { source: OsString, target: OsString },
     Uncover(OsString),
     WasReached(OsString),
+    End(Error),
 }
 
 impl Covers {
@@ -44,6 +45,11 @@ impl Covers {
     /// Whether a file that is kept covered was opened in a moment without its cover.
     pub fn was_reached(&self, target: &Path) -> Result<bool> {
         self.ask(&Request::WasReached(target.into()))
+    }
+
+    /// Ends the sandbox, since `step` is no longer possible. The run fails with that message.
+    pub fn end(&self, step: &str, cause: &str) {
+        let _ = self.ask(&Request::End(Error::new(step, cause)));
     }
 
     fn ask(&self, request: &Request) -> Result<bool> {

@@ -33,6 +33,21 @@ impl Notices {
         self.add(FAILURE, format!("{error:#}"));
     }
 
+    /// Notes a failure that no further try could mend.
+    pub fn lose(&self, text: String) {
+        self.add(LOSS, text);
+    }
+
+    pub fn has_loss(&self) -> bool {
+        self.0.lock().iter().any(|group| group.kind == LOSS)
+    }
+
+    /// Takes over the lines of `other`.
+    pub fn take(&self, other: &Self) {
+        let groups = std::mem::take(&mut *other.0.lock());
+        self.0.lock().extend(groups);
+    }
+
     /// The value, unless there is a failure to note.
     pub fn check<T>(&self, outcome: anyhow::Result<T>) -> Option<T> {
         outcome.map_err(|error| self.fail(error)).ok()
@@ -73,4 +88,5 @@ pub fn with_progress<T>(doing: &str, work: impl FnOnce() -> T) -> T {
 }
 
 const FAILURE: &str = "failure";
+const LOSS: &str = "loss";
 const MOST_LINES: usize = 5;

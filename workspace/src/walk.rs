@@ -19,6 +19,7 @@ use sandbox_common::startup;
 
 use crate::files::folder::{DISK, DRAFT, entries, unless_missing, unlock_folder};
 use crate::files::patterns::Patterns;
+use crate::files::stored::RawPath;
 use crate::files::version::{Hash, Stamp, Time, Version};
 use crate::git::index::Listing;
 use crate::git::repository::is_git_folder;
@@ -68,11 +69,19 @@ pub struct Survey {
     /// What `hide` matches, and the tracked files among or in those.
     pub hidden: Vec<PathBuf>,
     pub hidden_tracked: Vec<PathBuf>,
-    /// The folders whose files were looked at, the empty ones among them, and those whose files were not.
+    /// The folders whose files were looked at, the special ones among them, and those whose files were not.
     pub folders: Vec<PathBuf>,
-    pub empty: Vec<PathBuf>,
+    pub special: Vec<Special>,
     pub ignored: Vec<PathBuf>,
     pub failures: Vec<anyhow::Error>,
+}
+
+/// A folder that restoring its files would not make as it was: it is empty, or private.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Special {
+    pub path: RawPath,
+    pub mode: u32,
+    pub is_empty: bool,
 }
 
 pub struct Found {
@@ -211,7 +220,12 @@ impl Walk<'_> {
         }
         if visit.depth == Depth::Files {
             survey.folders.push(visit.path.clone());
-            survey.empty.extend(names.is_empty().then(|| visit.path.clone()));
+            let (mode, is_empty) = (fstat(&folder)?.st_mode & 0o7777, names.is_empty());
+            survey.special.extend((is_empty || mode & 0o007 == 0).then(|| Special {
+                path: visit.path.clone().into(),
+                mode,
+                is_empty,
+            }));
         }
         names
             .into_iter()
@@ -343,23 +357,24 @@ impl Survey {
         }
         let stays = |path: &Path| !path.ancestors().any(|above| folders.contains(above));
         self.files.retain(|found| stays(&found.path));
-        [&mut self.git_folders, &mut self.pointers, &mut self.folders, &mut self.empty]
+        self.special.retain(|folder| stays(&folder.path));
+        [&mut self.git_folders, &mut self.pointers, &mut self.folders]
             .into_iter()
             .for_each(|it| it.retain(|path| stays(path)));
     }
 
     fn add(&mut self, mut other: Self) {
         self.files.append(&mut other.files);
+        self.special.append(&mut other.special);
         self.checkouts.append(&mut other.checkouts);
         self.settings.append(&mut other.settings);
         self.failures.append(&mut other.failures);
         self.paths().into_iter().zip(other.paths()).for_each(|(own, other)| own.append(other));
     }
 
-    fn paths(&mut self) -> [&mut Vec<PathBuf>; 8] {
-        let Self { git_folders, pointers, startup, hidden, hidden_tracked, folders, empty, ignored, .. } =
-            self;
-        [git_folders, pointers, startup, hidden, hidden_tracked, folders, empty, ignored]
+    fn paths(&mut self) -> [&mut Vec<PathBuf>; 7] {
+        let Self { git_folders, pointers, startup, hidden, hidden_tracked, folders, ignored, .. } = self;
+        [git_folders, pointers, startup, hidden, hidden_tracked, folders, ignored]
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     ensure!(geteuid().is_root(), NEEDS_ROOT);
-    tools::require(&[&tools::FOR_A_WORLD[..], &PROGRAMS].concat())?;
+    tools::require(&[&tools::FOR_A_WORLD[..], PROGRAMS].concat())?;
     let tools = tools::fetch()?;
     execute(
         locations::cargo()
@@ -35,8 +35,9 @@ Run them with:   sudo --preserve-env=HOME env PATH=\"$PATH\" cargo xtask test
 Without root:    cargo xtask demo, and cargo test --workspace --exclude sandbox-tests";
 
 /// The system's programs that tests run, each with its package on Debian and Ubuntu.
-const PROGRAMS: [(&str, &str); 7] = [
+const PROGRAMS: &[(&str, &str)] = &[
     ("curl", "curl"),
+    ("git-crypt", "git-crypt"),
     ("git-lfs", "git-lfs"),
     ("tmux", "tmux"),
     ("chromium", "chromium"),

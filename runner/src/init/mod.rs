@@ -25,6 +25,7 @@ use nix::unistd::setsid;
 use self::command::{Child, Launch};
 use self::upkeep::Upkeep;
 use crate::channel::{Channel, Order, Report, wait_readable};
+use crate::covers::Request;
 use crate::error::{During, Result, no_namespaces};
 use crate::network::{self, inside, netfilter};
 use crate::sys;
@@ -35,14 +36,13 @@ pub fn become_init_if_asked() {
     if process::id() != 1 || env::args_os().next().is_none_or(|name| name.as_bytes() != NAME.to_bytes()) {
         return;
     }
-    let mut journal = None;
-    if let Ok(runner) = sys::inherited_channel().map(Channel::from)
-        && let Err(error) = serve(&runner, &mut journal)
-    {
+    if let Ok(runner) = sys::inherited_channel().map(Channel::from) {
+        let mut journal = None;
+        let outcome = serve(&runner, &mut journal);
         command::end_all();
-        if runner.send(&Report::Failed(error), &[]).is_err() {
-            let _ = journal.map(|mut journal: File| journal.write_all(b"\n"));
-        }
+        // The runner may be dying even if it has taken our last report.
+        let _ = journal.map(|mut journal: File| journal.write_all(b"\n"));
+        let _ = outcome.map_err(|error| runner.send(&Report::Failed(error), &[]));
     }
     process::exit(0);
 }
@@ -67,7 +67,10 @@ fn serve(runner: &Channel, journal: &mut Option<File>) -> Result<()> {
             upkeep.restore()?;
         }
         if has_request {
-            let answer = upkeep.answer(covers.receive().during("hear from the runner")?.0);
+            let answer = match covers.receive().during("hear from the runner")?.0 {
+                Request::End(error) => return Err(error),
+                request => upkeep.answer(request),
+            };
             covers.send(&answer, &[]).during("report")?;
         }
         if has_dial {

@@ -166,6 +166,7 @@ impl Upkeep {
                     let _ = umount2(&path, MntFlags::MNT_DETACH | MntFlags::UMOUNT_NOFOLLOW);
                 }
             }
+            Request::End(error) => return Err(error),
             Request::WasReached(target) => {
                 return Ok(self.covers.iter().any(|cover| cover.target == target && cover.was_reached));
             }

@@ -77,9 +77,8 @@ fn a_policy_a_token_and_receipts_in_the_workspace_are_out_of_reach() {
         agent.shell(&format!("echo >> {file} || rm {file} || mv {file} moved || mv keys moved")).fails();
     }
 
-    world
-        .shell("cp keys/token ../new; mv ../new keys/token; cp real.toml ../new; mv ../new real.toml")
-        .succeeds();
+    world.write("../new", TOKEN);
+    world.shell("mv ../new keys/token; cp real.toml ../new; mv ../new real.toml").succeeds();
     eventually("both covered again", || {
         agent.shell("test ! -s keys/token -a ! -w policy.toml").code == Some(0)
     });

@@ -34,5 +34,5 @@ mod signing;
 mod terminal;
 mod tokens;
 mod tools;
-mod workspace_git;
+mod workspace;
 mod world;

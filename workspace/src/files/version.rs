@@ -265,6 +265,12 @@ impl Store {
     }
 }
 
+/// When a file was made, if its file system knows.
+pub fn born(path: &Path) -> Option<Time> {
+    let time = fs::symlink_metadata(path).ok()?.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+    Some((time.as_secs() as i64, time.subsec_nanos()))
+}
+
 /// Now, by the clock that stamps files.
 pub fn now() -> Time {
     clock_gettime(ClockId::CLOCK_REALTIME_COARSE).map_or((0, 0), |now| (now.tv_sec(), now.tv_nsec() as u32))

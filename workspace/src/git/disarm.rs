@@ -157,7 +157,14 @@ impl Disarming<'_> {
         }
         // The run's own credential in a URL is of no use to the host.
         settings.iter_mut().filter(|it| !known.contains(it)).for_each(|it| it.value = public_url(&it.value));
-        Some(Config(settings.into_iter().filter(may_stay).collect()).to_string().into())
+        // Without its filter, git would commit a file such as git-crypt's in the clear. This way it fails.
+        let removed = settings.iter().filter(|it| it.section == "filter" && !may_stay(it));
+        let required = BTreeSet::from_iter(
+            removed.filter_map(|it| Some(format!("filter.{}.required", it.subsection.as_ref()?))),
+        );
+        let mut kept = Config(settings.into_iter().filter(may_stay).collect());
+        required.iter().for_each(|key| kept.add(key, "true"));
+        Some(kept.to_string().into())
     }
 
     /// git itself reads the file, so that it cannot find more in it than we did.

@@ -68,17 +68,33 @@ pub fn inside(config: &Config, samples: Option<&Samples>, secrets: &Secrets, lay
 impl Samples<'_> {
     /// A small file with this filter: its path, the id that git gave it, and what it holds.
     fn find(&self, filter: &str) -> Option<(PathBuf, String, Vec<u8>)> {
-        let list = self.git.run(&["ls-files", "--stage", "-z", &format!(":(attr:filter={filter})")]);
-        let listing = list.in_tree(self.tree).with("GIT_LITERAL_PATHSPECS", "0").bytes("").ok()?;
-        listing.split(|&byte| byte == 0).find_map(|entry| {
-            let (id, path) = text(entry).strip_prefix("100")?.get(4..)?.split_once(" 0\t")?;
-            let file = self.tree.join(path);
-            let is_fit =
-                DISK.status(&file).ok()?.is_some_and(|it| (1..=LARGEST_SAMPLE).contains(&it.st_size))
-                    && (self.is_clean)(&file);
-            Some((path.into(), id.to_owned(), is_fit.then(|| DISK.read(&file).ok()?)??))
+        files(&self.git, self.tree, filter).into_iter().find_map(|(path, id)| {
+            let file = self.tree.join(&path);
+            let is_small =
+                DISK.status(&file).ok()?.is_some_and(|it| (1..=LARGEST_SAMPLE).contains(&it.st_size));
+            Some((path, id, (is_small && (self.is_clean)(&file)).then(|| DISK.read(&file).ok()?)??))
         })
     }
+}
+
+/// The filters whose files git may not be able to make again. Those of Git LFS it can.
+pub fn lossy(configs: [&Config; 2]) -> BTreeSet<&str> {
+    let commands =
+        configs.into_iter().flat_map(|config| config.among(&["filter.*.clean", "filter.*.process"]));
+    commands
+        .filter(|it| !it.value.starts_with("git-lfs "))
+        .filter_map(|it| it.subsection.as_deref())
+        .collect()
+}
+
+/// The plain tracked files that have this filter, each with its id.
+pub fn files(git: &Git, tree: &Path, filter: &str) -> Vec<(PathBuf, String)> {
+    let list = git.run(&["ls-files", "--stage", "-z", &format!(":(attr:filter={filter})")]);
+    let listing = list.in_tree(tree).with("GIT_LITERAL_PATHSPECS", "0").bytes("").unwrap_or_default();
+    let entries = listing
+        .split(|&byte| byte == 0)
+        .filter_map(|it| text(it).strip_prefix("100")?.get(4..)?.split_once(" 0\t"));
+    entries.map(|(id, path)| (path.into(), id.into())).collect()
 }
 
 fn trial(script: &Path, path: &Path, id: &str, refusal: &str) -> String {

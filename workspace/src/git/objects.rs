@@ -63,6 +63,16 @@ impl Objects {
                 io::copy(&mut copy, &mut hasher).is_ok() && *id == *hex::encode(hasher.finish())
             })?;
         }
+        // What `git rerere` has learnt, which is only ever read as the text of a conflict.
+        for (conflict, _) in self.from.list("rr-cache")? {
+            let folder = Path::new("rr-cache").join(conflict);
+            let names = self.from.list(&folder)?;
+            for (name, _) in names.iter().filter(|_| names.iter().any(|(name, _)| name == "postimage")) {
+                let contents =
+                    self.from.read(folder.join(name))?.filter(|_| host.kind(folder.join(name)).is_none());
+                contents.iter().try_for_each(|contents| host.write(folder.join(name), contents))?;
+            }
+        }
         Ok(())
     }
 

@@ -135,8 +135,9 @@ impl GitChange {
         let write = || {
             let mut transaction = Transaction::new(&private, &repository.common);
             let indexes = self.indexes.iter().filter(|(prefix, _)| !staying.contains(prefix));
-            let indexes = indexes
-                .map(|(prefix, names)| take_back_index(repository, prefix, names, undo, &mut transaction));
+            let indexes = indexes.map(|(prefix, names)| {
+                take_back_index(repository, git, prefix, names, undo, &mut transaction)
+            });
             let indexes = indexes.collect::<anyhow::Result<_>>()?;
             let update = Update { side: &side, before: &host, delta: &delta };
             update.prepare(&mut transaction)?;
@@ -153,6 +154,7 @@ impl GitChange {
 
 fn take_back_index(
     repository: &Repository,
+    git: &Git,
     prefix: &str,
     names: &[String; 2],
     undo: &Undoing,
@@ -167,6 +169,20 @@ fn take_back_index(
     let since = Difference::all(after.as_ref(), now.file.as_ref(), hash)?;
     let mut changes = Difference::all(after.as_ref(), before.as_ref(), hash)?;
     changes.retain(|path, _| !index::clashes(&since, path));
+    let is_partial = repository.config.among(&["remote.*.promisor"]).next().is_some();
+    let files = changes
+        .values()
+        .flat_map(|it| &it.after)
+        .filter(|it| !it.is_gitlink() && !it.is_announced() && !is_partial);
+    let (paths, ids): (Vec<_>, Vec<_>) =
+        files.map(|entry| (entry.path.clone(), hex::encode(&entry.id))).unzip();
+    for (path, _) in paths.iter().zip(git.resolve(&ids)?).filter(|(_, found)| found.is_none()) {
+        undo.notices.fail(anyhow::anyhow!(
+            "cannot stage {} again: git has pruned that version",
+            String::from_utf8_lossy(path)
+        ));
+        changes.remove(path);
+    }
     let draft =
         transaction.open(&repository.folder(), &format!("{prefix}index"), Expect::Stamp(now.stamp))?;
     index::apply(now.file.as_ref(), hash, &changes, |_| {}, &draft)?;

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::index::Entry;
 use super::keep::{dropped_by, keep, unreachable};
-use super::objects::true_cuts;
+use super::objects::{Objects, true_cuts};
 use super::reflog::Logs;
 use super::screen::{self, Arrival, Obstacles};
 use super::side::Snapshot;
@@ -17,7 +17,7 @@ use super::state::{self, Delta, Key, branch_of, commit_of, delta, merge_stashes,
 use super::steps::defused;
 use super::transaction::{Expect, Transaction};
 use super::update::Update;
-use super::view::{ALTERNATES, View};
+use super::view::{ALTERNATES, Imported, View};
 
 /// When an exchange takes place.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +33,9 @@ pub enum Phase {
 /// Carries the changes over, all or none. Says whether commits of the user's or of a remote may have come.
 pub fn exchange(view: &mut View, phase: Phase) -> anyhow::Result<bool> {
     let mut round = Round::read(view, phase)?;
+    if phase == Phase::Live && !round.is_replaced {
+        round.require_new_filters(view)?;
+    }
     if phase == Phase::Live && (round.is_replaced || round.is_empty()) {
         return Ok(false);
     }
@@ -76,8 +79,16 @@ impl Round {
         let has_head =
             view.checkouts.first().is_some_and(|it| inside.items.contains_key(&Key::head(&it.prefix)));
         let is_replaced = !has_head || view.inside.folder.kind(ALTERNATES).is_none();
-        let stagings =
-            view.checkouts.iter().filter(|_| !is_replaced).map(|checkout| Staging::read(view, checkout));
+        // A worktree that the agent removed, or tried to, stays the user's.
+        let is_gone = |prefix: &str| !prefix.is_empty() && !inside.items.contains_key(&Key::head(prefix));
+        let gone = Vec::from_iter(
+            view.checkouts.iter().map(|it| it.prefix.clone()).filter(|prefix| is_gone(prefix)),
+        );
+        let stagings = view
+            .checkouts
+            .iter()
+            .filter(|it| !is_replaced && !gone.contains(&it.prefix))
+            .map(|checkout| Staging::read(view, checkout));
         let stagings = stagings.filter_map(Result::transpose).collect::<Result<_, _>>()?;
         let host = view.host.read(&view.checkouts)?;
         view.folders = [&inside.folders[..], &host.folders].concat();
@@ -91,7 +102,10 @@ impl Round {
             }
         }
         let (mut imports, mut exports) = (delta(&view.base, &inside.items), delta(&view.base, &host.items));
+        let is_of_a_gone = |key: &Key| gone.iter().any(|prefix| key.name().starts_with(prefix));
+        exports.retain(|key, _| !is_of_a_gone(key));
         imports.retain(|key, value| match key {
+            _ if is_of_a_gone(key) => false,
             Key::Setting { file, .. } => !is_replaced && !inside.unreadable.contains(file),
             _ => !is_replaced || value.is_some() && key.keeps_commits(),
         });
@@ -106,6 +120,25 @@ impl Round {
             && self.exports.is_empty()
             && self.settled.is_empty()
             && self.stagings.is_empty()
+    }
+
+    /// A filter that the user has just set up cannot be tried. Required and without commands, it fails inside.
+    fn require_new_filters(&mut self, view: &View) -> anyhow::Result<()> {
+        let key = |name| Key::Setting { file: "config".into(), key: format!("filter.{name}.required") };
+        let new: Delta = self
+            .host
+            .filters
+            .difference(&self.inside.filters)
+            .map(|name| (key(name), Some(b"true\0".into())))
+            .collect();
+        if new.is_empty() || !self.inside.unreadable.is_empty() {
+            return Ok(());
+        }
+        let mut transaction = Transaction::new(&view.private, &view.repository.common);
+        Update { side: &view.inside, before: &self.inside, delta: &new }.prepare(&mut transaction)?;
+        transaction.commit(|| Ok(()))?;
+        self.inside.files.extend(view.inside.folder.read("config")?.map(|text| ("config".into(), text)));
+        Ok(())
     }
 
     /// The list of a shallow clone's cuts goes ahead of all else, since git needs it to walk what has come.
@@ -168,7 +201,9 @@ impl Round {
         if self.imports.iter().any(|(key, value)| !arrival.admits(key, value.as_ref()))
             || staged.iter().any(|id| !arrival.whole.contains_key(id))
         {
+            // The host may also have pruned what had arrived before any ref led to it.
             view.unprune()?;
+            Objects::new(view.inside.folder.clone()).import(&view.git)?;
             arrival = check()?;
         }
         let broken = self.imports.iter().filter(|(key, value)| !arrival.admits(key, value.as_ref()));
@@ -274,7 +309,9 @@ impl Round {
                 let kept = keep(&format!("{kept}/before"), name, id, &self.host.items, &mut changes);
                 said.push((
                     "dropped",
-                    format!("the agent dropped commits from {name}: they are kept as {kept}"),
+                    format!(
+                        "the agent dropped commits from {name}, or rewrote them: they are kept as {kept}"
+                    ),
                 ));
             }
         }
@@ -286,6 +323,22 @@ impl Round {
         import.prepare(&mut transaction)?;
         let export = Update { side: inside, before: &self.inside, delta: &self.exports };
         export.prepare(&mut transaction)?;
+        let delta = self
+            .settled
+            .iter()
+            .filter(|(key, _)| self.imports.contains_key(key) && !self.exports.contains_key(key));
+        let staged = self
+            .stagings
+            .iter()
+            .filter(|it| !it.imports.is_empty())
+            .map(|it| (it.checkout.prefix.clone(), it.imports.clone()));
+        let imported = Imported {
+            delta: delta.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            staged: staged.collect(),
+        };
+        if !imported.delta.is_empty() || !imported.staged.is_empty() {
+            transaction.note(&imported)?;
+        }
         transaction.commit(|| import.write_reftable())?;
         self.logs.write(&host.folder, &changes, |id| arrival.whole.contains_key(id));
         if !self.exports.is_empty() {

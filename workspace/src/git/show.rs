@@ -11,6 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::config::{Config, Setting};
+use super::extras;
 use super::filters::{self, Samples};
 use super::index::{self, Changes, Index};
 use super::reflog::Logs;
@@ -24,7 +25,7 @@ use super::user::UserConfig;
 use super::view::{ALTERNATES, LENT, Start, View, When};
 use crate::environment::Secrets;
 use crate::files::folder::Folder;
-use crate::files::version::{Files, Store, within};
+use crate::files::version::{Files, Store};
 use crate::layout::Layout;
 
 /// What goes into a view besides the repository.
@@ -36,7 +37,7 @@ pub struct Showing<'a> {
     pub masked: &'a [PathBuf],
     pub is_clean: &'a dyn Fn(&Path) -> bool,
     /// What earlier runs added and the host does not have yet.
-    pub held_hooks: Files,
+    pub held_extras: Files,
     pub held_settings: Vec<Setting>,
 }
 
@@ -56,7 +57,12 @@ impl Showing<'_> {
         inside.write(ALTERNATES, lend_objects(&view.repository.common, layout)?)?;
         start.settings = self.settings(view, layout);
         inside.write("config", Config(start.settings.clone()).to_string())?;
-        start.hooks = self.copy_hooks(&view.host.folder, &inside)?;
+        self.copy_hooks(&view.host.folder, &inside)?;
+        for (name, version) in &self.held_extras {
+            // Its folder may be a link by now. It then stays held, and is only not shown.
+            let _ = self.store.restore(Some(version), &inside.path.join(&**name));
+        }
+        start.extras = extras::keep(&inside.path, self.store)?;
 
         for prefix in view.repository.prefixes()? {
             let Some(checkout) = view.checkouts.iter().find(|own| own.prefix == prefix).cloned() else {
@@ -122,7 +128,7 @@ impl Showing<'_> {
     }
 
     /// They run inside, where they are confined.
-    fn copy_hooks(&self, host: &Folder, inside: &Folder) -> anyhow::Result<Files> {
+    fn copy_hooks(&self, host: &Folder, inside: &Folder) -> anyhow::Result<()> {
         let mut waiting = vec![PathBuf::from("hooks")];
         while let Some(name) = waiting.pop() {
             if let Ok(target) = host.read_link(&name) {
@@ -141,11 +147,7 @@ impl Showing<'_> {
                 );
             }
         }
-        let hooks = inside.path.join("hooks");
-        for (name, version) in self.held_hooks.iter().filter(|_| !hooks.is_symlink()) {
-            self.store.restore(Some(version), &within(&hooks, name))?;
-        }
-        Ok(self.store.keep_all(&hooks, &[])?)
+        Ok(())
     }
 
     fn add_checkout(

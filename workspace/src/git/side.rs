@@ -1,7 +1,7 @@
 //! Reads a git folder, the host's or a view, into [`Items`]. Files are read straight, so that a run which changes
 //! nothing never starts git, and so that git never reads a view outside the sandbox.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -36,6 +36,8 @@ pub struct Snapshot {
     pub folders: Vec<PathBuf>,
     /// The files of settings that cannot be parsed.
     pub unreadable: Vec<String>,
+    /// The filters that have any setting.
+    pub filters: BTreeSet<String>,
 }
 
 /// The file `packed-refs`.
@@ -172,7 +174,14 @@ impl Side {
         names.push(name.to_owned());
         for name in names {
             if let Some(contents) = self.folder.read(&name)? {
-                now.items.insert(Key::File(name.clone()), contents.clone());
+                let mut own = contents.as_slice();
+                while let Some(rest) = own.strip_prefix(OUR_PATTERN) {
+                    own = rest.splitn(2, |&byte| byte == b'\n').nth(1).unwrap_or_default();
+                }
+                now.items.extend(
+                    (own.len() == contents.len() || !own.is_empty())
+                        .then(|| (Key::File(name.clone()), own.to_vec())),
+                );
                 now.files.insert(name, contents);
             }
         }
@@ -191,6 +200,7 @@ impl Side {
                 Config::default()
             }),
         };
+        now.filters.extend(config.among(&["filter"]).filter_map(|it| it.subsection.clone()));
         for setting in config.0.iter().filter(|setting| is_followed(setting)) {
             let values = now.items.entry(Key::Setting { file: file.into(), key: setting.key() }).or_default();
             values.extend(public_url(&setting.value).bytes().chain([0]));
@@ -247,6 +257,9 @@ fn head_in_reftable(git: &Git) -> anyhow::Result<String> {
 pub fn stash_entry(id: &str, message: &str) -> Option<String> {
     is_id(id).then(|| format!("{id}\t{}\n", message.replace(char::is_control, " ")))
 }
+
+/// Stands before each line that we put at the start of the host's `info/exclude`, which the view must not get.
+pub const OUR_PATTERN: &[u8] = b"# Held by sandbox until its run ends:\n";
 
 pub const ROOT_REFS: &[&str] = &[
     "HEAD",

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::index::Index;
@@ -25,6 +26,7 @@ pub struct Transaction {
     steps: Vec<(Folder, Step)>,
     checks: Vec<(Folder, String, Expect)>,
     count: usize,
+    has_note: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -64,6 +66,7 @@ impl Transaction {
             steps: Vec::new(),
             checks: Vec::new(),
             count: 0,
+            has_note: false,
         }
     }
 
@@ -98,11 +101,18 @@ impl Transaction {
         self.checks.push((folder.clone(), name.into(), expect));
     }
 
+    /// Leaves word for [`Self::recover`], for as long as this lives.
+    pub fn note(&mut self, note: &impl Serialize) -> anyhow::Result<()> {
+        self.draft()?;
+        self.has_note = true;
+        stored::save(&self.drafts.join(NOTE), note)
+    }
+
     /// Takes every lock, calls `also`, and puts the files in place. If anything fails before that, none is.
-    pub fn commit(mut self, also: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
+    pub fn commit(&mut self, also: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
         let on_host = self.steps.iter().filter(|(folder, _)| folder.path == self.host).map(|(_, step)| step);
         let (on_host, plan) = (Vec::from_iter(on_host), self.drafts.join(PLAN));
-        if !on_host.is_empty() {
+        if !on_host.is_empty() || self.has_note {
             stored::save(&plan, &on_host)?;
         }
         for (folder, step) in &self.steps {
@@ -129,7 +139,12 @@ impl Transaction {
     }
 
     /// After a crash, finishes a change that had all its locks, or gives up the locks of one that had not.
-    pub fn recover(private: &Path, host: &Folder) -> anyhow::Result<()> {
+    /// `finished` gets the note of one that is made.
+    pub fn recover<T: DeserializeOwned>(
+        private: &Path,
+        host: &Folder,
+        finished: impl FnOnce(T) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let drafts = private.join(DRAFTS);
         for step in stored::load::<Vec<Step>>(&drafts.join(COMMITTED))?
             .iter()
@@ -142,6 +157,9 @@ impl Transaction {
             stored::load::<Vec<Step>>(&drafts.join(PLAN))?.iter().flatten().filter(|it| it.is_locked(host))
         {
             host.remove(step.lock())?;
+        }
+        if drafts.join(COMMITTED).exists() {
+            stored::load(&drafts.join(NOTE))?.map(finished).transpose()?;
         }
         remove_all(&drafts);
         Ok(())
@@ -236,5 +254,6 @@ pub fn remove_empty_tree(folder: &Folder, name: &Path) -> bool {
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const DRAFTS: &str = "drafts";
+const NOTE: &str = "note";
 const PLAN: &str = "plan";
 const COMMITTED: &str = "committed";

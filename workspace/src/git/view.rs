@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::authors::Authors;
 use super::command::Git;
 use super::config::{Config, Setting};
-use super::index::Index;
+use super::index::{self, Changes, Index};
 use super::objects::{self, Objects};
 use super::repository::{Checkout, Repository, private_folder};
 use super::restore::GitChange;
 use super::side::Side;
 use super::state::{self, Delta, Items, Key};
+use super::transaction::Transaction;
 use crate::files::folder::Folder;
 use crate::files::stored::{self, RawPath};
 use crate::files::version::{Files, Stamp};
@@ -65,7 +66,8 @@ pub struct Start {
     pub items: Items,
     /// The tracked files that the agent does not see as they are, each with its checkout's prefix.
     pub masked: BTreeSet<(String, Vec<u8>)>,
-    pub hooks: Files,
+    /// See [`super::extras`].
+    pub extras: Files,
     pub settings: Vec<Setting>,
 }
 
@@ -83,6 +85,13 @@ pub struct Progress {
     pub staged: BTreeSet<String>,
     /// The worktrees that the agent added, with their paths from the workspace's top.
     pub adopted: Vec<Checkout>,
+}
+
+/// What an exchange brought to the host. Until the base has moved too, a crash would make it look like the user's.
+#[derive(Serialize, Deserialize)]
+pub struct Imported {
+    pub delta: Delta,
+    pub staged: Vec<(String, Changes)>,
 }
 
 impl Context {
@@ -134,7 +143,21 @@ impl View {
         self.checkouts.extend(
             adopted.map(|it| Checkout { tree: self.context.top.join(&*it.tree).into(), ..it.clone() }),
         );
-        Ok(true)
+        let (private, host) = (self.private.clone(), self.host.folder.clone());
+        Transaction::recover(&private, &host, |imported| self.catch_up(imported)).map(|()| true)
+    }
+
+    fn catch_up(&mut self, Imported { delta, staged }: Imported) -> anyhow::Result<()> {
+        for (prefix, changes) in staged {
+            let (disk, path) = (Folder::trusted(""), self.index(When::Base, &prefix));
+            let (base, hash) = (disk.file(&path)?, self.repository.hash());
+            disk.replace(&path, |draft| {
+                index::apply(base.as_ref(), hash, &changes, |_| {}, &std::fs::File::create_new(draft)?)
+            })?;
+            self.progress.staged.insert(prefix);
+        }
+        self.progress.touched.extend(delta.keys().cloned());
+        self.advance(delta)
     }
 
     /// Moves the base.
@@ -194,7 +217,11 @@ impl View {
             !self.start.settings.contains(setting) && !is_in_base(setting) && !setting.is_among(BOOKKEEPING)
         });
         let on_host = if new.is_empty() { Config::default() } else { Config::read(&file)? };
-        new.retain(|setting| !on_host.0.contains(setting));
+        let is_users_filter =
+            |setting: &Setting| on_host.among(&["filter"]).any(|own| own.subsection == setting.subsection);
+        new.retain(|it| {
+            !(on_host.0.contains(it) || it.is_among(&["filter.*.required"]) && is_users_filter(it))
+        });
         Ok(new)
     }
 

@@ -1,6 +1,7 @@
 //! Gives the host what was held from it. That leaves a record, so it can be undone.
 
 use anyhow::Context;
+use sandbox_common::text::remark;
 
 use super::held::{Held, HeldChange};
 use super::listing::accepted_versions;
@@ -24,7 +25,12 @@ pub fn accept(history: &History, chosen: Vec<Held>, run: &str) -> anyhow::Result
             .store
             .keep(&history.top.join(&path), Hash::Sha1)
             .with_context(|| format!("cannot keep {}", path.display()))?;
-        changes.push(Change { path: path.into(), before, after, was_clean: false });
+        let was_held_against =
+            |held: &Held| matches!(&held.change, HeldChange::File { before: then, .. } if *then != before);
+        if before.is_some() && chosen.iter().rfind(|held| *held.path == path).is_some_and(was_held_against) {
+            remark(format_args!("{} replaces a version that you saved after it was held", path.display()));
+        }
+        changes.push(Change { path: path.into(), before, after, was_clean: false, was_moved: false });
     }
     let record =
         Record { run: run.into(), can_be_undone: true, changes, released: chosen, ..Record::default() };

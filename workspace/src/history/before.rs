@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::record::Change;
 use crate::files::folder::DISK;
 use crate::files::stored::RawPath;
-use crate::files::version::{Hash, Stamp, Store, Time, Version};
+use crate::files::version::{Hash, Stamp, Store, Time, Version, born};
 use crate::git::disarm::Hazards;
-use crate::walk::{Found, Survey};
+use crate::walk::{Found, Special, Survey};
 
 /// Paths are from the workspace's top.
 #[derive(Default, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Before {
     pub files: BTreeMap<RawPath, (Stamp, Version)>,
     /// The tracked files that were not there.
     pub missing: BTreeSet<RawPath>,
-    pub empty: Vec<RawPath>,
+    pub special: Vec<Special>,
     pub ignored: Vec<RawPath>,
     /// What the agent could not change.
     pub skipped: Vec<RawPath>,
@@ -116,6 +116,7 @@ impl Before {
         top: &Path,
         now: Survey,
         rewritten: Vec<(PathBuf, Option<Version>)>,
+        started: Time,
         ended: Option<Time>,
     ) -> anyhow::Result<Vec<Change>> {
         let mut suspects = BTreeMap::<RawPath, Option<Version>>::new();
@@ -157,8 +158,10 @@ impl Before {
                 (None, _) => Version::of(&path, Hash::Sha1).unwrap_or(unread),
             };
             if before != after {
+                let was_moved = before.is_none() && born(&path).is_some_and(|born| born < started);
                 changes.push(Change {
                     path: name,
+                    was_moved,
                     was_clean: before.is_some() && before == tracked,
                     before,
                     after,

@@ -6,6 +6,7 @@ use super::held::Held;
 use crate::files::stored::RawPath;
 use crate::files::version::Version;
 use crate::git::restore::GitChange;
+use crate::walk::Special;
 
 /// Paths are from the workspace's top.
 #[derive(Default, Serialize, Deserialize)]
@@ -14,8 +15,10 @@ pub struct Record {
     /// False under `undo = false`.
     pub can_be_undone: bool,
     pub changes: Vec<Change>,
-    /// The empty folders that were removed or filled.
-    pub empty: Vec<RawPath>,
+    /// The empty or private folders that were removed, and the empty ones that were filled.
+    pub folders: Vec<Special>,
+    /// The ignored folders that were removed or renamed. Nothing of them was kept.
+    pub gone: Vec<RawPath>,
     /// Each checkout, with the file in the run's folder that holds its index from the start. git has the earlier
     /// version of each file that the store has not.
     pub indexes: Vec<(RawPath, String)>,
@@ -33,6 +36,8 @@ pub struct Change {
     pub after: Option<Version>,
     /// Whether git has the earlier version.
     pub was_clean: bool,
+    /// Whether the later one is a file from before the run, under a new name.
+    pub was_moved: bool,
 }
 
 impl Record {
@@ -40,7 +45,8 @@ impl Record {
         self.changes.is_empty()
             && self.git.is_empty()
             && self.released.is_empty()
-            && self.empty.is_empty()
+            && self.folders.is_empty()
+            && self.gone.is_empty()
             && !self.holds
     }
 

@@ -45,6 +45,11 @@ impl History {
         })
     }
 
+    /// False once the workspace has been moved.
+    pub fn is_in_place(&self) -> bool {
+        identity(&self.top).is_ok_and(|id| id == self.id)
+    }
+
     /// Makes the folder of a new run. Nothing is pruned while the file returned is open.
     pub fn begin(&self, run: &str) -> anyhow::Result<File> {
         let begin = || {

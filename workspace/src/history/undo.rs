@@ -1,10 +1,11 @@
 //! Takes a run back. It spares what has changed since, and leaves a record of its own, so it can be taken back too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
+use sandbox_common::text::count;
 use sandbox_host::{HostCommands, paths};
 
 use super::record::{Change, Record};
@@ -33,8 +34,29 @@ pub fn undo(history: &History, record: &Record, run: &str, notices: &Notices) ->
     for (_, name) in &record.indexes {
         Index::keep(DISK.file(from.join(name))?.as_ref(), &to.join(name))?;
     }
+    // A renamed file is removed only if it is restored under its old name. It may be the only copy.
+    let is_kept =
+        |change: &&Change| change.was_clean || change.before.as_ref().is_some_and(|it| history.store.has(it));
+    let has_loss =
+        !record.gone.is_empty() || record.changes.iter().any(|it| it.before.is_some() && !is_kept(&it));
+    let restored = HashSet::<&str>::from_iter(
+        record.changes.iter().filter(is_kept).filter_map(|it| Some(it.before.as_ref()?.id.as_str())),
+    );
+    let has_deletion = record.changes.iter().any(|it| it.after.is_none());
     for change in &record.changes {
-        own.changes.extend(reverse(history, change, notices)?);
+        let has_twin = change.after.as_ref().is_some_and(|it| restored.contains(it.id.as_str()));
+        if change.was_moved && !has_twin && (has_loss || !has_deletion) {
+            notices.add(
+                "moved",
+                format!("spared {}, which is a file of yours that was moved there", change.path.display()),
+            );
+        } else {
+            own.changes.extend(reverse(history, change, notices)?);
+        }
+    }
+    for folder in record.gone.iter().filter(|folder| DISK.kind(history.top.join(&***folder)).is_none()) {
+        notices
+            .add("gone", format!("{} is not restored, since ignored folders are not kept", folder.display()));
     }
     own.released = history.held.read()?.into_iter().filter(|held| held.run == record.run).collect();
     own.holds = !record.released.is_empty();
@@ -61,8 +83,16 @@ pub fn undo(history: &History, record: &Record, run: &str, notices: &Notices) ->
         list.accepted.retain(|(path, _)| record.released.iter().all(|held| held.path != *path));
     })?;
     write(history, &mut own, &commands, notices);
-    for folder in &record.empty {
-        let _ = DISK.create_folder(history.top.join(&**folder));
+    for folder in &record.folders {
+        let path = history.top.join(&*folder.path);
+        let made = DISK.create_folder(&path).and_then(|()| DISK.open_folder(&path)).ok().flatten();
+        let _ = made.map(|made| rustix::fs::fchmod(made, rustix::fs::Mode::from_raw_mode(folder.mode)));
+    }
+    if !own.released.is_empty() {
+        notices.add(
+            "released",
+            format!("dropped {} that the run had held", count(own.released.len() as u64, "change")),
+        );
     }
     history.save(&own).map(|()| own)
 }
@@ -94,6 +124,7 @@ fn reverse(history: &History, change: &Change, notices: &Notices) -> anyhow::Res
         before: now,
         after: change.before.clone(),
         was_clean: false,
+        was_moved: false,
     }))
 }
 

@@ -13,6 +13,7 @@ use sandbox_runner::Covers;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Cover, Entry, Sides, differences, write};
+use super::exclude;
 use crate::files::folder::DISK;
 use crate::files::stored::{self, RawPath};
 use crate::files::version::{Files, Stamp, Time, Version, placeholder, within};
@@ -27,6 +28,8 @@ pub struct Holds {
     history: History,
     run: String,
     state: State,
+    /// The working trees of the user's repositories.
+    trees: BTreeSet<PathBuf>,
     covers: Option<Covers>,
     /// What no commit had when we last asked.
     unknown: HashSet<(PathBuf, String)>,
@@ -48,10 +51,19 @@ struct State {
 
 impl Holds {
     /// Those of a run, as far as it has got.
-    pub fn open(history: &History, run: &str) -> anyhow::Result<Self> {
+    pub fn open(history: &History, run: &str, trees: BTreeSet<PathBuf>) -> anyhow::Result<Self> {
         let state = stored::load(&history.run_folder(run).join(STATE))?.unwrap_or_default();
         let (unknown, names, rewritten) = Default::default();
-        Ok(Self { history: history.clone(), run: run.into(), state, covers: None, unknown, names, rewritten })
+        Ok(Self {
+            history: history.clone(),
+            run: run.into(),
+            state,
+            trees,
+            covers: None,
+            unknown,
+            names,
+            rewritten,
+        })
     }
 
     /// Copies the start-up files that are there, and those that earlier runs hold. The `firm` ones are folders that
@@ -172,6 +184,7 @@ impl Holds {
         known: Known,
         ended: Option<Time>,
     ) -> anyhow::Result<Vec<PathBuf>> {
+        anyhow::ensure!(roots.is_empty() || self.history.is_in_place(), "the workspace was moved");
         let (mut waiting, mut looks, mut failure) = (Vec::new(), Vec::new(), Ok(()));
         for root in roots {
             let name = RawPath::from_top(&self.history.top, root);
@@ -257,9 +270,14 @@ impl Holds {
         for (name, mut entry) in self.state.entries.clone() {
             let sides = self.sides(&name, entry.number);
             entry.uncover(&sides)?;
+            self.exclude(&sides.root);
             entry.made.iter().rev().for_each(|made| _ = DISK.remove_folder(within(&sides.root, made)));
         }
         Ok(())
+    }
+
+    pub fn end_sandbox(&self, step: &str, cause: &str) {
+        self.covers.iter().for_each(|covers| covers.end(step, cause));
     }
 
     /// The sandbox is gone, and its covers with it.
@@ -323,6 +341,7 @@ impl Holds {
             entry.made.iter().try_for_each(|name| DISK.create_folder(within(root, name)))?;
             if !is_folder && DISK.kind(root).is_none() {
                 DISK.create_link(root, &placeholder(&self.run))?;
+                self.exclude(root);
             }
             entry.fill_copy(&sides, &shown, &[], is_folder)?;
             entry.cover = Cover::of(root);
@@ -397,6 +416,7 @@ impl Holds {
         ended: Option<Time>,
     ) -> anyhow::Result<()> {
         let Look { name, mut entry, host, on_host, by_agent } = look;
+        let look_name = name.clone();
         let (sides, mut rewritten) = (self.sides(&name, entry.number), Vec::new());
         let path = |name: &Path| within(&sides.root, name);
         let passes = |name: &Path, version: &Option<Version>| {
@@ -427,6 +447,16 @@ impl Holds {
         }
         let intruders: Files =
             intruders.into_iter().filter_map(|(name, version)| Some((name, version?))).collect();
+        // Written on the host's side, it was not made from the version that is held, so that is kept too.
+        let replaced = intruders
+            .keys()
+            .filter_map(|name| Some((within(&look_name, name), by_agent.get(name).cloned()??)));
+        let earlier = replaced.map(|(path, version)| Held {
+            run: self.run.clone(),
+            path: path.with_added_extension(format!("~{}~", &version.id[..6])).into(),
+            change: HeldChange::File { version, before: None },
+        });
+        self.history.held.add(earlier.collect())?;
         for (name, version) in &intruders {
             by_agent.insert(name.clone(), Some(version.clone()));
             shows_all &= entry.cover.is_none() || entry.write_copy(&sides, name, Some(version))?;
@@ -461,6 +491,7 @@ impl Holds {
         if entry.cover.is_none() {
             entry.held.clear();
         }
+        self.exclude(&sides.root);
         self.rewritten.extend(rewritten);
         self.note_names(&name);
         if self.state.entries.insert(name, entry.clone()) == Some(entry) { Ok(()) } else { self.save() }
@@ -509,9 +540,12 @@ impl Holds {
                 && matches!(&held.change, HeldChange::File { version, .. } if version == wanted)
         };
         self.history.held.change(|list| {
-            list.held.retain(|held| {
-                !old.iter().any(|(name, version)| new.get(name) != Some(version) && is(held, name, version))
-            });
+            // What an earlier run held stays beneath this run's version, for an undo to uncover.
+            let is_gone = |held: &Held, name: &RawPath, version: &Version| match new.get(name) {
+                None => is(held, name, version) || *held.path == within(root, name) && held.run != self.run,
+                Some(new) => new != version && held.run == self.run && is(held, name, version),
+            };
+            list.held.retain(|held| !old.iter().any(|(name, version)| is_gone(held, name, version)));
             for (name, version) in new.iter().filter(|(name, version)| old.get(*name) != Some(version)) {
                 list.held.retain(|held| !is(held, name, version));
                 let change =
@@ -530,6 +564,12 @@ impl Holds {
             run: &self.run,
             covers: self.covers.as_ref(),
         }
+    }
+
+    /// A failure only lets the placeholder show in `git status`.
+    fn exclude(&self, root: &Path) {
+        let is_there = DISK.read_link(root).is_ok_and(|target| target == placeholder(&self.run));
+        let _ = exclude::set(root, is_there, |tree| self.trees.contains(tree));
     }
 
     fn note_names(&self, name: &Path) {

@@ -7,5 +7,6 @@
 
 mod all;
 mod entry;
+mod exclude;
 
 pub use self::all::Holds;

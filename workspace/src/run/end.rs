@@ -17,7 +17,7 @@ use crate::files::folder::{DISK, remove_all};
 use crate::files::patterns::Patterns;
 use crate::files::route::real_path;
 use crate::files::stored::RawPath;
-use crate::files::version::{Hash, Time, within};
+use crate::files::version::{Hash, Time, born, within};
 use crate::git::authors::Authors;
 use crate::git::disarm::{Disarming, Hazards};
 use crate::git::repository::{Repository, discard, is_git_folder, locate, private_folder};
@@ -25,7 +25,7 @@ use crate::git::stage::Stage;
 use crate::git::transaction::patiently;
 use crate::git::user::UserConfig;
 use crate::git::view::{Context, View};
-use crate::git::{Phase, adopt, exchange};
+use crate::git::{Phase, adopt, exchange, extras};
 use crate::history::before::Before;
 use crate::history::held::{Held, HeldChange};
 use crate::history::record::Record;
@@ -50,19 +50,25 @@ impl Run {
     pub fn new(journal: Journal, history: &History, before: Option<Before>) -> anyhow::Result<Self> {
         let place = |path: &Path| within(&history.top, path);
         let roots = Vec::from_iter(journal.roots.iter().map(|root| place(root)));
-        let trees = journal.views.iter().flat_map(|(_, checkouts)| checkouts).map(|it| place(&it.tree));
+        let trees = BTreeSet::from_iter(
+            journal.views.iter().flat_map(|(_, checkouts)| checkouts).map(|it| place(&it.tree)),
+        );
         let context = Context {
             run: journal.run.clone(),
             top: history.top.clone(),
             home: real_path(&paths::home()?),
-            covered: trees.chain(journal.stages.iter().map(|stage| place(stage.tree()))).collect(),
+            covered: trees
+                .iter()
+                .cloned()
+                .chain(journal.stages.iter().map(|stage| place(stage.tree())))
+                .collect(),
             commands: HostCommands::new(roots.iter().cloned().chain([paths::data()?])),
             roots,
             github: Default::default(),
             authors: Authors(store::root()?.join("agents-commits")),
             notices: Notices::default(),
         };
-        let holds = Mutex::new(Holds::open(history, &journal.run)?);
+        let holds = Mutex::new(Holds::open(history, &journal.run, trees.clone())?);
         Ok(Self {
             journal,
             history: history.clone(),
@@ -95,7 +101,7 @@ impl Run {
     pub fn end(&self, phase: Phase, ended: Option<Time>) -> Record {
         let notices = &self.context.notices;
         let mut record = Record { run: self.journal.run.clone(), ..Record::default() };
-        let Some(survey) = notices.check(self.disarm(phase, ended)) else { return record };
+        let Some(mut survey) = notices.check(self.disarm(phase, ended)) else { return record };
         // Inner ones first, as the outer one's index leads into them.
         let mut views = Vec::from_iter(self.views.iter().map(|(_, view)| view));
         views.sort_by_key(|view| std::cmp::Reverse(view.lock().repository.common.components().count()));
@@ -110,18 +116,22 @@ impl Run {
         ));
         let rewritten = std::mem::take(&mut holds.rewritten);
         if let Some(before) = self.before.as_ref().filter(|_| self.journal.has_workspace) {
-            let is_still_empty = |name: &&RawPath| {
-                DISK.open_folder(self.place(name)).is_ok_and(|it| it.is_some())
-                    && DISK.list(self.place(name)).is_ok_and(|it| it.is_empty())
-            };
-            record.empty = before
-                .empty
-                .iter()
-                .filter(|name| name.is_relative() && !is_still_empty(name))
+            let is_folder = |name: &RawPath| DISK.kind(self.place(name)).is_some_and(|kind| kind.is_dir());
+            let is_filled = |name: &RawPath| DISK.list(self.place(name)).is_ok_and(|it| !it.is_empty());
+            let special = before.special.iter().filter(|it| it.path.is_relative());
+            record.folders = special
+                .filter(|it| !is_folder(&it.path) || it.is_empty && is_filled(&it.path))
                 .cloned()
                 .collect();
+            record.gone = before
+                .ignored
+                .iter()
+                .filter(|name| name.is_relative() && !is_folder(name))
+                .cloned()
+                .collect();
+            self.leave_out_users_worktrees(&mut survey);
             record.changes = notices
-                .check(before.changes(&self.history.top, survey, rewritten, ended))
+                .check(before.changes(&self.history.top, survey, rewritten, self.journal.started, ended))
                 .unwrap_or_default();
             let is_needed = |(tree, _): &&(RawPath, String)| {
                 record.changes.iter().any(|it| it.was_clean && it.path.starts_with(&**tree))
@@ -134,6 +144,20 @@ impl Run {
             notices.check(self.history.save(&record).map(|()| self.clear(&record)));
         }
         record
+    }
+
+    /// A worktree that the host has and the view has not was added by the user, and so were its files.
+    fn leave_out_users_worktrees(&self, survey: &mut Survey) {
+        let is_users = |tree: &&Path| {
+            locate(tree).is_some_and(|(common, _)| {
+                let mut views = self.views.iter().map(|(_, view)| view.lock());
+                views.any(|view| {
+                    view.repository.common == common && view.checkouts.iter().all(|it| *it.tree != **tree)
+                })
+            })
+        };
+        let trees = Vec::from_iter(survey.pointers.iter().filter_map(|it| it.parent()).filter(is_users));
+        survey.files.retain(|found| !trees.iter().any(|tree| found.path.starts_with(tree)));
     }
 
     /// Delivers the repositories that the agent made, and takes from them what could run a program.
@@ -159,14 +183,8 @@ impl Run {
 
         let mut survey = self.walk()?;
         // A repository that was made after the run is the user's, and so is all in it.
-        let born = |path: &Path| {
-            std::fs::symlink_metadata(path).ok()?.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok()
-        };
-        let is_older = |path: &&PathBuf| {
-            ended
-                .zip(born(path))
-                .is_none_or(|(ended, born)| (born.as_secs() as i64, born.subsec_nanos()) <= ended)
-        };
+
+        let is_older = |path: &&PathBuf| ended.zip(born(path)).is_none_or(|(ended, born)| born <= ended);
         let found = HashSet::from_iter(survey.git_folders.iter().cloned());
         let [folders, pointers] = [&survey.git_folders, &survey.pointers]
             .map(|all| Vec::from_iter(all.iter().filter(is_older).cloned()));
@@ -352,13 +370,12 @@ impl Run {
                 .filter(|it| !it.is_empty())
                 .map(|it| held(common.join("config"), HeldChange::Settings(it))),
         );
-        for (name, version) in store.keep_all(&view.inside.folder.path.join("hooks"), &[])? {
-            let path = within(&common.join("hooks"), &name);
-            let before = store.keep(&path, Hash::Sha1)?;
-            if view.start.hooks.get(&name) != Some(&version)
-                && before.as_ref() != Some(&version)
-                && name.extension().is_none_or(|it| it != "sample")
-            {
+        for (name, version) in extras::keep(&view.inside.folder.path, store)? {
+            let (path, is_new) = (common.join(&*name), view.start.extras.get(&name) != Some(&version));
+            let before = if is_new { store.keep(&path, Hash::Sha1)? } else { None };
+            // A file of the git folder that `read` shares leaves an empty one to mount on.
+            let is_mount_point = before.is_some() && version.id == Hash::Sha1.object("blob", b"");
+            if is_new && before.as_ref() != Some(&version) && !is_mount_point {
                 new.push(held(path, HeldChange::File { version, before }));
             }
         }

@@ -1,7 +1,9 @@
 //! The workspace of a run that is under way.
 
 use std::io::{self, PipeWriter};
-use std::path::PathBuf;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -14,6 +16,7 @@ use super::journal::{JournalFile, Unfinished};
 use super::live;
 use super::outcome::Outcome;
 use super::recovery::recover;
+use super::resume::{moved, resume};
 use super::start::{self, Begun, Options};
 use crate::files::patterns::Patterns;
 use crate::git::Phase;
@@ -27,6 +30,8 @@ pub struct Guard {
     run: Arc<Run>,
     /// Gone once the run has ended.
     files: Option<(JournalFile, std::fs::File)>,
+    /// Tells where the workspace is, should it be moved.
+    top: std::fs::File,
     has_grown: bool,
     watched: (Vec<PathBuf>, Patterns),
     threads: Option<(PipeWriter, Vec<JoinHandle<()>>)>,
@@ -36,7 +41,7 @@ impl Guard {
     /// Finishes what earlier runs left here, notes how things stand, and adds its covers to `layout`.
     pub fn start(layout: &mut Layout, options: &Options) -> anyhow::Result<Self> {
         let history = History::of(layout.top())?;
-        let others = recover(&history)?.others;
+        let (others, top) = (recover(&history)?.others, open_place(&history.top)?);
         with_progress("reading the workspace", || {
             let (Begun { mut run, journal, lock, has_grown }, plan) =
                 start::begin(&history, &others, options, layout)?;
@@ -44,6 +49,7 @@ impl Guard {
             let mut guard = Self {
                 run: Arc::new(run),
                 files: Some((journal, lock)),
+                top,
                 has_grown,
                 watched: Default::default(),
                 threads: None,
@@ -91,18 +97,39 @@ impl Guard {
         self.finish()
     }
 
+    /// If the user has moved the workspace or a repository in it, takes the run up again at the new paths.
+    fn follow_moves(&mut self) -> anyhow::Result<()> {
+        let old = &self.run;
+        if old.history.is_in_place() && moved(&old.journal, &old.history.top).is_empty() {
+            return Ok(());
+        }
+        let history = History::of(&std::fs::read_link(format!("/proc/self/fd/{}", self.top.as_raw_fd()))?)?;
+        let run =
+            resume(old.journal.clone(), None, &history)?.context("the record of the run's start is gone")?;
+        run.context.notices.take(&old.context.notices);
+        run.context.github.get_or_init(|| old.context.github.get().cloned().unwrap_or_default());
+        self.run = Arc::new(run);
+        Ok(())
+    }
+
     fn finish(&mut self) -> Outcome {
-        let (run, files) = (&self.run, self.files.take());
-        let notices = &run.context.notices;
+        let files = self.files.take();
         files.iter().for_each(|(journal, _)| journal.note_end());
         let record = with_progress("checking the workspace", || {
             if let Some((stopping, threads)) = self.threads.take() {
                 drop(stopping);
                 threads.into_iter().for_each(|thread| drop(thread.join()));
             }
-            run.holds.lock().unmount();
-            run.end(Phase::End, None)
+            self.run.holds.lock().unmount();
+            let followed = self.follow_moves();
+            self.run
+                .context
+                .notices
+                .check(followed)
+                .map(|()| self.run.end(Phase::End, None))
+                .unwrap_or_default()
         });
+        let (run, notices) = (&self.run, &self.run.context.notices);
         if notices.has_failure() {
             notices.fail(anyhow!(
                 "nothing of the agent's work is lost: mend that, then run `sandbox workspace recover`"
@@ -124,6 +151,10 @@ impl Guard {
         }
         outcome
     }
+}
+
+fn open_place(folder: &Path) -> io::Result<std::fs::File> {
+    std::fs::File::options().read(true).custom_flags(nix::libc::O_PATH).open(folder)
 }
 
 impl Drop for Guard {

@@ -31,6 +31,8 @@ pub struct Journal {
     pub has_workspace: bool,
     /// Each repository's common folder, with the checkouts that the agent has.
     pub views: Vec<(RawPath, Vec<Checkout>)>,
+    /// Finds each of those folders again if it is moved.
+    pub identities: Vec<String>,
     pub stages: Vec<Stage>,
     /// Folders that exist only inside, each with where the host keeps it.
     pub private: Vec<[RawPath; 2]>,

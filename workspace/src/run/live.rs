@@ -100,6 +100,10 @@ pub fn follow_files(run: &Run, folders: Vec<PathBuf>, ignore: &Patterns, stop: &
         }
 
         let mut holds = run.holds.lock();
+        if !run.history.is_in_place() {
+            return holds
+                .end_sandbox("guard the workspace any longer", "its folder was moved, so the run was ended");
+        }
         let roots = Vec::from_iter(std::mem::take(&mut due));
         let known = |files: &_| known(&run.views, &run.context, &run.history.store, Phase::Live, files);
         let (waiting, patience) = match holds.review(&roots, &known, None) {
@@ -123,12 +127,13 @@ pub fn follow_files(run: &Run, folders: Vec<PathBuf>, ignore: &Patterns, stop: &
                     || path.starts_with(&copies)
                     || path.ancestors().any(|it| entries.contains(it)))
         };
-        let patience = if unseen.is_empty() {
-            (!due.is_empty()).then_some(patience)
-        } else {
-            Some(Duration::from_millis(1))
+        let patience = match (unseen.is_empty(), due.is_empty()) {
+            (false, _) => Duration::from_millis(1),
+            (true, false) => patience,
+            // The move of a folder above the workspace makes no event.
+            (true, true) => Duration::from_millis(500),
         };
-        let Some(news) = watch.wait(Duration::from_millis(40), patience, matters) else { return };
+        let Some(news) = watch.wait(Duration::from_millis(40), Some(patience), matters) else { return };
         let holds = run.holds.lock();
         for event in news.events {
             let path = event.folder.join(&event.name);

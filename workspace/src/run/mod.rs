@@ -8,6 +8,7 @@ mod live;
 mod outcome;
 mod recovery;
 mod released;
+mod resume;
 mod start;
 mod trust;
 

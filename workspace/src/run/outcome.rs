@@ -32,9 +32,9 @@ impl Outcome {
         }
     }
 
-    /// Whether something is left for `workspace recover`.
+    /// Whether some of the agent's work did not arrive.
     pub fn has_failed(&self) -> bool {
-        self.notices.has_failure()
+        self.notices.has_failure() || self.notices.has_loss()
     }
 
     /// Writes the closing lines to stderr.

@@ -6,15 +6,13 @@ use anyhow::{Context, anyhow, bail};
 use sandbox_common::text::remark;
 use serde::Deserialize;
 
-use super::end::{BEFORE, Run};
 use super::journal::{Journal, Unfinished, VERSION};
 use super::outcome::Outcome;
 use super::released::Released;
-use crate::files::stored;
+use super::resume::resume;
+use crate::files::folder::identity;
 use crate::git::Phase;
-use crate::git::repository::{Checkout, Repository, private_folder};
-use crate::git::transaction::Transaction;
-use crate::git::view::View;
+use crate::git::repository::private_folder;
 use crate::history::store::History;
 use crate::notices::with_progress;
 
@@ -57,7 +55,10 @@ pub fn recover(history: &History) -> anyhow::Result<Recovered> {
             }
             None => {
                 recovered.is_busy |= journal.workspace == history.id;
-                recovered.others.push(journal);
+                // What now has the path of a workspace that is gone is no part of it.
+                let is_there =
+                    || journal.version == 1 || identity(&journal.top).is_ok_and(|id| id == journal.workspace);
+                recovered.others.extend((unfinished.is_alive || is_there()).then_some(journal));
             }
         }
     }
@@ -102,26 +103,7 @@ fn finish(
     ended: Option<crate::files::version::Time>,
 ) -> anyhow::Result<()> {
     let _lock = history.begin(&journal.run)?;
-    let before = stored::load(&history.run_folder(&journal.run).join(BEFORE))?;
-    // It was cut short while it cleared up.
-    if before.is_none() && released.is_none() {
-        return Ok(());
-    }
-    let mut run = Run::new(journal, history, before)?;
-    for (position, (common, checkouts)) in run.journal.views.clone().into_iter().enumerate() {
-        let checkouts =
-            checkouts.into_iter().map(|it| Checkout { tree: run.place(&it.tree).into(), ..it }).collect();
-        let mut view =
-            View::new(&run.context, Repository::open(&run.place(&common), &run.context.home)?, checkouts);
-        if !view.resume()? {
-            released.iter().try_for_each(|released| released.begin(position, &mut view))?;
-            if !view.resume()? {
-                continue;
-            }
-        }
-        Transaction::recover(&view.private, &view.host.folder)?;
-        run.add(view);
-    }
+    let Some(run) = resume(journal, released, history)? else { return Ok(()) };
     let record = run.end(Phase::Recovery, ended);
     run.context.notices.print();
     if run.context.notices.has_failure() {

@@ -15,10 +15,12 @@ use super::end::{BEFORE, Run};
 use super::journal::{self, Journal, JournalFile};
 use crate::blank::blanked;
 use crate::environment::Secrets;
-use crate::files::folder::DISK;
+use crate::files::folder::{DISK, identity};
 use crate::files::patterns::{Patterns, literal};
 use crate::files::stored::{self, RawPath};
-use crate::files::version::now;
+use crate::files::version::{Stamp, now};
+use crate::git::command::Git;
+use crate::git::filters;
 use crate::git::repository::{Checkout, Repository, create_private, locate};
 use crate::git::show::Showing;
 use crate::git::stage::{Stage, is_vacant};
@@ -28,7 +30,7 @@ use crate::history::before::Before;
 use crate::history::held::{Held, HeldChange};
 use crate::history::store::History;
 use crate::layout::Layout;
-use crate::walk::{Root, Survey, Walk};
+use crate::walk::{Found, Root, Special, Survey, Walk};
 
 /// What a run tells the workspace.
 pub struct Options<'a> {
@@ -87,6 +89,8 @@ pub fn begin(
     survey.leave_out(&found.iter().map(|(repository, _)| repository.common.clone()).collect());
     let masked = mask(top, &survey, options.secrets, layout);
 
+    add_filtered(&mut survey, &found, &user, layout);
+
     let mut before = Before { can_be_undone: options.undo, ..Before::default() };
     let (mut repositories, mut hooks) = (BTreeMap::<_, (_, Vec<_>)>::new(), Vec::new());
     for (position, (repository, checkout)) in found.into_iter().enumerate() {
@@ -112,6 +116,7 @@ pub fn begin(
     let writable =
         repositories.iter().filter(|(_, checkouts)| checkouts.iter().any(|it| layout.is_writable(&it.tree)));
     let checkout = |it: &Checkout| Checkout { tree: from_top(&it.tree), ..it.clone() };
+    let identities = writable.clone().map(|(it, _)| identity(&it.common)).collect::<Result<_, _>>()?;
     let stages = stages(&survey, &options.run, layout)?;
     let journal = Journal {
         version: journal::VERSION,
@@ -124,6 +129,7 @@ pub fn begin(
         views: writable
             .map(|(it, checkouts)| (from_top(&it.common), checkouts.iter().map(checkout).collect()))
             .collect(),
+        identities,
         stages: stages
             .iter()
             .map(|it| Stage { host: from_top(&it.host), folder: from_top(&it.folder) })
@@ -173,12 +179,10 @@ impl Plan {
             survey.files.iter().filter(|it| it.tracked.is_some()).map(|it| &it.path).chain(&masked_tracked),
         );
         for (repository, checkouts) in repositories {
-            let is_at = |held: &&Held, name: &str| {
-                history.top.join(&*held.path).starts_with(repository.common.join(name))
-            };
+            let is_its = |held: &&Held| history.top.join(&*held.path).starts_with(&repository.common);
             let hook = |held: &Held| match &held.change {
                 HeldChange::File { version, .. } => Some((
-                    RawPath::from_top(&repository.common.join("hooks"), &history.top.join(&*held.path)),
+                    RawPath::from_top(&repository.common, &history.top.join(&*held.path)),
                     version.clone(),
                 )),
                 _ => None,
@@ -192,8 +196,12 @@ impl Plan {
                 store: &history.store,
                 masked: &masked_tracked,
                 is_clean: &|path| !unclean.contains(&path.to_owned()),
-                held_hooks: held.iter().filter(|it| is_at(it, "hooks")).filter_map(hook).collect(),
-                held_settings: held.iter().filter(|it| is_at(it, "config")).flat_map(settings).collect(),
+                held_extras: held.iter().filter(is_its).filter_map(hook).collect(),
+                held_settings: held
+                    .iter()
+                    .filter(|it| history.top.join(&*it.path) == repository.common.join("config"))
+                    .flat_map(settings)
+                    .collect(),
             };
             let (common, is_writable) =
                 (repository.common.clone(), checkouts.iter().any(|it| layout.is_writable(&it.tree)));
@@ -304,6 +312,32 @@ fn mask(top: &Path, survey: &Survey, secrets: &Secrets, layout: &mut Layout) -> 
     [masked, tracked]
 }
 
+/// git cannot bring back what a filter drops, such as a notebook's outputs, so such files are kept though clean.
+fn add_filtered(
+    survey: &mut Survey,
+    checkouts: &[(Repository, Checkout)],
+    user: &UserConfig,
+    layout: &Layout,
+) {
+    let mut known = HashSet::<PathBuf>::from_iter(survey.files.iter().map(|found| found.path.clone()));
+    for (repository, Checkout { tree, prefix }) in checkouts {
+        let names = filters::lossy([&user.settings, &repository.config]);
+        let git = (!names.is_empty()).then(|| Git::new(&repository.common.join(prefix), &layout.commands()));
+        let paths = git.iter().flat_map(|git| names.iter().flat_map(|name| filters::files(git, tree, name)));
+        for path in paths.map(|(path, _)| tree.join(path)).filter(|path| known.insert(path.clone())) {
+            let found = |status| Found {
+                stamp: Stamp::of(&status),
+                mode: status.st_mode,
+                hash: repository.hash(),
+                tracked: None,
+                is_ignored: false,
+                path: path.clone(),
+            };
+            survey.files.extend(DISK.status(&path).ok().flatten().map(found));
+        }
+    }
+}
+
 /// Fills in `before`. Says whether much was added to the store.
 fn note(
     history: &History,
@@ -324,8 +358,9 @@ fn note(
             .into_iter()
             .filter(|it| it.parent().is_some_and(|it| layout.is_writable(it))),
     );
-    (before.skipped, before.ignored, before.empty) =
-        (from_top(&guarded), from_top(&survey.ignored), from_top(&survey.empty));
+    (before.skipped, before.ignored) = (from_top(&guarded), from_top(&survey.ignored));
+    before.special =
+        survey.special.iter().map(|it| Special { path: RawPath::from_top(top, &it.path), ..*it }).collect();
     if layout.workspace().is_none() {
         return Ok(false);
     }

@@ -12,7 +12,7 @@ use crate::files::version::{Hash, Stamp};
 pub type Changes = BTreeMap<Vec<u8>, Difference>;
 
 /// The entries of one path: none, one, or the sides of a conflict.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Difference {
     pub before: Vec<Entry>,
     pub after: Vec<Entry>,

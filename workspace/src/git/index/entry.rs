@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Entry {
     /// Two times, the device, the inode, the mode, the owner, the group and the size, as git stores them.
     pub status: [u32; 10],

@@ -3,6 +3,8 @@
 use nix::sys::signal::Signal;
 use sandbox_tests::{TOKEN, World};
 
+use super::help::{git, repository};
+
 #[test]
 fn commits_branches_the_index_and_the_stash_come_out() {
     let world = repository();
@@ -254,18 +256,4 @@ fn forged_objects_and_cuts_do_not_reach_the_host() {
     world.run("", forge).succeeds().complains("refs/heads/broken is not imported");
     assert_eq!(git(&world, "cat-file -p $(echo future | git hash-object -w --stdin)"), "future");
     assert_eq!(git(&world, "fsck --no-dangling; git log --format=%s"), "Second\nFirst");
-}
-
-/// A workspace with the files `a` and `c`, one commit, and the branches `main` and `spare`.
-fn repository() -> World {
-    let world = World::new();
-    world
-        .shell("git init -q; echo 1 > a; echo 1 > c; git add .; git commit -qm First; git branch spare")
-        .succeeds();
-    world
-}
-
-#[track_caller]
-fn git(world: &World, arguments: &str) -> String {
-    world.shell(&format!("git {arguments}")).succeeds().stdout.trim_end().to_owned()
 }

@@ -1,0 +1,163 @@
+//! `workspace changes` and `workspace undo`.
+
+use sandbox_tests::World;
+use serde_json::json;
+
+use super::help::{STATE, git, repository};
+
+const MESS: &str = "printf '.env\\nbuild\\n' > .gitignore; git add .gitignore; git commit -qm Ignore; echo stashed > a; git stash -q
+    echo staged > a; git add a; echo edit > a; echo mine > notes; echo PORT=80 > .env; chmod 600 .env; ln -s a link
+    mkdir -p empty build docs; echo x > \"docs/$(printf 'caf\\351\\n')\"";
+
+#[test]
+fn what_reset_and_clean_destroy_comes_back_and_the_undo_can_be_undone() {
+    let world = repository();
+    world.shell(MESS).succeeds();
+    let state = || world.shell(&format!("{STATE}; ls -d empty 2>&1 || :; stat -c %a .env 2>&1 || :")).stdout;
+    let start = state();
+    let wreck = "git reset -q --hard HEAD~; git clean -qfdx; git stash clear; git branch -qD spare; git switch -qc new; rm c; mkdir c; echo > c/d";
+    world.run("--dry-run", wreck).succeeds().complains("changed 8 files (1 added, 1 changed, 6 deleted)");
+    let wrecked = world.shell(STATE).stdout;
+
+    world.sandbox("workspace undo").output().fails().complains("--yes");
+    world.sandbox("workspace undo --yes").output().succeeds();
+    assert_eq!(state(), start);
+    world.sandbox("workspace undo --yes").output().succeeds();
+    assert_eq!(world.shell(STATE).stdout, wrecked);
+    world.sandbox("workspace undo --yes").output().succeeds();
+    assert_eq!(state(), start);
+}
+
+#[test]
+fn changes_are_listed_and_diffed_as_text() {
+    let world = repository();
+    world.write("notes", "mine\n");
+    world.run("", "printf '2\\033[2J\\n' > a; rm notes; echo new > b; touch c; echo x > .envrc").succeeds();
+    let listed = world.sandbox("workspace changes --json").output().succeeds().json_lines();
+    let line = |path, change, held| json!({ "path": path, "change": change, "held": held });
+    assert_eq!(
+        listed,
+        [
+            line(".envrc", "added", true),
+            line("a", "changed", false),
+            line("b", "added", false),
+            line("notes", "deleted", false)
+        ]
+    );
+    world
+        .sandbox("workspace changes")
+        .output()
+        .prints("-1\n+2\\u{1b}[2J\n")
+        .prints("-mine\n")
+        .prints("+new\n")
+        .never_shows("\x1b");
+
+    let first = world.logs()[0].file_stem().unwrap().to_str().unwrap().to_owned();
+    world.run("", "true").succeeds().never_shows("changed");
+    world
+        .sandbox("workspace undo --yes")
+        .output()
+        .succeeds()
+        .complains(&format!("The last that did is {first}"));
+    world.sandbox(&format!("workspace undo --yes {}", &first[first.len() - 8..])).output().succeeds();
+    assert_eq!(git(&world, "status --short"), "?? notes");
+    world.sandbox("workspace accept --yes").output().succeeds().complains("nothing is held");
+}
+
+#[test]
+fn an_undo_spares_what_the_user_changed_afterwards() {
+    let world = repository();
+    world
+        .run("", "echo agent | tee a c new > other; git branch one; git branch two; git add new other")
+        .succeeds();
+    world
+        .shell(
+            "echo user > a; echo user > new; git add new; git branch -f two $(git commit-tree -m User HEAD:)",
+        )
+        .succeeds();
+    world
+        .sandbox("workspace undo --yes")
+        .output()
+        .succeeds()
+        .complains("spared a")
+        .complains("spared refs/heads/two");
+    assert_eq!(
+        git(&world, "status --short; git branch -l one two; cat a c new"),
+        " M a\nA  new\n  two\nuser\n1\nuser"
+    );
+}
+
+#[test]
+fn files_that_the_agent_stops_ignoring_are_not_taken_for_its_own() {
+    let world = repository();
+    world.shell("printf 'data\\n*.bin\\n' > .gitignore; mkdir data notes; echo mine | tee data/set > notes/plan; head -c 2000000 /dev/zero > big.bin").succeeds();
+    world
+        .run("", "echo notes > .gitignore; echo agent > notes/plan")
+        .succeeds()
+        .complains("too large or too many to keep for undo: big.bin");
+    world.sandbox("workspace undo --yes").output().succeeds();
+    assert_eq!(world.shell("cat data/set notes/plan; wc -c < big.bin").stdout, "mine\nmine\n2000000\n");
+
+    world.run("", "rm big.bin").succeeds();
+    world.sandbox("workspace undo --yes").output().exits(1).complains("cannot restore big.bin");
+}
+
+#[test]
+fn it_works_without_a_repository_and_out_of_the_agents_reach() {
+    let world = World::new();
+    world.shell("mkdir -p deep/er; echo mine > deep/er/notes").succeeds();
+    world
+        .run(
+            "--write ~",
+            "rm -rf deep ~/.local/state/sandbox/* || :; mkdir new; echo > new/file; chmod 0 new",
+        )
+        .succeeds();
+    world.sandbox("workspace undo --yes").output().succeeds();
+    assert_eq!(world.shell("find . -type f; cat deep/er/notes").stdout, "./deep/er/notes\nmine\n");
+
+    world.policy("[agents.a]\nundo = false\n");
+    world.run("", "rm -r deep").succeeds().complains("1 deleted").never_shows("undo");
+    world.sandbox("workspace undo --yes").output().fails().complains("undo = false");
+}
+
+#[test]
+fn records_go_after_two_weeks_with_what_they_kept() {
+    let world = World::new();
+    world.write("notes", "hunter2");
+    world.run("", "rm notes").succeeds();
+    world.shell("find ~/.local/state/sandbox/workspaces -type f -exec touch -d '15 days ago' {} +; mkdir ../other").succeeds();
+    world.inside("").directory("../other").arg("true").output().succeeds();
+    world.shell("grep -r hunter2 ~/.local/state/sandbox").fails();
+    world.sandbox("workspace undo --yes").output().fails().complains("no record");
+}
+
+#[test]
+fn an_undo_never_removes_the_only_copy_and_restores_what_a_filter_drops() {
+    let world = repository();
+    let set_up = "printf 'data\\n' > .gitignore; mkdir data; mkdir -m 700 private; echo mine | tee data/set > private/notes
+        git config filter.strip.clean 'sed /^out/d'; echo '*.nb filter=strip' > .gitattributes; printf 'in\\nout\\n' > a.nb
+        touch -d yesterday a.nb; git add .; git commit -qm Notebook; sleep 0.05";
+    world.shell(set_up).succeeds();
+    world
+        .run("", "mv data dataset; git mv a moved; rm -r private; echo more >> a.nb; git checkout -q a.nb")
+        .succeeds();
+    world
+        .sandbox("workspace undo --yes")
+        .output()
+        .succeeds()
+        .complains("spared dataset/set")
+        .complains("data is not restored");
+    assert_eq!(
+        world.shell("cat dataset/set a.nb; stat -c %a private; test ! -e moved").succeeds().stdout,
+        "mine\nin\nout\n700\n"
+    );
+}
+
+#[test]
+fn a_worktree_that_the_agent_tries_to_remove_keeps_its_index() {
+    let world = repository();
+    world.shell("git worktree add -q inner -b side; echo staged > inner/a; git -C inner add a").succeeds();
+    world.run("", "git worktree remove --force inner").fails();
+    world.sandbox("workspace undo --yes").output().succeeds();
+    assert_eq!(git(&world, "-C inner status -sb"), "## side\nM  a");
+}
