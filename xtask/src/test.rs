@@ -39,6 +39,8 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("curl", "curl"),
     ("git-crypt", "git-crypt"),
     ("git-lfs", "git-lfs"),
+    ("gpg", "gnupg"),
+    ("ssh-keygen", "openssh-client"),
     ("tmux", "tmux"),
     ("chromium", "chromium"),
     ("javac", "default-jdk-headless"),

@@ -134,7 +134,7 @@ fn records_go_after_two_weeks_with_what_they_kept() {
 #[test]
 fn an_undo_never_removes_the_only_copy_and_restores_what_a_filter_drops() {
     let world = repository();
-    let set_up = "printf 'data\\n' > .gitignore; mkdir data; mkdir -m 700 private; echo mine | tee data/set > private/notes
+    let set_up = "printf 'data\\n' > .gitignore; mkdir data; mkdir -m 700 private; echo mine > data/set; echo secret > private/notes
         git config filter.strip.clean 'sed /^out/d'; echo '*.nb filter=strip' > .gitattributes; printf 'in\\nout\\n' > a.nb
         touch -d yesterday a.nb; git add .; git commit -qm Notebook; sleep 0.05";
     world.shell(set_up).succeeds();
