@@ -6,7 +6,6 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use sandbox_common::text::shorten;
 use sandbox_github::dry_run::Forecast;
 use sandbox_policies::call::{Reason, Refusal};
@@ -167,28 +166,19 @@ impl<'a> Review<'a> {
             None if self.inbox.can_be_answered().await? => DEFAULT_PATIENCE,
             None => Duration::ZERO,
         };
-        // Before the request is stored, so that nobody sees it without its client.
-        let hold = match patience.saturating_sub(self.began.elapsed()) {
-            Duration::ZERO => None,
-            rest => Some(self.inbox.queue.hold(binding, Timestamp::now() + rest).await?),
-        };
+        let (binding, is_held) = (binding.clone(), self.began.elapsed() < patience);
         let waited = async {
             let request = match awaited {
                 Awaited::Queue(proposal, ask) => {
-                    self.inbox.submit(*proposal, &ask, hold.is_some()).await?.ok_or_else(queue_full)?
+                    self.inbox.submit(*proposal, &ask, is_held).await?.ok_or_else(queue_full)?
                 }
                 Awaited::Person(request) => *request,
                 Awaited::Twin | Awaited::Model(_) => return Ok(()),
             };
             self.wait_for_answer(&request, asked, self.began + patience, policy, client, stop).await
         };
-        let waited = waited.await;
-        if let Some(hold) = hold
-            && let Err(cause) = self.inbox.queue.release(hold).await
-        {
-            tracing::warn!("the queue may not show that a client has stopped waiting: {cause}");
-        }
-        waited
+        // The hold begins before the request is stored, so that nobody sees it without its client.
+        if is_held { self.inbox.queue.holding(&binding, waited).await? } else { waited.await }
     }
 
     async fn wait_for_answer(

@@ -6,7 +6,7 @@ mod outlines;
 mod queue;
 mod record;
 
-pub use held::{Held, Hold};
+pub use held::Held;
 pub use outlines::{Outlines, Stamp};
 pub use queue::{Approvals, PRESENCE, Presence, QUEUE_LIMIT, Queue, Submission};
 pub use record::{Answer, ApprovalRequest, Choice, Flaw, Proposal};

@@ -97,6 +97,22 @@ fn a_request_says_when_its_client_has_left_and_so_does_the_receipt() {
 }
 
 #[test]
+fn a_killed_runs_request_soon_says_that_its_client_has_left_and_a_live_ones_does_not() {
+    let world = world_with("approval_wait = '1h'");
+    let requests = || world.sandbox("approvals list --json").output().json_lines();
+    let mut agents = [world.agent(""), world.agent("")];
+    for (number, agent) in agents.iter_mut().enumerate() {
+        agent.begin("POST", COMMENTS, json!({ "body": number.to_string() }));
+        eventually("its request", || requests().len() > number);
+    }
+    agents[1].process.signal(nix::sys::signal::Signal::SIGKILL);
+    eventually("only the later client leave", || {
+        requests().iter().map(|request| request["client_left"] == true).eq([false, true])
+    });
+    world.upstream_saw_no_write();
+}
+
+#[test]
 fn queueing_a_request_does_not_read_all_the_others() {
     let world = world_with("");
     let mut agent = world.agent("");
