@@ -96,7 +96,14 @@ impl<'a> Lines<'a> {
         };
         let (old, new) = (self.scanner.redact(old), self.scanner.redact(new));
         let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*old, &*new);
-        diff.unified_diff().to_string().lines().for_each(|line| self.push(line));
+        // A carriage return is left out only if every line has one, or a change of them would look like none.
+        let is_crlf = |text: &str| {
+            text.split_inclusive('\n').all(|line| line.ends_with("\r\n") || !line.ends_with('\n'))
+        };
+        let ending = if is_crlf(&old) && is_crlf(&new) { "\r" } else { "" };
+        for line in diff.unified_diff().to_string().split_terminator('\n') {
+            self.push(line.strip_suffix(ending).unwrap_or(line));
+        }
     }
 
     /// The lines, and whether they leave anything out.

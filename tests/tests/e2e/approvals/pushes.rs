@@ -74,6 +74,15 @@ fn a_force_push_says_so_and_lists_the_commits_that_it_drops() {
 }
 
 #[test]
+fn a_change_of_line_endings_is_seen_but_not_those_that_a_whole_file_has() {
+    let world = world_with_branch();
+    let edits = r"cd app; printf 'gone\r\n' > old.txt; printf 'one\r\ntwo\r\n' > run.bat
+        git add .; git commit -qm Endings; git push origin HEAD";
+    world.run("", edits).fails().complains("approval");
+    world.sandbox("approvals list").output().prints("│ -gone\n│ +gone\\r\n").prints("│ +one\n│ +two\n");
+}
+
+#[test]
 fn what_a_diff_leaves_out_is_marked() {
     let world = world_with_branch();
     world.script(sandbox_tests::Script::on("GET /repos/acme/app/git/blobs/*").status(500));
