@@ -3,14 +3,17 @@
 /** Why a call failed, for the person. It has the `status` and `headers` of the reply, if one came. */
 export class Failure extends Error {}
 
+/** The console replies sooner, even with no news. A connection that died in a laptop's sleep never would. */
+const PATIENCE_MILLISECONDS = 40_000;
+
 /** Gets JSON, or posts `body`. */
 export async function call(path, body, key = localStorage.getItem("key") ?? "") {
   const headers = { "x-console-key": key, "content-type": "application/json" };
   const options = body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
-  const reply = await fetch(`/api/${path}`, options).catch(() => {
-    throw new Failure("The console cannot be reached.");
-  });
-  if (reply.ok) return reply.json();
+  const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+  const unreachable = () => Promise.reject(new Failure("The console cannot be reached."));
+  const reply = await fetch(`/api/${path}`, { ...options, signal }).catch(unreachable);
+  if (reply.ok) return reply.json().catch(unreachable);
   const isOurs = reply.headers.get("content-type")?.startsWith("text/plain");
   const message = isOurs ? await reply.text() : `The console cannot be reached (status ${reply.status}).`;
   throw Object.assign(new Failure(message), { status: reply.status, headers: reply.headers });

@@ -8,6 +8,13 @@ import { showWaiting } from "./waiting.js";
 const SECTIONS = { waiting: showWaiting, running: showRunning, history: showHistory };
 const RETRY_MILLISECONDS = 1000;
 let state = null;
+/** Why the page hears of no requests. A tab in the background must not pass for an empty queue. */
+let lapse = null;
+
+function entitle() {
+  const news = lapse ?? state?.waiting.length;
+  document.title = news ? `(${news}) Sandbox` : "Sandbox";
+}
 
 function show() {
   const [named, id] = location.hash.slice(1).split("/");
@@ -18,7 +25,7 @@ function show() {
   }
   byId("account").hidden = document.querySelector("nav").hidden = !state;
   const waiting = state?.waiting.length;
-  document.title = waiting ? `(${waiting}) Sandbox` : "Sandbox";
+  entitle();
   if (!state) return;
   byId("person").textContent = state.person;
   byId("waiting-count").textContent = waiting ? number(waiting) : "";
@@ -32,6 +39,7 @@ function warn(message) {
 
 function signOut(failure) {
   state = null;
+  lapse = "signed out";
   warn(null);
   show();
   byId("signed-out").hidden = false;
@@ -44,11 +52,14 @@ async function follow() {
     try {
       state = await call(`state?after=${revision}`);
       revision = state.revision;
+      lapse = null;
       warn(state.runs.problem);
       show();
     } catch (failure) {
       if (failure.status === 401) return signOut(failure);
       revision = "";
+      lapse = "offline";
+      entitle();
       warn(`${failure.message} Trying again…`);
       await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
     }

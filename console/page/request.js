@@ -19,6 +19,8 @@ export function describe(request) {
     ["Request", `${request.method} ${request.url}`],
   ].filter(([, value]) => value);
   const left = element("p.callout", "Its client has left. An approval takes effect when the agent sends this again.");
+  const suspended = element("p.callout", "Its agent is suspended, and can send nothing. Resume it under Running.");
+  const gaps = request.parts.filter((part) => part.name === "NOT SHOWN").length;
   const owner = request.started_by.length && [", run by ", text(request.started_by.join(" and ")), ","];
   const asker = [element("b", text(request.agent)), owner, " asks for ", element("code", text(request.operation))];
   return [
@@ -28,6 +30,8 @@ export function describe(request) {
     element("h1", text(request.title)),
     request.has_read.map((sentence) => element("p.callout", text(sentence))),
     Object.assign(left, { id: "left" }),
+    Object.assign(suspended, { id: "suspended" }),
+    gaps && element("p.callout", `${count(gaps, "part")} of this write cannot be shown: see NOT SHOWN below.`),
     element(
       "dl.facts",
       facts.map(([name, value]) => [element("dt", name), element("dd", text(value))]),

@@ -31,12 +31,13 @@ let cards = new Map();
 const refreshRunning = whenNew(
   () => call("running"),
   (runs) => {
+    listAgents(runs);
     const earlier = cards;
     cards = new Map(runs.map((run) => [run.id, card(run, earlier.get(run.id))]));
     const shown = Array.from(cards.values(), (made) => made.whole);
     if (shown.length && shown.length === earlier.size && shown.every((whole) => whole.isConnected)) return;
     const hint = ["Each ", element("code", "sandbox run"), " and gateway of this machine appears here."];
-    fill(byId("running"), shown.length ? shown : empty("No agent is running", hint));
+    fill(byId("runs"), shown.length ? shown : empty("No agent is running", hint));
   },
 );
 
@@ -53,13 +54,9 @@ function card(run, earlier) {
     const signature = JSON.stringify(subject);
     if (made[part].signature !== signature) Object.assign(fill(made[part], draw()), { signature });
   };
-  redraw("head", [run.agents, run.status, state.suspended], () => [
+  redraw("head", [run.agents, run.status], () => [
     element("h2", element("i.pulse"), text(run.agents.length === 1 ? run.agents[0] : "gateway")),
-    element(
-      "span.buttons",
-      run.agents.map((agent) => suspension(agent, run.agents.length > 1)),
-      report(run, "Report"),
-    ),
+    report(run, "Report"),
     element("code.command", text(run.command)),
     run.task && element("p.command", "Task: ", text(run.task)),
     run.status !== "unfinished" && run.status !== "complete" && element("p.callout.alarm", run.verdict),
@@ -70,17 +67,34 @@ function card(run, earlier) {
   return made;
 }
 
-function suspension(agent, isNamed) {
+/** By name. Rows are only ever added, at the end, so none slides under the pointer as runs come and go. */
+const agents = new Map();
+
+function listAgents(runs) {
+  const live = runs.flatMap((run) => run.agents);
+  for (const agent of [...live, ...state.suspended]) {
+    if (agent !== "*" && !agents.has(agent)) agents.set(agent, byId("agents").appendChild(element("li")));
+  }
+  for (const [agent, made] of agents) {
+    const signature = JSON.stringify([live.includes(agent), state.suspended]);
+    if (made.signature === signature) continue;
+    const idle = !live.includes(agent) && element("span.note", "not running");
+    Object.assign(fill(made, element("b", text(agent)), idle, suspension(agent)), { signature });
+  }
+}
+
+function suspension(agent) {
   const suspended = !state.suspended.includes(agent);
-  const label = `${suspended ? "Suspend" : "Resume"}${isNamed ? ` ${agent}` : ""}`;
-  const change = async () => {
+  const change = async (event) => {
+    // The second half of a double click would undo the first.
+    if (event.detail > 1) return;
     await call("suspend", { agent, suspended });
     toast(suspended ? `${agent} is suspended: its calls are refused, in every run` : `${agent} is active`);
   };
   if (state.suspended.includes("*")) return element("span.tag.refuse", "every agent is suspended");
   return [
     !suspended && element("span.tag.refuse", "suspended"),
-    button(`button${suspended ? ".danger" : ""}`, label, change),
+    button(`button${suspended ? ".danger" : ""}`, suspended ? "Suspend" : "Resume", change),
   ];
 }
 
@@ -95,7 +109,9 @@ function refusal({ reason, example, message, fix, count: times }) {
 }
 
 function row(latest, isNamed) {
-  const more = [isNamed && latest.agent, latest.outcome, latest.approval].filter(Boolean).join(" · ");
+  // The path of a GraphQL call says nothing of what it does.
+  const subject = latest.request.endsWith(" /graphql") ? [latest.operation, latest.repository] : [];
+  const more = [isNamed && latest.agent, ...subject, latest.outcome, latest.approval].filter(Boolean).join(" · ");
   return element(
     `li${latest.write ? ".changes" : ""}`,
     time(latest.time, "medium"),

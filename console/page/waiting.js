@@ -10,14 +10,20 @@ const KEYS = { y: "approve", p: "approve-with-pull", a: "approve-for-run", n: "d
 const isNarrow = matchMedia("(max-width: 760px)");
 
 let queue = [];
+let suspended = [];
 let listed = "";
 /** Answered from this page, though the state may not say so yet. */
 const answered = new Set();
 /** The request in the pane: its `id`, the `request` once that has come, and whether it `isArmed`. */
 let current = null;
+/** An approval by key, which is sent unless more is typed: what is `opened`, and its `timer`. */
+let pending = null;
+/** What the last reason was typed for. It is kept until a denial succeeds. */
+let drafted = null;
 
 export function showWaiting(state, id) {
   queue = state.waiting.filter((request) => !answered.has(request.id));
+  suspended = state.suspended;
   select(id);
 }
 
@@ -38,7 +44,7 @@ function select(named) {
 }
 
 function list(selected) {
-  const signature = JSON.stringify([selected, queue]);
+  const signature = JSON.stringify([selected, queue, new Date().toDateString()]);
   if (signature === listed) return;
   listed = signature;
   const item = (request) => {
@@ -75,7 +81,7 @@ function arm() {
   const opened = current;
   if (!opened?.request) return;
   clearTimeout(opened.timer);
-  opened.isArmed = false;
+  opened.isArmed = opened.isPressed = false;
   update();
   opened.timer = setTimeout(() => {
     opened.isArmed = !document.hidden;
@@ -91,11 +97,16 @@ function update() {
     byId(id).disabled = !current.isArmed || current.isSending || (id !== "deny" && Boolean(request.barred));
   }
   byId("approve-with-pull").hidden = !request.branch;
-  byId("left").hidden = !queue.find((brief) => brief.id === request.id)?.left;
+  byId("left").hidden = !hasLeft(request.id);
+  byId("suspended").hidden = !suspended.includes(request.agent) && !suspended.includes("*");
+  // After midnight it needs its date.
+  byId("request").querySelector("time").replaceWith(time(request.asked));
   byId("approve").firstChild.textContent = request.host ? "Approve for this run" : "Approve";
   byId("approve-for-run").firstChild.textContent = request.host ? "For good" : "For the rest of the run";
   fill(byId("scope"), request.barred ?? scope(request));
 }
+
+const hasLeft = (id) => queue.find((brief) => brief.id === id)?.left;
 
 /** What the wider answers would cover. */
 function scope({ host, covers, once, reasons, branch }) {
@@ -109,9 +120,10 @@ function scope({ host, covers, once, reasons, branch }) {
   ];
 }
 
-async function answer(choice, verb, opened = current) {
+async function answer(choice, verb, opened) {
   const { id, digest, title } = opened.request;
   const next = queue[queue.findIndex((request) => request.id === id) + 1];
+  const delay = !choice.deny && hasLeft(id) ? ". It takes effect when the agent sends it again." : "";
   opened.isSending = true;
   update();
   try {
@@ -121,9 +133,11 @@ async function answer(choice, verb, opened = current) {
       current = failure.status === 409 ? null : Object.assign(opened, { isSending: false });
       select(id);
     }
+    if (failure.status === 410) failure.message = `Your answer did not count. ${failure.message}`;
     throw failure;
   }
-  toast(`${verb}: ${title}`);
+  opened.isSending = false;
+  toast(`${verb}: ${title}${delay}`);
   moveOn([id], next);
 }
 
@@ -137,31 +151,56 @@ function moveOn(ids, following) {
   select(next);
 }
 
-/** Only the person closes it, or the rest of their reason would be taken for answers. */
-function askWhy(title, subject, deny) {
+/** It stays open until the denial has counted, or the rest of a reason would be lost, or taken for answers. */
+function askWhy(id, title, subject, deny) {
+  const confirm = byId("denial-confirm");
   byId("denial-title").textContent = title;
   fill(byId("denial-subject"), text(subject));
-  byId("reason").value = "";
-  byId("denial-confirm").onclick = () => {
-    byId("denial").close();
-    return deny(byId("reason").value.trim() || null);
+  if (drafted !== id) byId("reason").value = "";
+  drafted = id;
+  byId("denial-failure").hidden = true;
+  confirm.onclick = async () => {
+    confirm.disabled = true;
+    try {
+      await deny(byId("reason").value.trim() || null);
+      if (drafted !== id) return;
+      drafted = null;
+      byId("denial").close();
+    } catch (failure) {
+      if (drafted !== id || !byId("denial").open) throw failure;
+      Object.assign(byId("denial-failure"), { textContent: failure.message, hidden: false });
+    } finally {
+      confirm.disabled = false;
+    }
   };
   byId("denial").showModal();
 }
 
-byId("approve").onclick = () => answer("approve", "Approved");
-byId("approve-with-pull").onclick = () => answer("approve-with-pull", "Approved with its pull request");
-byId("approve-for-run").onclick = () =>
-  current.request.host
-    ? answer("approve-always", "Approved for good")
-    : answer("approve-for-run", "Approved for the rest of the run");
-byId("deny").onclick = () => {
-  const opened = current;
-  askWhy("Deny this request", opened.request.title, (reason) => answer({ deny: { reason } }, "Denied", opened));
+/** What each button, and its key, does to a request. */
+const ACTIONS = {
+  approve: (opened) => answer("approve", "Approved", opened),
+  "approve-with-pull": (opened) => answer("approve-with-pull", "Approved with its pull request", opened),
+  "approve-for-run": (opened) =>
+    opened.request.host
+      ? answer("approve-always", "Approved for good", opened)
+      : answer("approve-for-run", "Approved for the rest of the run", opened),
+  deny: (opened) => {
+    const { id, title } = opened.request;
+    askWhy(id, "Deny this request", title, (reason) => answer({ deny: { reason } }, "Denied", opened));
+  },
 };
+
+for (const [id, action] of Object.entries(ACTIONS)) {
+  // A click counts only if it began on this request, and is not the second of two. A key's has no `detail`.
+  byId(id).onclick = ({ detail }) => (detail === 0 || (detail === 1 && current.isPressed)) && action(current);
+  byId(id).onpointerdown = () => {
+    current.isPressed = current.isArmed;
+  };
+}
 byId("deny-all").onclick = () => {
   const ids = queue.map((request) => request.id);
-  askWhy(`Deny ${count(ids.length, "request")}`, "Those that arrive from now on are not affected.", async (reason) => {
+  const title = `Deny ${count(ids.length, "request")}`;
+  askWhy("all", title, "Those that arrive from now on are not affected.", async (reason) => {
     toast(`Denied ${count((await call("deny", { ids, reason })).denied, "request")}`);
     moveOn(ids);
   });
@@ -173,16 +212,40 @@ byId("reason").onkeydown = (event) => {
   byId("denial-confirm").click();
 };
 
+/** Approves only if the keyboard then stays still: "and", "yes" and "please" all begin with an answer. */
+function approveSoon(action) {
+  const opened = Object.assign(current, { isSending: true });
+  update();
+  const timer = setTimeout(() => {
+    pending = null;
+    action(opened);
+  }, ARMING_MILLISECONDS);
+  pending = { opened, timer };
+}
+
+function takeBack() {
+  clearTimeout(pending.timer);
+  pending.opened.isSending = false;
+  pending = null;
+  toast("Not approved, since another key followed.");
+  arm();
+}
+
 document.addEventListener("visibilitychange", arm);
+addEventListener("hashchange", arm);
 addEventListener("keydown", (event) => {
   if (byId("waiting").hidden || byId("denial").open || event.ctrlKey || event.metaKey || event.altKey) return;
   const step = { j: 1, k: -1 }[event.key];
-  if (step) {
+  const choice = byId(KEYS[event.key]);
+  if (pending) {
+    if (/^(.|Escape|Backspace)$/u.test(event.key)) takeBack();
+  } else if (step) {
     const next = queue[queue.findIndex((request) => request.id === current?.id) + step];
     if (next) location.hash = `#waiting/${next.id}`;
-  } else if (current?.isArmed && !event.repeat && byId(KEYS[event.key])?.hidden === false) {
+  } else if (current?.isArmed && !event.repeat && choice && !choice.hidden && !choice.disabled) {
     event.preventDefault();
-    byId(KEYS[event.key]).click();
+    if (choice.id === "deny") ACTIONS.deny(current);
+    else approveSoon(ACTIONS[choice.id]);
   } else if (/^\S$/u.test(event.key)) {
     // Someone who is typing words believes that they are somewhere else.
     arm();

@@ -79,11 +79,11 @@ impl Gate {
         state: &str,
         code: String,
     ) -> Result<Response, Problem> {
-        let again = |what| Problem::forbidden(format!("{what} Start again at {}.", self.site.url()));
-        let secret = self.cookie(headers, ATTEMPT).ok_or_else(|| again("Signing in took too long."))?;
+        let secret =
+            self.cookie(headers, ATTEMPT).ok_or_else(|| Problem::forbidden("Signing in took too long."))?;
         let attempt = self.attempt(&secret)?;
         if !attempt.has_state(state) || code.is_empty() {
-            return Err(again("The provider did not sign you in from this browser."));
+            return Err(Problem::forbidden("The provider did not sign you in from this browser."));
         }
         let identity = attempt.finish(code).await.map_err(provider_failed)?;
         let who = Who::Provider {

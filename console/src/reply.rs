@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 
+use askama::Template;
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use sandbox_common::text::visible;
 use serde_json::Value;
 
@@ -43,6 +44,30 @@ impl Problem {
 
     pub fn unavailable(cause: impl Display) -> Self {
         Self::Other(StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
+    }
+}
+
+/// A [`Problem`] at an address that a person opens, where there is no script to show it.
+#[derive(Template)]
+#[template(path = "problem.html")]
+pub struct ProblemPage {
+    status: StatusCode,
+    message: String,
+}
+
+impl From<Problem> for ProblemPage {
+    fn from(problem: Problem) -> Self {
+        let (status, message) = match problem {
+            Problem::SignedOut { message, .. } => (StatusCode::UNAUTHORIZED, message),
+            Problem::Other(status, message) => (status, message),
+        };
+        Self { status, message: visible(&message).into_owned() }
+    }
+}
+
+impl IntoResponse for ProblemPage {
+    fn into_response(self) -> Response {
+        (self.status, self.render().map(Html).map_err(Problem::unavailable)).into_response()
     }
 }
 

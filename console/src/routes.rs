@@ -21,7 +21,7 @@ use crate::access::Person;
 use crate::console::Console;
 use crate::digest::digest;
 use crate::guard;
-use crate::reply::{Problem, Reply, shown};
+use crate::reply::{Problem, ProblemPage, Reply, shown};
 use crate::server::Listener;
 
 type Shared = State<Arc<Console>>;
@@ -62,14 +62,14 @@ impl FromRequestParts<Arc<Console>> for Person {
     }
 }
 
-async fn login(State(console): Shared, uri: Uri) -> Result<Response, Problem> {
+async fn login(State(console): Shared, uri: Uri) -> Result<Response, ProblemPage> {
     // After its link is used, the page still works for whoever used it, and tells anyone else what to do.
     let used = || (StatusCode::FORBIDDEN, Html(PAGE)).into_response();
     Ok(console.gate.log_in(&parameter(&uri, "token")).await?.unwrap_or_else(used))
 }
 
-async fn callback(State(console): Shared, headers: HeaderMap, uri: Uri) -> Result<Response, Problem> {
-    console.gate.come_back(&headers, &parameter(&uri, "state"), parameter(&uri, "code")).await
+async fn callback(State(console): Shared, headers: HeaderMap, uri: Uri) -> Result<Response, ProblemPage> {
+    Ok(console.gate.come_back(&headers, &parameter(&uri, "state"), parameter(&uri, "code")).await?)
 }
 
 async fn logout(State(console): Shared, _: Person, headers: HeaderMap) -> Reply {
@@ -147,7 +147,7 @@ async fn report(
     Path(id): Path<String>,
     headers: HeaderMap,
     uri: Uri,
-) -> Result<Response, Problem> {
+) -> Result<Response, ProblemPage> {
     let pass = digest(parameter(&uri, "pass"));
     console.gate.identify(&headers, |session| digest(session.pass(&id)) == pass)?;
     let page = tokio::task::spawn_blocking(move || console.runs.report(&id))

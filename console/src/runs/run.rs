@@ -120,6 +120,7 @@ impl Run {
         let row = |call: &Call| {
             json!({
                 "seq": call.seq, "time": call.time, "agent": brief(&call.agent), "decision": call.decision,
+                "operation": call.operation.as_deref().map(brief), "repository": call.repository.as_deref().map(brief),
                 "status": call.status, "write": call.write, "request": brief(&call.request()),
                 "grounds": brief(call.grounds()), "approval": call.approval.as_deref().map(brief),
                 "outcome": call.outcome.as_ref().map(|outcome| brief(&outcome.to_string())),

@@ -114,7 +114,9 @@ fn oidc(node: Node<'_>) -> Result<Oidc, Problem> {
 fn approver(node: Node<'_>) -> Result<Approver, Problem> {
     let email = |typed: &str| match typed.trim().split_once('@') {
         Some((user, domain))
-            if !user.is_empty() && !domain.is_empty() && !typed.trim().contains(['*', ' ', ',']) =>
+            if !user.is_empty()
+                && !domain.is_empty()
+                && !typed.trim().contains(['*', ' ', ',', ';', ':', '<', '>']) =>
         {
             Ok(typed.trim().to_ascii_lowercase())
         }
@@ -124,9 +126,15 @@ fn approver(node: Node<'_>) -> Result<Approver, Problem> {
         return Ok(Approver { email: node.parsed(email)?, ..Approver::default() });
     }
     let fields = node.fields(&["email", "subject", "names"])?;
+    // A name that matched nobody would let its owner approve for their own runs.
+    let name = |typed: &str| match typed.trim().trim_start_matches('@') {
+        name if name.is_empty() || name.contains([',', ';']) => Err("expected one name, such as \"ada\""),
+        name => Ok(name.to_owned()),
+    };
+    let names = fields.read("names", |list| list.items().into_iter().map(|it| it.parsed(name)).collect())?;
     Ok(Approver {
         email: fields.require("email")?.parsed(email)?,
-        subject: fields.read("subject", Node::text)?.map(str::to_owned),
-        names: fields.read("names", Node::texts)?.unwrap_or_default(),
+        subject: fields.read("subject", Node::text)?.map(|subject| subject.trim().to_owned()),
+        names: names.unwrap_or_default(),
     })
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod runs;
+mod slips;
 mod team;
 mod waiting;
 

@@ -16,7 +16,7 @@ fn a_live_run_shows_its_calls_and_fixes_and_can_be_suspended() {
     agent.get("/repos/rival/vault").is_refused("repository");
     browser.run("await sees('.refusals .fix', 'rival/vault')");
 
-    browser.run("await page.click('text=Suspend'); await sees('.card .tag', 'suspended')");
+    browser.run("await page.click('button >> text=Suspend'); await sees('#agents .tag', 'suspended')");
     world.forget_requests();
     agent.get("/repos/acme/app").is_refused("suspended");
     world.upstream_saw_nothing();

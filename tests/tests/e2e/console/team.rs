@@ -110,7 +110,7 @@ fn only_approvers_get_in_and_only_while_they_are_listed() {
         team.sign_in(person, "/");
         team.browser.run_as(
             person,
-            &format!("await sees('body', '{why}'); await page.goto('{URL}'); await sees('#sign-in')"),
+            &format!("await sees('body', '{why}'); await page.click('text=Back to the console'); await sees('#sign-in')"),
         );
     }
     let get = |path: &str| team.world.shell(&format!("curl -si -b jar -c jar '{URL}{path}'"));
@@ -127,8 +127,22 @@ fn only_approvers_get_in_and_only_while_they_are_listed() {
 }
 
 #[test]
+fn an_approver_or_a_name_that_could_match_nobody_is_refused() {
+    let world = World::new();
+    for (approver, why) in [
+        ("'mailto:ada@example.com'", "expected one person's email address"),
+        ("'<ada@example.com>'", "expected one person's email address"),
+        ("{ email = 'ada@example.com', names = ['ada, bot'] }", "expected one name"),
+    ] {
+        set_policy(&world, &format!("approvers = [{approver}]"));
+        let output = world.sandbox("console").output();
+        assert!(output.stderr.contains(why), "{approver}: {}", output.stderr);
+    }
+}
+
+#[test]
 fn nobody_approves_for_their_own_run_unless_the_policy_says_so() {
-    let listed = "approvers = ['tester@example.com', { email = 'bo@example.com', names = ['bot'] }]";
+    let listed = "approvers = ['tester@example.com', { email = 'bo@example.com', names = [' @Bot'] }]";
     let mut team = Team::new(listed);
     let mut agent = team.world.agent("");
     begin_comment(&mut agent, "Hello");

@@ -45,18 +45,19 @@ fn a_push_shows_its_diff_and_one_answer_covers_its_pull_request_on_a_phone() {
     let world = world_with("");
     let (_console, mut browser) = open_console(&world);
     let script = r#"git clone -q https://github.com/acme/app; cd app; git switch -qc agent/fix
-        seq 10000 > long.txt; printf '%0500d\n' 0 >> README.md; git add .; git commit -qm 'Fix the crash'; git push origin HEAD
+        seq 10000 > long.txt; printf '%0500d\n' 0 >> README.md; printf '\377' > z.bin; git add .; git commit -qm 'Fix the crash'; git push origin HEAD
         curl -sf https://api.github.com/repos/acme/app/pulls -d '{"title":"Fix","head":"agent/fix","base":"main"}'"#;
     browser.run("await page.setViewportSize({ width: 375, height: 667 })");
     let run = world.inside("").args(["sh", "-ec", script]).spawn();
     let shown = browser.run(
         "await page.click('#requests >> text=Push agent/fix to acme/app'); await sees('.commit', 'Fix the crash');
+         await sees('.callout', '1 part of this write cannot be shown');
          const last = page.locator('.added').last();
          await last.scrollIntoViewIfNeeded();
          return [await page.locator('.file code').allTextContents(), await last.textContent(), await last.getAttribute('data-after'),
            await page.evaluate(() => [document.body, document.querySelector('#request')].every((it) => it.scrollWidth <= 375))]",
     );
-    assert_eq!(shown, json!([["README.md", "long.txt"], "+10000", "10000", true]));
+    assert_eq!(shown, json!([["README.md", "long.txt", "z.bin"], "+10000", "10000", true]));
     world.upstream_saw_no_write();
     browser.run("await page.click('#approve-with-pull')");
     run.finish().succeeds();
