@@ -29,8 +29,13 @@ impl Ceiling {
     /// Where the ceiling of every user is.
     pub const SYSTEM: &str = "/etc/sandbox/ceiling.toml";
 
+    /// Reads a ceiling that is to be used.
+    pub fn open(path: &Path) -> Result<Self, Problem> {
+        if path == Path::new(Self::SYSTEM) { Self::read_system() } else { Self::read(path) }
+    }
+
     /// Reads the system's ceiling, which nobody but root may be able to change.
-    pub fn read_system() -> Result<Self, Problem> {
+    fn read_system() -> Result<Self, Problem> {
         let named = Path::new(Self::SYSTEM);
         let problem = |message: String| Origin::named(Self::SYSTEM).problem(message);
         let real =
@@ -55,23 +60,6 @@ impl Ceiling {
         json!({ "file": self.file.to_string_lossy(), "sha256": self.digest })
     }
 
-    /// Keys that it leaves out, and through which an agent could get round one that it has.
-    pub fn gaps(&self) -> Vec<String> {
-        let pairs = [
-            ("repos", "read_repos"),
-            ("hosts", "read_hosts"),
-            ("read_hosts", "hosts"),
-            ("read", "write"),
-            ("authors", "trusted_authors"),
-        ];
-        let open = pairs.into_iter().filter(|(limited, other)| self.has(limited) && !self.has(other));
-        let file = self.file.display();
-        open.map(|(limited, other)| {
-            format!("{file} limits `{limited}` but not `{other}`: add `{other} = []`")
-        })
-        .collect()
-    }
-
     /// What it hides in every workspace, besides what an agent's own `hide` does.
     pub fn hide(&self) -> &[String] {
         &self.limits.hide
@@ -91,6 +79,7 @@ impl Ceiling {
         let of = Bound::Of {
             file: self.file.clone(),
             limits_hosts: self.has("hosts"),
+            limits_approval: self.has("approval"),
             record: self.to_json().into(),
         };
         let (mut bound, limits) = (Agent { ceiling: Some(of), ..own.clone() }, &self.limits);

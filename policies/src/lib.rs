@@ -7,6 +7,7 @@ pub mod call;
 mod catalogue;
 mod ceiling;
 mod file;
+mod gaps;
 mod in_force;
 pub mod judge;
 mod live;
@@ -25,6 +26,7 @@ pub use file::{
     Additions, App, Approver, Console, Credential, Model, Oidc, Origin, Policy, Problem, SecretSource,
     Settings, SharedState, TokenSource, agent_name, duration, is_confidential, nearest,
 };
+pub use gaps::Gap;
 pub use in_force::InForce;
 pub use live::{Current, Live};
 pub use presets::Preset;

@@ -283,8 +283,7 @@ impl Live {
 }
 
 fn read_ceiling(path: &Path) -> Result<Arc<Ceiling>, Problem> {
-    if path == Path::new(Ceiling::SYSTEM) { Ceiling::read_system() } else { Ceiling::read(path) }
-        .map(Arc::new)
+    Ceiling::open(path).map(Arc::new)
 }
 
 /// A dangling link or a folder that cannot be entered is a ceiling that went missing, not the absence of one.

@@ -19,7 +19,7 @@ use crate::failure::bad_gateway;
 use crate::gateway::Gateway;
 use crate::inside::{AttemptLog, Inside};
 use crate::pipeline;
-use crate::recorder::Programs;
+use crate::programs::Programs;
 use crate::retries::Retries;
 use crate::tally::{Counter, Tally};
 use crate::trail::{Past, Tracker};

@@ -1,7 +1,7 @@
 //! Everything that the proxy puts in the log, and in the counts of a run.
 
 use std::borrow::Cow;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
@@ -15,12 +15,13 @@ use sandbox_common::text::shorten;
 use sandbox_github::{Reading, Session};
 use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::{InForce, Operation};
-use sandbox_receipts::{Decision, Entry, Intent, Kind, Log, Meter};
+use sandbox_receipts::{Decision, Entry, Intent, Kind, Log, Meter, ReceiptId};
 use serde_json::json;
 
 use crate::config::Shared;
 use crate::failure::{Failure, bad_gateway};
 use crate::limits::limiter;
+use crate::programs::Programs;
 use crate::receipt::Receipt;
 
 /// Records the calls of one agent. A call whose record cannot be written is refused.
@@ -39,8 +40,15 @@ pub(crate) struct Recorder {
     pub programs: OnceLock<Programs>,
 }
 
-/// Names the program inside that holds the connection from the first address to the second.
-pub type Programs = Box<dyn Fn(SocketAddr, SocketAddr) -> Option<String> + Send + Sync>;
+/// A refusal that has been counted. It is recorded when it is dropped, should its run end before its answer.
+struct Refused<'a> {
+    recorder: &'a Recorder,
+    receipt: &'a Receipt,
+    refusal: Refusal,
+    program: Option<String>,
+    /// Whether it is to have a record of its own, and has none yet.
+    is_due: bool,
+}
 
 /// The reason, the operation, the method's place in [`METHODS`], and whether the host is a bare address.
 /// An agent can choose among these, but cannot invent more.
@@ -79,9 +87,9 @@ impl Recorder {
     }
 
     /// The program that made a call. Finding it takes a few milliseconds, which reads do not spend.
-    pub fn program_of(&self, receipt: &Receipt) -> Option<String> {
-        let (client, server) = receipt.ends?;
-        Some(self.session.scanner().redact(&self.programs.get()?(client, server)?).into_owned())
+    pub async fn program_of(&self, receipt: &Receipt) -> Option<String> {
+        let program = self.programs.get()?.of(receipt.ends?).await?;
+        Some(self.session.scanner().redact(&program).into_owned())
     }
 
     /// Records a tunnel that is about to open, and its bytes when the result is dropped.
@@ -158,7 +166,23 @@ impl Recorder {
     }
 
     /// Records a refusal, and words it for the agent.
-    pub fn refuse(&self, receipt: &Receipt, mut refusal: Refusal) -> Response<Bytes> {
+    pub fn refuse(&self, receipt: &Receipt, refusal: Refusal) -> Response<Bytes> {
+        self.count_refusal(receipt, refusal).answer()
+    }
+
+    /// As [`Self::refuse`], and names the program unless this was a plain read of a host that may be read.
+    pub async fn refuse_and_trace(&self, receipt: &Receipt, refusal: Refusal) -> Response<Bytes> {
+        let is_plain_read =
+            receipt.kind == Kind::Call && matches!(receipt.method, Method::GET | Method::HEAD);
+        let is_traced = !is_plain_read || refusal.reason == Reason::Host;
+        let mut refused = self.count_refusal(receipt, refusal);
+        if refused.is_due && is_traced && refused.program.is_none() {
+            refused.program = self.program_of(receipt).await;
+        }
+        refused.answer()
+    }
+
+    fn count_refusal<'a>(&'a self, receipt: &'a Receipt, mut refusal: Refusal) -> Refused<'a> {
         let scanner = self.session.scanner();
         refusal.message = shorten(&scanner.redact(&refusal.message), LONGEST_MESSAGE).into_owned();
         refusal.flag = refusal
@@ -168,32 +192,15 @@ impl Recorder {
         if !agent.is_some_and(|agent| agent.is_quiet(&receipt.host, &receipt.path)) || receipt.is_write {
             self.shared.counter.refuse(&refusal, receipt.headline());
         }
-        let reason = refusal.reason.as_str();
         let kind = || {
             let method = METHODS.iter().position(|known| receipt.method == *known);
             (refusal.reason, receipt.operation, method, receipt.host.parse::<IpAddr>().is_ok())
         };
-        let id = if self.refusals.check().is_ok() || self.reserve.check_key(&kind()).is_ok() {
-            let is_plain_read =
-                receipt.kind == Kind::Call && matches!(receipt.method, Method::GET | Method::HEAD);
-            let is_traced = !is_plain_read || refusal.reason == Reason::Host;
-            let program = receipt.program.clone().or_else(|| is_traced.then(|| self.program_of(receipt))?);
-            let entry = Entry {
-                program: program.as_deref(),
-                decision: Decision::Refuse,
-                reason: Some(reason),
-                status: (receipt.kind != Kind::Tunnel).then_some(403),
-                message: Some(&refusal.message),
-                fix: refusal.flag.as_deref(),
-                ..receipt.entry(&self.agent, refusal.rule.as_ref().map(|rule| rule.text()))
-            };
-            // The log counts a refusal that it has no room for.
-            self.log().record(&entry).ok()
-        } else {
-            self.log().refusal_counted(reason);
-            None
-        };
-        sandbox_github::refuse(&receipt.framing, &refusal, id)
+        let is_due = self.refusals.check().is_ok() || self.reserve.check_key(&kind()).is_ok();
+        if !is_due {
+            self.log().refusal_counted(refusal.reason.as_str());
+        }
+        Refused { recorder: self, receipt, refusal, program: receipt.program.clone(), is_due }
     }
 
     /// Records the policy, or why it is unreadable, if that differs from what the log last said.
@@ -217,6 +224,37 @@ impl Recorder {
 
     fn log(&self) -> &Log {
         &self.shared.config.log
+    }
+}
+
+impl Refused<'_> {
+    fn answer(mut self) -> Response<Bytes> {
+        let id = self.record();
+        sandbox_github::refuse(&self.receipt.framing, &self.refusal, id)
+    }
+
+    fn record(&mut self) -> Option<ReceiptId> {
+        if !std::mem::take(&mut self.is_due) {
+            return None;
+        }
+        let Self { recorder, receipt, refusal, program, .. } = self;
+        let entry = Entry {
+            program: program.as_deref(),
+            decision: Decision::Refuse,
+            reason: Some(refusal.reason.as_str()),
+            status: (receipt.kind != Kind::Tunnel).then_some(403),
+            message: Some(&refusal.message),
+            fix: refusal.flag.as_deref(),
+            ..receipt.entry(&recorder.agent, refusal.rule.as_ref().map(|rule| rule.text()))
+        };
+        // The log counts a refusal that it has no room for.
+        recorder.log().record(&entry).ok()
+    }
+}
+
+impl Drop for Refused<'_> {
+    fn drop(&mut self) {
+        self.record();
     }
 }
 

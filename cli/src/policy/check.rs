@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use sandbox_common::text::{count, grouped, shorten, visible};
 use sandbox_github::Hosts;
 use sandbox_policies::call::Reason;
-use sandbox_policies::{Agent, Live};
+use sandbox_policies::{Agent, Ceiling, Gap, Live};
 use sandbox_receipts::{Call, Decision, Status};
 use serde_json::json;
 
@@ -21,7 +22,7 @@ use crate::receipts::{Logs, exit_code, open_output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy file [default: ~/.config/sandbox/policy.toml]
+    /// The policy file, or a ceiling [default: ~/.config/sandbox/policy.toml]
     #[arg(value_name = "FILE", conflicts_with = "policy")]
     file: Option<PathBuf>,
     /// List the calls in these logs, folders or runs whose verdict would change
@@ -41,8 +42,16 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     args.flags.policy = args.file.take().or(args.flags.policy);
+    if let Some(ceiling) = args.flags.policy.take_if(|file| Ceiling::is_in(file)) {
+        args.flags.ceilings.ceiling.insert(0, ceiling);
+        return check_ceilings(&args);
+    }
     if args.flags.policy.is_none() && args.flags.additions().is_empty() {
-        args.flags.policy = Some(paths::default_policy()?);
+        let default = paths::default_policy()?;
+        if default.symlink_metadata().is_err() && !args.flags.ceilings.ceiling.is_empty() {
+            return check_ceilings(&args);
+        }
+        args.flags.policy = Some(default);
     }
     let live = args.flags.read()?;
     let mut agents: Vec<&Agent> = live.starting().agents.values().map(|agent| &**agent).collect();
@@ -52,7 +61,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     }
     let (settings, ceilings) = (&live.starting().settings, live.ceilings());
     sandbox_assembly::check_keys(settings)?;
-    let mut warnings: Vec<_> = ceilings.iter().flat_map(|ceiling| ceiling.gaps()).collect();
+    let mut warnings: Vec<_> = Gap::all(&ceilings).iter().map(Gap::to_string).collect();
     if settings.state.is_some() && settings.approvers.is_empty() && !settings.trusted_keys.is_empty() {
         warnings
             .push("`trusted_keys` may only ask, so nobody can answer: add `approvers` to [approvals]".into());
@@ -88,6 +97,30 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     Ok(exit_code(status))
+}
+
+/// Checks the named ceilings alone, as before they are rolled out.
+fn check_ceilings(args: &Args) -> anyhow::Result<ExitCode> {
+    ensure!(
+        args.against.is_empty() && args.flags.additions().is_empty() && args.flags.agent.is_none(),
+        "a ceiling is checked alone; to check a policy under it, name the policy and add --ceiling"
+    );
+    let files = &args.flags.ceilings.ceiling;
+    let open = |file: &PathBuf| Ceiling::open(file).map(Arc::new).map_err(|problem| anyhow!("{problem:#}"));
+    let ceilings = files.iter().map(open).collect::<anyhow::Result<Vec<_>>>()?;
+    let warnings: Vec<_> = Gap::all(&ceilings).iter().map(Gap::to_string).collect();
+    warnings.iter().for_each(|warning| output::say(format_args!("warning: {}", visible(warning))));
+
+    let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+    let mut out = open_output(&args.listing.destination)?;
+    if args.listing.json {
+        output::json_line(&mut out, &json!({ "ceilings": names, "warnings": warnings }))?;
+    } else {
+        let warnings = count(warnings.len() as u64, "warning");
+        writeln!(out, "The ceiling in {} is valid: {warnings}.", visible(&names.join(" and ")))?;
+    }
+    out.flush()?;
+    Ok(if args.strict && !warnings.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// Judges each past call again. With one agent in view, that agent stands in for whoever made the call.

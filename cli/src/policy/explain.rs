@@ -61,6 +61,7 @@ pub struct Explanation {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let live = args.policy.read()?;
     let agent = args.policy.choose_agent(&live)?;
+    super::flags::warn_of_gaps(&live, &agent);
     let mut explanation = args.request.explain(&live, &agent)?;
     explanation.flag = explanation.flag.map(|flag| args.policy.before_flags(&live, &agent) + &flag);
 

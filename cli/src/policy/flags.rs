@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use sandbox_policies::{Additions, ApprovalMode, Choice, Graphql, Live, Policy, agent_name, nearest};
+use sandbox_common::text::remark;
+use sandbox_policies::{
+    Additions, ApprovalMode, Choice, Gap, Graphql, Live, Policy, Settings, agent_name, nearest,
+};
 
 use super::{accept, choose};
 use crate::paths;
@@ -65,7 +68,7 @@ pub struct PolicyArgs {
     #[arg(long, value_name = "MODE", value_parser = choice::<ApprovalMode>(), ignore_case = true)]
     approval: Option<ApprovalMode>,
     #[command(flatten)]
-    ceilings: Ceilings,
+    pub(super) ceilings: Ceilings,
     /// The program that is to run, which helps to choose among several agents.
     #[arg(skip)]
     pub program: Option<PathBuf>,
@@ -76,7 +79,7 @@ pub struct PolicyArgs {
 pub struct Ceilings {
     /// Limits that hold whatever the policy and the flags say, as /etc/sandbox/ceiling.toml does; may be repeated
     #[arg(long, value_name = "FILE")]
-    ceiling: Vec<PathBuf>,
+    pub(super) ceiling: Vec<PathBuf>,
 }
 
 impl Ceilings {
@@ -88,9 +91,10 @@ impl Ceilings {
 impl PolicyArgs {
     /// The policy to act on, and the agent's name. A file that an agent changed must have been accepted.
     pub fn load(&self) -> anyhow::Result<(Live, String)> {
-        let live = self.read()?;
+        let live = self.ceilings.over(self.read_own(settings_of_the_host)?)?;
         accept::require_accepted(&live)?;
         let agent = self.choose_agent(&live)?;
+        warn_of_gaps(&live, &agent);
         Ok((live, agent))
     }
 
@@ -102,10 +106,10 @@ impl PolicyArgs {
 
     /// The policy, to look at.
     pub(super) fn read(&self) -> anyhow::Result<Live> {
-        self.ceilings.over(self.read_own()?)
+        self.ceilings.over(self.read_own(|| Ok(Settings::default()))?)
     }
 
-    fn read_own(&self) -> anyhow::Result<Live> {
+    fn read_own(&self, settings_for_flags: fn() -> anyhow::Result<Settings>) -> anyhow::Result<Live> {
         let additions = self.additions();
         if let Some(path) = &self.policy {
             return open(path, additions);
@@ -119,7 +123,7 @@ impl PolicyArgs {
         }
         let folder = env::current_dir().context("the working directory is gone")?;
         let name = agent_name(&folder.file_name().unwrap_or_default().to_string_lossy());
-        Ok(Live::fixed(Policy::of_flags(&name, &additions)?))
+        Ok(Live::fixed(Policy { settings: settings_for_flags()?, ..Policy::of_flags(&name, &additions)? }))
     }
 
     /// Whether the flags say what may be done on GitHub. All others add to the default policy.
@@ -172,11 +176,33 @@ impl PolicyArgs {
     }
 }
 
+/// Says so if the agent gets round a limit of the ceilings, through a key that they leave out.
+pub(super) fn warn_of_gaps(live: &Live, agent: &str) {
+    let Some(agent) = live.starting().agents.get(agent) else { return };
+    for gap in Gap::all(&live.ceilings()).iter().filter(|gap| gap.is_used_by(agent)) {
+        remark(format_args!("warning: {gap}"));
+    }
+}
+
 /// The policy in a file, to act on, for commands that take no policy flags.
 pub fn load_file(path: &Path, ceilings: &Ceilings) -> anyhow::Result<Live> {
     let live = ceilings.over(open(path, Additions::default())?)?;
     accept::require_accepted(&live)?;
     Ok(live)
+}
+
+/// What an agent made of flags takes from the default policy. With a store of its own it would escape
+/// `agents suspend --all`, and its bodies would escape `encrypt_to`.
+fn settings_of_the_host() -> anyhow::Result<Settings> {
+    let Some(default) = paths::default_policy().ok().filter(|path| path.symlink_metadata().is_ok()) else {
+        return Ok(Settings::default());
+    };
+    let live = open(&default, Additions::default())
+        .context("the default policy says where state and bodies go, for an agent made of flags too")?;
+    accept::require_accepted(&live)?;
+    let Settings { state, trusted_keys, approvers, drops_bodies, encrypt_to, .. } =
+        live.starting().settings.clone();
+    Ok(Settings { state, trusted_keys, approvers, drops_bodies, encrypt_to, ..Settings::default() })
 }
 
 fn open(path: &Path, additions: Additions) -> anyhow::Result<Live> {

@@ -7,9 +7,8 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, bail, ensure};
 use sandbox_common::text::visible;
-use sandbox_receipts::bodies::{Stored, folder_of};
+use sandbox_receipts::bodies::{Stored, folder_of, has_digest};
 use sandbox_receipts::{Call, Decision, LogFile, Status};
-use sha2::{Digest, Sha256};
 
 use super::logs::{OneCall, exit_code, name, open_output};
 use crate::output::{self, Destination};
@@ -41,8 +40,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(Stored::Encrypted(file)) => (decrypt(&file, args.identity.as_deref())?, file),
         None => bail!("there is only the body's digest, {}: {}", visible(digest), why_absent(&log, &call)),
     };
-    if hex::encode(Sha256::digest(&body)) != digest {
-        output::say(format_args!("{}: altered: it does not match the digest in the receipt", name(&file)));
+    if !has_digest(&body, digest) {
+        output::say(altered(&file));
         return Ok(exit_code(Status::Altered));
     }
     let mut out = open_output(&args.destination)?;
@@ -53,6 +52,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     out.flush()?;
     Ok(exit_code(status))
+}
+
+/// What is said of a body that was changed.
+pub fn altered(file: &Path) -> String {
+    format!("{}: altered: it does not match the digest in the receipt", name(file))
 }
 
 fn decrypt(file: &Path, identity: Option<&Path>) -> anyhow::Result<Vec<u8>> {

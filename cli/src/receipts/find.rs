@@ -1,14 +1,15 @@
 //! `sandbox receipts find`: from what is seen on GitHub to the run that did it.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use sandbox_common::text::visible;
+use sandbox_common::text::{count, visible};
 use sandbox_policies::Repository;
-use sandbox_receipts::bodies::Stored;
-use sandbox_receipts::{Call, Kind, Verification};
+use sandbox_receipts::bodies::{Stored, has_digest};
+use sandbox_receipts::{Call, Decision, Kind, Status, Verification};
 use serde_json::{Value, json};
 
 use super::filter::Filter;
@@ -32,13 +33,14 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (reader, out) = (args.logs.reader()?, open_output(&args.listing.destination)?);
     let (mut printer, mut is_found) = (Printer::new(out, args.listing.json, &args.filter), false);
+    let mut bodies = Bodies::default();
     let status = reader.each_log(|log, calls| {
         let found = log.verification();
         for call in calls {
             let call = call?;
             if call.kind != Kind::Lookup
                 && args.filter.admits(&call)
-                && args.text.is_in_call(log.path(), &call)
+                && args.text.is_in_call(&call, || bodies.read(log.path(), &call))
             {
                 printer.print(found, &call)?;
                 is_found = true;
@@ -59,7 +61,51 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !is_found {
         output::say("no receipt matches");
     }
-    Ok(exit_code(status))
+    // What was not searched must not pass for something that never happened.
+    if bodies.unread > 0 {
+        let writes = count(bodies.unread, "write");
+        output::say(format_args!("not searched: the body of {writes}, encrypted, erased or never kept"));
+    }
+    let roots = args.logs.roots()?;
+    let is_named = |archive: &&String| {
+        roots.iter().any(|it| it.canonicalize().is_ok_and(|it| Path::new(archive).starts_with(it)))
+    };
+    let notes = reader.pruned()?;
+    let archives: BTreeSet<_> = notes.iter().filter_map(|note| note.archive.as_ref()).collect();
+    for archive in archives.iter().filter(|archive| !is_named(archive)) {
+        output::say(format_args!("not searched: the logs that were moved to {}", visible(archive)));
+    }
+    bodies.altered.iter().for_each(|file| output::say(super::body::altered(file)));
+    Ok(exit_code(if bodies.altered.is_empty() { status } else { Status::Altered }))
+}
+
+/// Reads the bodies of writes, and notes those that cannot be searched.
+#[derive(Default)]
+struct Bodies {
+    unread: u64,
+    altered: Vec<PathBuf>,
+}
+
+impl Bodies {
+    fn read(&mut self, log: &Path, call: &Call) -> Option<Value> {
+        let digest = call.body_sha256.as_deref()?;
+        let read = match Stored::find(log, digest) {
+            Some(Stored::Plain(file)) => fs::read(&file).ok().filter(|it| !it.is_empty()).zip(Some(file)),
+            Some(Stored::Encrypted(_)) | None => None,
+        };
+        let Some((body, file)) = read else {
+            // Of a push, the receipt itself has the commits.
+            let is_push = call.path.ends_with("/git-receive-pack");
+            self.unread += u64::from(call.write && call.decision != Decision::Refuse && !is_push);
+            return None;
+        };
+        if !has_digest(&body, digest) {
+            self.altered.push(file);
+            return None;
+        }
+        // Clients escape the same text in different ways.
+        Some(serde_json::from_slice(&body).unwrap_or_else(|_| json!(String::from_utf8_lossy(&body))))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -105,7 +151,7 @@ impl Sought {
         }
     }
 
-    fn is_in_call(&self, log: &Path, call: &Call) -> bool {
+    fn is_in_call(&self, call: &Call, body: impl FnOnce() -> Option<Value>) -> bool {
         let outcome = call.outcome.as_deref();
         let url = outcome.and_then(|it| it.url.as_deref()).unwrap_or_default();
         match self {
@@ -115,20 +161,7 @@ impl Sought {
                         .contains(&Some(*number))
             }
             Self::Page(ending) => url.to_lowercase().ends_with(ending),
-            Self::Text(text) => {
-                let body = || match Stored::find(log, call.body_sha256.as_deref()?)? {
-                    Stored::Plain(file) => {
-                        let body = fs::read(file).ok()?;
-                        // Clients escape the same text in different ways.
-                        Some(
-                            serde_json::from_slice(&body)
-                                .unwrap_or_else(|_| json!(String::from_utf8_lossy(&body))),
-                        )
-                    }
-                    Stored::Encrypted(_) => None,
-                };
-                holds(&json!(call), text) || body().is_some_and(|body| holds(&body, text))
-            }
+            Self::Text(text) => holds(&json!(call), text) || body().is_some_and(|body| holds(&body, text)),
         }
     }
 

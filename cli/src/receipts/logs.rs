@@ -12,7 +12,7 @@ use sandbox_common::text::{count, visible};
 use sandbox_receipts::pruned::Pruned;
 use sandbox_receipts::{
     Call, Listing, LogFile, Numbering, Proof, Sequences, Status, Trust, Verification, default_folder,
-    fingerprint, is_log,
+    fingerprint, is_log, started,
 };
 
 use crate::output::{self, Destination};
@@ -52,17 +52,34 @@ impl Logs {
     fn listing(&self) -> anyhow::Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let (mut files, mut notes) = (Vec::new(), Vec::new());
         for root in self.roots()?.iter().filter(|root| !self.paths.is_empty() || root.is_dir()) {
+            if !root.exists() {
+                self.require_unpruned(root)?;
+            }
             let listing = Listing::of(root)?;
             files.extend(listing.logs);
             notes.extend(listing.notes);
         }
         if self.last {
-            // `--receipts` may have given them any names.
-            let latest =
-                files.into_iter().max_by_key(|file| file.metadata().and_then(|it| it.modified()).ok());
+            // `--receipts` may have given them any names, and a copy has the time of its copying.
+            let start = |file: &PathBuf| started(file).filter(|_| !self.paths.is_empty());
+            let written = |file: &PathBuf| file.metadata().and_then(|it| it.modified()).ok();
+            let latest = files.into_iter().max_by_key(|file| (start(file), written(file)));
             return Ok((Vec::from_iter(latest), Vec::new()));
         }
         Ok((files, notes))
+    }
+
+    /// Fails, and says where it went, if `prune` took the run with this id.
+    fn require_unpruned(&self, run: &Path) -> anyhow::Result<()> {
+        let own = Listing::of(&default_folder(&paths::state()?))?;
+        let has_run = |note: &Pruned| note.runs.iter().any(|it| Path::new(&it.signed.run) == run);
+        let Some(note) = trusted_notes(&own.notes, &self.trust()?)?.into_iter().find(has_run) else {
+            return Ok(());
+        };
+        match note.archive {
+            Some(archive) => bail!("{} was moved to {}: name its log there", name(run), visible(&archive)),
+            None => bail!("{} was dropped by {} at {:.0}", name(run), visible(&note.by), note.time),
+        }
     }
 
     pub fn trust(&self) -> anyhow::Result<Trust> {
@@ -146,6 +163,11 @@ impl Reader {
     /// Verifies one log.
     pub fn open(&self, file: &Path) -> anyhow::Result<LogFile> {
         Ok(LogFile::open_with_progress(file, &self.trust, &mut |bytes| self.bar.inc(bytes))?)
+    }
+
+    /// The notes of `prune` that count.
+    pub fn pruned(&self) -> anyhow::Result<Vec<Pruned>> {
+        trusted_notes(&self.notes, &self.trust)
     }
 
     /// What is known of runs apart from their logs. `take` gets each note, or the verdict against it.
@@ -247,6 +269,13 @@ impl Reader {
         }
         groups
     }
+}
+
+fn trusted_notes(files: &[PathBuf], trust: &Trust) -> anyhow::Result<Vec<Pruned>> {
+    Ok(files
+        .iter()
+        .filter_map(|file| Pruned::open(file, trust).map(Result::ok).transpose())
+        .collect::<Result<_, _>>()?)
 }
 
 /// Says so if a log is not complete.

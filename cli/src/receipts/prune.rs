@@ -10,7 +10,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use sandbox_common::private::{self, Durability};
-use sandbox_common::text::count;
+use sandbox_common::text::{count, visible};
 use sandbox_receipts::pruned::{Pruned, PrunedRun, RUNS_IN_A_NOTE};
 use sandbox_receipts::{Keys, LogFile, Status, Trust, bodies, default_folder, is_gzip};
 
@@ -25,7 +25,7 @@ pub struct Args {
     /// The folder of logs [default: that of this host's runs]
     folder: Option<PathBuf>,
     /// Take the runs that ended before this: an age such as 365d, or a date
-    #[arg(long, visible_alias = "before", value_name = "TIME", value_parser = super::time)]
+    #[arg(long, visible_alias = "before", value_name = "TIME", value_parser = cutoff)]
     older_than: Timestamp,
     /// Move them, compressed and with their bodies, into this folder
     #[arg(long, value_name = "FOLDER", group = "fate")]
@@ -64,9 +64,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 say(format_args!("kept {}, since it does not verify", name(file)));
                 worst = worst.max(found.status);
             }
-            (_, Some(cursor)) => say(format_args!(
-                "kept {}, which is yet to be shipped; if that destination is no longer used, delete {}",
+            (_, Some((address, cursor))) => say(format_args!(
+                "kept {}, which is yet to be shipped to {}; if that destination is no longer used, delete {}",
                 name(file),
+                visible(&address),
                 name(&cursor)
             )),
             (Some(run), None) => due.push((file, run)),
@@ -98,6 +99,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     say(archive
         .map_or_else(|| format!("dropped {logs}"), |archive| format!("moved {logs} to {}", name(&archive))));
     Ok(exit_code(worst))
+}
+
+/// Whoever means six months by `6m` would lose all but the last six minutes.
+fn cutoff(typed: &str) -> Result<Timestamp, &'static str> {
+    let number = typed.trim().strip_suffix(['m', 'M']).map(str::trim_end);
+    if number.is_some_and(|it| it.ends_with(|last: char| last.is_ascii_digit())) {
+        return Err("`m` could be months or minutes: write 6mo or 6min");
+    }
+    super::time(typed)
 }
 
 fn open_archive(archive: &Path, folder: &Path) -> anyhow::Result<PathBuf> {

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sandbox_common::text::{count, visible};
 use sandbox_receipts::pruned::Pruned;
-use sandbox_receipts::{Proof, Proven, Status, Trust, Verification};
+use sandbox_receipts::{Proof, Proven, Status, Trust, Verification, bodies};
 use serde_json::{Value, json};
 
 use super::logs::{Logs, name, open_output};
@@ -63,6 +63,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         sequences.add(log.verification());
         unseen.retain(|root| !log.verification().pinned_roots.contains(root));
         tell(of_log(file, log.verification()))?;
+        for body in bodies::altered(file)? {
+            let (status, text) = (Status::Altered, super::body::altered(&body));
+            tell(Finding {
+                status,
+                text,
+                json: json!({ "file": body.to_string_lossy(), "status": status }),
+            })?;
+        }
     }
     for found in sequences.irregularities() {
         tell(Finding { status: found.status(), text: found.to_string(), json: json!(found) })?;

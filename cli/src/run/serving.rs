@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow};
 use sandbox_assembly::Running;
 use sandbox_common::text::remark;
 use sandbox_policies::Agent;
-use sandbox_proxy::{Inside, Tally};
+use sandbox_proxy::{Inside, Programs, Tally};
 use sandbox_runner::{Attempts, Dialer, Network, Terminal, Watcher};
 use sandbox_state::{Store, ending};
 use tokio::runtime::Builder;
@@ -60,8 +60,9 @@ impl Serving {
         {
             approvals::attach_terminal(inbox.clone(), terminal);
         }
-        let log =
-            running.proxy.serve(inside, Box::new(move |client, server| processes.program_of(client, server)));
+        let log = running
+            .proxy
+            .serve(inside, Programs::new(move |client, server| processes.program_of(client, server)));
         let log = log.context(FAILURE)?;
         tokio::spawn(ending);
         drop(in_runtime);

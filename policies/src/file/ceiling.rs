@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use toml::de::DeTable;
+
 use super::node::Node;
 use super::{agents, read_text, with_root};
 use crate::agent::Limited;
@@ -11,6 +13,14 @@ impl Ceiling {
     /// Reads a file.
     pub fn read(path: &Path) -> Result<Self, Problem> {
         Self::parse(path, read_text(path, "ceiling")?)
+    }
+
+    /// Whether a file is meant as a ceiling, and not as a policy. A pipe is left unread.
+    pub fn is_in(path: &Path) -> bool {
+        let has_table = |text: String| {
+            DeTable::parse(&text).is_ok_and(|top| top.get_ref().keys().any(|key| key.get_ref() == "ceiling"))
+        };
+        path.is_file() && read_text(path, "ceiling").is_ok_and(has_table)
     }
 
     pub(crate) fn parse(path: &Path, text: String) -> Result<Self, Problem> {

@@ -153,7 +153,8 @@ impl Network {
     pub async fn turn_away(&self, stream: TcpStream, to: &Destination, refusal: Refusal) {
         let receipt =
             Receipt { ends: stream.peer_addr().ok().zip(stream.local_addr().ok()), ..self.receipt(to) };
-        self.reply_with(stream, to, self.caller.recorder.refuse(&receipt, refusal)).await;
+        let reply = self.caller.recorder.refuse_and_trace(&receipt, refusal).await;
+        self.reply_with(stream, to, reply).await;
     }
 
     pub async fn reply_with(&self, stream: TcpStream, to: &Destination, reply: Response<Bytes>) {

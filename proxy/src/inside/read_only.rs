@@ -70,6 +70,9 @@ pub(super) async fn serve(
         Protocol::Http => server.serve_http1(stream, reader).await,
         Protocol::Silent | Protocol::Other => {}
     }
+    if let Some(refusal) = attempt.take_refusal() {
+        network.caller.recorder.refuse_and_trace(&attempt.receipt, refusal).await;
+    }
 }
 
 /// Records a connection that no rule admits and that carried no request, even if the run ends first.
@@ -80,9 +83,15 @@ struct Attempt<'a> {
     has_asked: Arc<AtomicBool>,
 }
 
+impl Attempt<'_> {
+    fn take_refusal(&mut self) -> Option<Refusal> {
+        self.refusal.take().filter(|_| !self.has_asked.load(Relaxed))
+    }
+}
+
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
-        if let Some(refusal) = self.refusal.take().filter(|_| !self.has_asked.load(Relaxed)) {
+        if let Some(refusal) = self.take_refusal() {
             self.network.caller.recorder.refuse(&self.receipt, refusal);
         }
     }
@@ -106,18 +115,20 @@ impl Handler for Reader {
         let receipt =
             Receipt { port, ends: client.ends(), ..recorder.request(&head.method, &to.name, target) };
         let (has_body, is_http1) = (!body.is_end_stream(), head.version < Version::HTTP_2);
-        linger(body);
         let reply = match self.judge(head, has_body, &receipt, &client).await {
             Ok(permit) => self.read(permit, &receipt, &client).await,
             Err(refusal) => Err(refusal),
         };
-        reply.unwrap_or_else(|refusal| {
-            // The next request gets a new connection, which may be a tunnel by then.
-            client.close_after_reply();
-            let mut reply = recorder.refuse(&receipt, refusal).map(Body::from);
-            reply.headers_mut().extend(is_http1.then_some((CONNECTION, HeaderValue::from_static("close"))));
-            reply
-        })
+        let refusal = match reply {
+            Ok(reply) => return reply,
+            Err(refusal) => refusal,
+        };
+        // The next request gets a new connection, which may be a tunnel by then.
+        client.close_after_reply();
+        let mut reply = recorder.refuse_and_trace(&receipt, refusal).await.map(Body::from);
+        linger(body);
+        reply.headers_mut().extend(is_http1.then_some((CONNECTION, HeaderValue::from_static("close"))));
+        reply
     }
 
     fn turn_away(&self, refusal: Refusal) -> Response<Bytes> {

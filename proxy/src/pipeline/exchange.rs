@@ -181,8 +181,13 @@ impl<'a> Exchange<'a> {
     }
 
     /// Records a refusal. Any other reply has its record by now.
-    pub fn end(&self, result: Result<Response<Body>, Refusal>) -> Response<Body> {
-        result.unwrap_or_else(|refusal| self.caller.recorder.refuse(&self.receipt, refusal).map(Body::from))
+    pub async fn end(&self, result: Result<Response<Body>, Refusal>) -> Response<Body> {
+        match result {
+            Ok(reply) => reply,
+            Err(refusal) => {
+                Box::pin(self.caller.recorder.refuse_and_trace(&self.receipt, refusal)).await.map(Body::from)
+            }
+        }
     }
 }
 

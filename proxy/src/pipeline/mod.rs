@@ -45,20 +45,24 @@ pub(crate) async fn answer(
     exchange.receipt.visitor = visitor;
     exchange.receipt.framing = caller.session.framing(host, &head);
     if caller.session.is_summary(host, &head) {
-        return exchange.end(summarise(&exchange).await);
+        return exchange.end(summarise(&exchange).await).await;
     }
     let received = receive(caller, caller.session.intake(host, &head), &mut body).await;
-    linger(body);
-    let result = match received {
-        Ok((body, _disk)) => {
-            drop_hop_by_hop(&mut head.headers);
-            let (method, headers) = (head.method, head.headers);
-            let request = Request { method, host: host.to_owned(), path_and_query: target, headers, body };
-            run(&mut exchange, request).await
+    let (taken, _disk) = match received {
+        Ok(received) => received,
+        Err(error) => {
+            // The refusal comes first, since reading on would invite the body with 100 Continue.
+            let reply = exchange.end(Err(error.of_request())).await;
+            linger(body);
+            return reply;
         }
-        Err(error) => Err(error.of_request()),
     };
-    exchange.end(result)
+    linger(body);
+    drop_hop_by_hop(&mut head.headers);
+    let (method, headers) = (head.method, head.headers);
+    let request = Request { method, host: host.to_owned(), path_and_query: target, headers, body: taken };
+    let result = run(&mut exchange, request).await;
+    exchange.end(result).await
 }
 
 /// Answers a request that is here in full.
@@ -66,14 +70,14 @@ pub(crate) async fn call(caller: &Arc<Caller>, request: Request, client: Client)
     let mut exchange =
         Exchange::begin(caller, &request.method, &request.host, &request.path_and_query, client).await;
     let result = run(&mut exchange, request).await;
-    exchange.end(result)
+    exchange.end(result).await
 }
 
 async fn run(exchange: &mut Exchange<'_>, request: Request) -> Result<Response<Body>, Refusal> {
     let policy = exchange.caller.policy().await?;
     let mut parsed = exchange.parse(&policy, request).await?;
     if parsed.is_write() {
-        exchange.receipt.program = exchange.caller.recorder.program_of(&exchange.receipt);
+        exchange.receipt.program = exchange.caller.recorder.program_of(&exchange.receipt).await;
         // Boxed, or every read would allocate and move the several kilobytes of a write's state.
         return Box::pin(write::write(exchange, policy, parsed)).await;
     }
@@ -108,7 +112,7 @@ async fn receive(
 
 /// Tells the agent what it may do.
 async fn summarise(Exchange { caller, receipt, .. }: &Exchange<'_>) -> Result<Response<Body>, Refusal> {
-    let mut reply = Response::new(Bytes::from(caller.policy().await?.current.summary()).into());
+    let mut reply = Response::new(Bytes::from(caller.policy().await?.summary()).into());
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
     caller.recorder.record(receipt, Some("summary"), Some(200), None).map(|()| reply)
 }

@@ -3,7 +3,7 @@
 
 mod age;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use nix::fcntl::{OFlag, openat, renameat};
 use nix::sys::stat::{Mode, mkdirat};
 use sandbox_common::random;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 pub use self::age::Recipient;
 use crate::{Error, Result};
@@ -111,6 +112,29 @@ impl Stored {
             encrypted.is_file().then_some(Self::Encrypted(encrypted))
         }
     }
+}
+
+/// Whether `body` is the one that has this digest.
+pub fn has_digest(body: &[u8], digest: &str) -> bool {
+    hex::encode(Sha256::digest(body)) == digest
+}
+
+/// The unencrypted bodies of a log that do not match the digest in their name. An empty one counts as
+/// erased, since a loss of power can leave it so.
+pub fn altered(log: &Path) -> Result<Vec<PathBuf>> {
+    let (folder, mut altered) = (folder_of(log), Vec::new());
+    if !folder.is_dir() {
+        return Ok(altered);
+    }
+    for entry in fs::read_dir(&folder).map_err(Error::file("read", &folder))? {
+        let name = entry.map_err(Error::file("read", &folder))?.file_name();
+        let digest = name.to_string_lossy();
+        if let Some(Stored::Plain(file)) = Stored::find(log, &digest) {
+            let body = fs::read(&file).map_err(Error::file("read", &file))?;
+            altered.extend((!body.is_empty() && !has_digest(&body, &digest)).then_some(file));
+        }
+    }
+    Ok(altered)
 }
 
 /// The folder of a log's bodies: `run.bodies` for `run.jsonl`, and for `run.jsonl.gz`.

@@ -83,7 +83,9 @@ pub fn ocsf_end(log: &Verification) -> Value {
     let (time, is_routine) = (log.ended.or(log.started), log.status == Status::Complete);
     let mut event = lifecycle(log, (4, "Stop"), time, is_routine, unmapped);
     event["message"] = log.to_string().into();
-    in_context(event, log, log.subject().0, "end")
+    // A SIEM drops a repeated id, and the end of a cut or damaged copy must not stand for that of the whole log.
+    let id = if is_routine { "end".to_owned() } else { format!("end:{}", log.lines) };
+    in_context(event, log, log.subject().0, &id)
 }
 
 fn lifecycle(

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use flate2::read::MultiGzDecoder;
+use jiff::Timestamp;
 
 use crate::bodies::FOLDER_ENDING;
 use crate::chain::Record;
@@ -116,6 +117,12 @@ pub fn is_gzip(path: &Path) -> Result<bool> {
 /// The first bytes of a log, which hold its time and its run, so that only its copies share them.
 pub fn fingerprint(path: &Path) -> Option<Vec<u8>> {
     start_of(path, FINGERPRINT).ok().filter(|it| it.len() as u64 == FINGERPRINT && Record::of(it).is_some())
+}
+
+/// When a log says that it was started. Nothing is verified.
+pub fn started(path: &Path) -> Option<Timestamp> {
+    let start = fingerprint(path)?;
+    String::from_utf8_lossy(&start).split_once(r#""time":""#)?.1.split_once('"')?.0.parse().ok()
 }
 
 pub(super) fn start_of(path: &Path, length: u64) -> Result<Vec<u8>> {

@@ -45,6 +45,10 @@ impl Follower {
         trust: &Trust,
         mut take: impl FnMut(&Verification, Call) -> std::result::Result<(), E>,
     ) -> std::result::Result<Option<Verification>, E> {
+        // A log is locked before its first line is written, so only after that does a free lock mean anything.
+        if self.verifier.found.header.is_none() {
+            self.verify_new_lines(trust)?;
+        }
         // Asked first, so that nothing can be written between the last read and this answer.
         let is_abandoned = self.verifier.found.header.is_some() && self.file.try_lock_shared().is_ok();
         self.verify_new_lines(trust)?;

@@ -24,7 +24,7 @@ pub struct Sequences {
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum Irregularity {
-    /// These numbers lie between two runs that are here, or after the last and up to the host's latest.
+    /// These numbers lie between two runs that are here, or are of a host whose runs should all be here.
     Missing { host_id: String, first: u64, last: u64 },
     /// Two runs have one number.
     Repeated { host_id: String, number: u64, runs: [String; 2] },
@@ -61,17 +61,15 @@ impl Sequences {
         }
     }
 
-    /// Says that a host's runs are known to go as far as this one.
+    /// Says that a host's runs should all be here, from its first to this one.
     pub fn expect(&mut self, latest: Numbering) {
         self.latest = Some(latest);
     }
 
-    /// Everything that is wrong. Runs before a host's first log here cannot be known.
+    /// Everything that is wrong. Of other hosts, only the runs between two that are here can be known.
     pub fn irregularities(mut self) -> Vec<Irregularity> {
         if let Some(Numbering { host_id, number, .. }) = self.latest.take() {
-            if !self.runs.keys().any(|(host, _)| *host == host_id) {
-                self.runs.insert((host_id.clone(), 0), String::new());
-            }
+            self.runs.entry((host_id.clone(), 0)).or_default();
             self.runs.entry((host_id, number.saturating_add(1))).or_default();
         }
         let neighbours = self.runs.keys().zip(self.runs.keys().skip(1));

@@ -94,12 +94,14 @@ impl Cursor {
     }
 }
 
-/// The cursors of a destination that has yet to get all of this log, if there is one.
-pub fn awaited_by(log: &Path) -> anyhow::Result<Option<PathBuf>> {
+/// The address and the cursors of a destination that has yet to get all of this log, if there is one.
+pub fn awaited_by(log: &Path) -> anyhow::Result<Option<(String, PathBuf)>> {
     let mut folders = fs::read_dir(destinations()?).into_iter().flatten().flatten().map(|entry| entry.path());
-    Ok(folders.find(|folder| {
-        read::<Destination>(&folder.join(DESTINATION)).roots.iter().any(|root| log.starts_with(root))
-            && !Cursor::load(folder, log).is_done()
+    Ok(folders.find_map(|folder| {
+        let Destination { address, roots, .. } = read(&folder.join(DESTINATION));
+        let is_awaited =
+            roots.iter().any(|root| log.starts_with(root)) && !Cursor::load(&folder, log).is_done();
+        is_awaited.then_some((address, folder))
     }))
 }
 

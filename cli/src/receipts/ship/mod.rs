@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use jiff::Timestamp;
 use sandbox_common::text::count;
 use sandbox_receipts::export::{ocsf, ocsf_end, ocsf_start};
 use sandbox_receipts::{Call, Verification};
@@ -71,6 +72,9 @@ impl Sink for Shipper {
     }
 
     fn pause(&mut self, file: &Path, log: &Verification, is_over: bool) -> anyhow::Result<()> {
+        if log.fault.is_some() {
+            return self.report_altered(file, log);
+        }
         if log.header.is_none() {
             return Ok(());
         }
@@ -86,6 +90,23 @@ impl Sink for Shipper {
 }
 
 impl Shipper {
+    /// Tells the collector, even of a log whose first line is bad. Its cursor goes back to the start, so that
+    /// the log is shipped whole if it is restored.
+    fn report_altered(&mut self, file: &Path, log: &Verification) -> anyhow::Result<()> {
+        let mut event = ocsf_end(log);
+        event["unmapped"]["file"] = file.to_string_lossy().into();
+        if log.header.is_some() {
+            self.start(file, log)?;
+        } else {
+            event["time"] = Timestamp::now().as_millisecond().into();
+            event["metadata"]["uid"] = format!("{}:altered", file.display()).into();
+        }
+        self.send(file)?;
+        self.collector.deliver(&[Event::of(&event)])?;
+        self.sent += 1;
+        self.logs.remove(file).map_or(Ok(()), |mut progress| progress.cursor.advance(0))
+    }
+
     fn start(&mut self, file: &Path, log: &Verification) -> anyhow::Result<()> {
         if self.logs.contains_key(file) {
             return Ok(());

@@ -203,3 +203,37 @@ fn suspending_all_stops_agents_made_of_flags_and_can_end_them() {
     world.sandbox("agents resume --all").output().succeeds();
     world.agent("--allow 'GET /user'").get("/user").has_status(200);
 }
+
+#[test]
+fn a_key_that_leads_round_a_limit_is_named_wherever_it_matters() {
+    let world = World::new();
+    let check = |flags: &str| world.sandbox(&format!("policy check {flags}")).output();
+    let limits = "repos = ['acme/*']\nhosts = []";
+    world.write("../ceiling.toml", format!("\u{feff}[ceiling]\r\n{limits}"));
+    for named in ["../ceiling.toml", "--ceiling ../ceiling.toml"] {
+        check(named).succeeds().prints("3 warnings").complains("--read-repo").complains("--read-host");
+        check(&format!("{named} --strict")).exits(1).complains("`public_reads = false`");
+    }
+    let wide = "--ceiling ../ceiling.toml --read-repo rival/vault";
+    let explain = || world.sandbox(&format!("policy explain GET /repos/rival/vault {wide}")).output();
+    explain().prints("allow").complains("add `read_repos = []`").never_shows("--read-host");
+    world.run(wide, "true").succeeds().complains("add `read_repos = []`");
+    world.run("--ceiling ../ceiling.toml --repo acme/app", "true").succeeds().never_shows("but not");
+
+    set(&world, &format!("{limits}\nread_repos = []\nread_hosts = []\npublic_reads = false"));
+    check("../ceiling.toml --strict").succeeds().prints("0 warnings");
+    explain().prints("refuse").never_shows("warning");
+    set(&world, "repo = []");
+    check("../ceiling.toml").exits(1).complains("did you mean `repos`");
+}
+
+#[test]
+fn nobody_is_told_to_skip_an_approval_that_it_demands() {
+    let world = World::new();
+    set(&world, "approval = 'ask'");
+    let mut agent = world.agent(WIDE);
+    assert!(format!("{:?}", agent.get("/_sandbox")).contains("set a ceiling"));
+    agent.call("POST", COMMENTS, json!({ "body": "Hi" })).is_refused("approval-pending");
+    agent.finish().succeeds().complains("approval-pending").never_shows("--approval skip");
+    world.upstream_saw_no_write();
+}

@@ -189,3 +189,32 @@ fn a_link_in_place_of_the_bodies_refuses_the_write() {
     world.upstream_saw_no_write();
     assert_eq!(world.shell("ls ../elsewhere").stdout, "");
 }
+
+#[test]
+fn a_body_that_was_changed_or_erased_is_not_passed_over() {
+    let world = World::new();
+    world.policy(TRIAGE);
+    let mut agent = world.agent("");
+    agent.call("POST", COMMENTS, json!({ "body": "Friday" })).has_status(201);
+    agent.finish().succeeds();
+    let receipts = |command: &str| world.sandbox(&format!("receipts {command}")).output();
+    receipts("find friday").succeeds().prints(COMMENTS).never_shows("not searched");
+
+    let bodies = world.logs()[0].with_extension("bodies");
+    world.shell(&format!("sed -i s/Friday/Monday/ {bodies:?}/*")).succeeds();
+    receipts("verify").exits(1).prints("does not match the digest");
+    receipts("find monday").exits(1).complains("altered").never_shows(COMMENTS);
+    fs::remove_dir_all(bodies).unwrap();
+    receipts("verify").succeeds();
+    receipts("find friday").succeeds().complains("not searched: the body of 1 write");
+}
+
+#[test]
+fn a_refusal_is_recorded_though_its_run_ends_while_the_program_is_sought() {
+    let world = World::new();
+    let script = "import socket\nall = [socket.create_connection(('evil.example.com', 443)) for _ in range(20)]\n\
+                  for it in all: it.send(b'GET / HTTP/1.1\\r\\nHost: evil.example.com\\r\\n\\r\\n')\nall[-1].recv(1)";
+    world.inside("").args(["python3", "-c", script]).output().succeeds();
+    assert_eq!(world.sandbox("receipts show --reason host --json").output().json_lines().len(), 20);
+    world.upstream_saw_nothing();
+}

@@ -131,3 +131,42 @@ fn a_gateway_signs_its_next_log_with_the_new_key() {
     world.sandbox("receipts verify --key new.pub").arg(world.logs().pop().unwrap()).output().exits(0);
     world.sandbox("receipts verify").output().exits(0);
 }
+
+#[test]
+fn the_host_misses_its_oldest_logs() {
+    let world = World::new();
+    let logs = [triage(&world), triage(&world)];
+    std::fs::remove_file(&logs[0]).unwrap();
+    world.sandbox("receipts verify").output().exits(3).prints("run 1 of host");
+    world.sandbox("receipts verify").arg(&logs[1]).output().exits(0);
+}
+
+#[test]
+fn the_last_of_some_copies_is_the_last_run_and_not_the_last_copied() {
+    let world = World::new();
+    let [first, second] = [triage(&world), triage(&world)];
+    world
+        .shell(&format!(
+            "mkdir all; cp {second:?} all/a.jsonl; touch -d yesterday all/*; cp {first:?} all/b.jsonl"
+        ))
+        .succeeds();
+    assert_eq!(world.sandbox("receipts list all --last --json").output().json()["number"], 2);
+}
+
+#[test]
+fn months_are_not_taken_for_minutes_and_a_pruned_run_is_accounted_for() {
+    let world = World::new();
+    let log = triage(&world);
+    let prune = |flags: &str| world.sandbox(&format!("receipts prune --older-than {flags}")).output();
+    for age in ["6m", "6M", "'6 m'", "P6M"] {
+        prune(&format!("{age} --drop")).exits(2).complains("6mo");
+    }
+    for age in ["6mo", "6min"] {
+        prune(&format!("{age} --drop")).succeeds().complains("dropped 0 logs");
+    }
+    prune("0s --archive ../attic").succeeds();
+    world.sandbox("receipts show").arg(log.file_stem().unwrap()).output().exits(2).complains("/attic");
+    world.sandbox("receipts find vault").output().complains("not searched").complains("/attic");
+    let both = format!("receipts find vault ../attic {}", log.parent().unwrap().display());
+    world.sandbox(&both).output().prints("rival/vault").never_shows("not searched");
+}

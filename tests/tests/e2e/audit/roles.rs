@@ -163,3 +163,20 @@ fn deferring_and_applying_is_no_way_to_approve_ones_own_write() {
     let logs = fleet.on("developer", "receipts list --json").output().json_lines();
     assert_eq!(logs[2]["deferred_by"], logs[0]["run"]);
 }
+
+#[test]
+fn an_agent_made_of_flags_is_in_the_fleet_of_the_default_policy() {
+    let fleet = Fleet::new();
+    let world = &fleet.world;
+    world.policy(&format!("{}\n[receipts]\nbodies = 'digest'", world.read("fleet.toml")));
+    let mut agent = world.agent("--repo acme/app --preset issue-triage --approval skip");
+    agent.call("POST", "/repos/acme/app/issues/1/comments", json!({ "body": "Launched" })).has_status(201);
+    world.outside("grep").args(["-r", "Launched"]).arg(world.state()).output().exits(1);
+    fleet.run("officer", "agents suspend --all").succeeds();
+    world.forget_requests();
+    agent.get("/user").is_refused("suspended");
+    world.upstream_saw_nothing();
+
+    world.policy("[state");
+    world.run("--allow 'GET /user'", "true").exits(125).complains("the default policy");
+}

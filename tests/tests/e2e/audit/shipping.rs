@@ -75,3 +75,42 @@ fn nothing_is_lost_to_an_outage_a_kill_or_a_prune() {
     let ids: BTreeSet<_> = events(&world).iter().map(|event| event["metadata"]["uid"].to_string()).collect();
     assert_eq!((ids.len(), events(&world).len()), (5, 5));
 }
+
+#[test]
+fn an_altered_log_is_reported_and_then_shipped_whole_if_it_is_restored() {
+    let world = World::new();
+    let _collector = collector(&world, 1 << 20);
+    let log = triage(&world);
+    let text = world.read(&log);
+    for damaged in [format!("\u{feff}{text}"), text.replace("rival/vault", "acme/public")] {
+        world.write(&log, damaged);
+        ship(&world, "/events --once").output().exits(1);
+        let last = events(&world).pop().unwrap();
+        assert_eq!(last["unmapped"]["log_status"], "altered");
+        assert_eq!(last["unmapped"]["file"], log.to_str().unwrap());
+    }
+    world.write(&log, text);
+    world
+        .sandbox("receipts prune --older-than 0s --drop")
+        .output()
+        .complains("to http://127.0.0.1:4318/events");
+    ship(&world, "/events --once").output().succeeds().complains("5 events");
+    let ends = events(&world).into_iter().filter(|event| event["activity_name"] == "Stop");
+    assert_eq!(ends.map(|event| event["metadata"]["uid"].to_string()).collect::<BTreeSet<_>>().len(), 3);
+}
+
+#[test]
+fn one_pass_ships_the_end_of_a_run_that_was_killed() {
+    let world = World::new();
+    let _collector = collector(&world, 1 << 20);
+    let log = triage(&world);
+    let text = world.read(&log);
+    world.write(&log, &text[..text.find(r#""type":"close""#).unwrap()]);
+    ship(&world, "/events --once").output().succeeds();
+    let last = events(&world).pop().unwrap();
+    assert_eq!(
+        (&last["activity_name"], &last["unmapped"]["log_status"]),
+        (&"Stop".into(), &"unfinished".into())
+    );
+    world.sandbox("receipts prune --older-than 0s --drop").output().complains("dropped 1 log");
+}
