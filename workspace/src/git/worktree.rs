@@ -43,7 +43,9 @@ pub fn enter(directory: &Path, name: &str, creates: bool) -> anyhow::Result<Path
             tree
         }
     };
-    Ok(Some(tree.join(directory.strip_prefix(&*checkout.tree)?))
+    // Joining an empty path would add a slash, and programs that know a folder by its name would not find it.
+    let below = directory.strip_prefix(&*checkout.tree)?;
+    Ok(Some(tree.iter().chain(below).collect::<PathBuf>())
         .filter(|it| real_path(it) == *it && it.is_dir())
         .unwrap_or(tree))
 }

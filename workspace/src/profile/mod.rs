@@ -1,13 +1,16 @@
 //! Sets up a coding agent's home: the user's instructions, skills and settings, without their secrets.
 
+mod layers;
+
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Context;
 use sandbox_common::text::remark;
 use sandbox_policies::{Agent, Profile, SettingsFile};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use self::layers::{merge, withdraw};
 use crate::environment::{Environment, Secrets, is_reference};
 use crate::git::SYSTEM_CONFIG;
 use crate::layout::Layout;
@@ -93,12 +96,17 @@ impl Setup<'_> {
         let saved = self.layout.read_agents(&file.path).unwrap_or_default();
         let saved = parse(&saved).context("the copy in the agent's home cannot be read")?;
 
+        let record = format!("{}.brought", file.path);
+        let brought = self.brought(&record);
         let source = self.source(&file.path);
         let users = Some(&source).filter(|_| file.take.as_ref().is_none_or(|keys| !keys.is_empty()));
         let users = users.and_then(|source| self.layout.read_users(source)).unwrap_or_default();
         let mut users = parse(&users).unwrap_or_else(|error| {
-            remark(format_args!("{} is left out: {error:#}", source.display()));
-            Map::new()
+            remark(format_args!(
+                "{} cannot be read, so its changes are left out: {error:#}",
+                source.display()
+            ));
+            brought.clone()
         });
         users.retain(|key, _| {
             file.take.as_ref().is_none_or(|it| it.contains(key)) && !file.leave.contains(key)
@@ -106,7 +114,8 @@ impl Setup<'_> {
         remove_secrets(&mut users, self.secrets);
 
         let mut own = saved.clone();
-        own.extend(users);
+        withdraw(&mut own, &brought);
+        merge(&mut own, users.clone());
         let mut settings = file.defaults.clone();
         merge(&mut settings, own);
         merge(&mut settings, self.filled_in(&file.set));
@@ -118,7 +127,19 @@ impl Setup<'_> {
                 if is_toml { toml::to_string(&settings)? } else { serde_json::to_string_pretty(&settings)? };
             self.layout.copy_to_home(&file.path, text);
         }
+        if users != brought {
+            self.layout.copy_to_home(&record, json!({ "version": 1, "settings": users }).to_string());
+        }
         Ok(())
+    }
+
+    /// The user's settings as the last run brought them. Without these, one that the user has since
+    /// removed would pass for the agent's own, and stay.
+    fn brought(&self, record: &str) -> Map<String, Value> {
+        let record =
+            self.layout.read_agents(record).and_then(|text| serde_json::from_str::<Value>(&text).ok());
+        let record = record.filter(|it| it["version"] == 1);
+        record.and_then(|it| it["settings"].as_object().cloned()).unwrap_or_default()
     }
 
     /// A setting that names something which this run lacks is left out.
@@ -149,15 +170,6 @@ impl Setup<'_> {
         match moved.filter(|_| path.starts_with(folder)) {
             Some(moved) => moved.join(Path::new(path).strip_prefix(folder).unwrap_or(path.as_ref())),
             None => self.layout.home().join(path),
-        }
-    }
-}
-
-fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
-    for (key, value) in over {
-        match (base.get_mut(&key), value) {
-            (Some(Value::Object(base)), Value::Object(over)) => merge(base, over),
-            (_, value) => drop(base.insert(key, value)),
         }
     }
 }
@@ -197,8 +209,6 @@ fn keep(key: &str, value: &mut Value, secrets: &Secrets) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
