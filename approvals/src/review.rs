@@ -9,7 +9,7 @@ use std::time::Duration;
 use sandbox_common::text::shorten;
 use sandbox_github::dry_run::Forecast;
 use sandbox_policies::call::{Reason, Refusal};
-use sandbox_policies::judge::{Approval, Ask, HostRequest, Question};
+use sandbox_policies::judge::{Approval, Ask, HostRequest};
 use sandbox_policies::{ApprovalMode, InForce};
 use sandbox_state::approvals::{ApprovalRequest, Choice, Proposal, QUEUE_LIMIT};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -137,7 +137,7 @@ impl<'a> Review<'a> {
                     Awaited::Queue(Box::new(proposal), ask.clone())
                 }
             };
-            self.wait(awaited, &[], policy, client, stop).await?;
+            self.wait(awaited, policy, client, stop).await?;
         }
     }
 
@@ -145,7 +145,6 @@ impl<'a> Review<'a> {
     pub async fn wait(
         &mut self,
         awaited: Awaited,
-        asked: &[Question],
         policy: &InForce,
         client: &Client,
         stop: &CancellationToken,
@@ -175,7 +174,7 @@ impl<'a> Review<'a> {
                 Awaited::Person(request) => *request,
                 Awaited::Twin | Awaited::Model(_) => return Ok(()),
             };
-            self.wait_for_answer(&request, asked, self.began + patience, policy, client, stop).await
+            self.wait_for_answer(&request, self.began + patience, client, stop).await
         };
         // The hold begins before the request is stored, so that nobody sees it without its client.
         if is_held { self.inbox.queue.holding(&binding, waited).await? } else { waited.await }
@@ -184,9 +183,7 @@ impl<'a> Review<'a> {
     async fn wait_for_answer(
         &self,
         request: &ApprovalRequest,
-        asked: &[Question],
         until: Instant,
-        policy: &InForce,
         client: &Client,
         stop: &CancellationToken,
     ) -> Result<(), Refusal> {
@@ -196,9 +193,9 @@ impl<'a> Review<'a> {
             tokio::select! {
                 biased;
                 () = client.leaving() => return Err(left(request)),
-                () = stop.cancelled() => return Err(pending(request, asked, policy)),
+                () = stop.cancelled() => return Err(pending(request)),
                 () = async {}, if !is_open => return Ok(()),
-                () = sleep_until(until) => return Err(pending(request, asked, policy)),
+                () = sleep_until(until) => return Err(pending(request)),
                 _ = changes.changed() => {}
                 () = sleep(POLL_INTERVAL) => {}
             }
@@ -271,7 +268,8 @@ enum Standing {
     Needs(ApprovalMode),
 }
 
-fn pending(request: &ApprovalRequest, asked: &[Question], policy: &InForce) -> Refusal {
+/// No flag is offered: the answer is the narrow fix, and `--approval skip` would admit every write.
+fn pending(request: &ApprovalRequest) -> Refusal {
     let id = &request.id;
     if let Some(host) = request.question.host() {
         return hosts::pending(host, id);
@@ -284,11 +282,7 @@ fn pending(request: &ApprovalRequest, asked: &[Question], policy: &InForce) -> R
          again, unchanged.{}",
         verdict.unwrap_or_default()
     );
-    let refusal = Refusal::new(Reason::ApprovalPending, message);
-    // The flag sets only the default mode.
-    let has_own_mode =
-        asked.iter().any(|asked| asked.always_asks || policy.current.approval.names(asked.operation));
-    if has_own_mode { refusal } else { refusal.with_flag("--approval", "skip") }
+    Refusal::new(Reason::ApprovalPending, message)
 }
 
 fn left(request: &ApprovalRequest) -> Refusal {

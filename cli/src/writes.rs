@@ -41,7 +41,7 @@ pub fn closing_lines(unsent: Unsent<'_>) -> Vec<String> {
     let (summary, bundle) = match unsent {
         Unsent::Waiting(0) => return Vec::new(),
         Unsent::Waiting(waiting) => {
-            let waiting = count(waiting as u64, "write");
+            let waiting = count(waiting as u64, "request");
             return vec![format!("{waiting} left waiting for approval: see `sandbox approvals list`")];
         }
         Unsent::DryRun(summary) => (summary, None),

@@ -123,8 +123,7 @@ impl<'a> Approving<'a> {
     /// Returns once the write is worth judging again.
     pub async fn wait(&mut self, awaited: Awaited, policy: &InForce) -> Result<(), Refusal> {
         (self.has_waited, self.stored) = (true, None);
-        let asked = self.ask.as_ref().map(|ask| &ask.questions[..]).unwrap_or_default();
-        self.review.wait(awaited, asked, policy, &self.client, &self.caller.shared.server.draining).await
+        self.review.wait(awaited, policy, &self.client, &self.caller.shared.server.draining).await
     }
 
     /// The last step before sending: uses up the stored approval, durably, if a client still waits.

@@ -3,10 +3,10 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use http::Response;
+use http::{Response, StatusCode};
 use sandbox_net::Body;
 use sandbox_net::upstream::UpstreamError;
-use sandbox_policies::call::Refusal;
+use sandbox_policies::call::{Protocol, Reason, Refusal};
 
 use super::exchange::{Cleared, Exchange};
 use super::reply;
@@ -23,7 +23,11 @@ pub(super) async fn read(exchange: &Exchange<'_>, cleared: Arc<Cleared>) -> Resu
         return Ok(failure.map(Body::from));
     }
     caller.recorder.require_room()?;
-    let fetch = pin!(async { reply::stream(caller, &cleared, caller.sender.read(permit).await?).await });
+    let fetch = pin!(async {
+        let reply = caller.sender.read(permit).await?;
+        require_public(&cleared, reply.status())?;
+        reply::stream(caller, &cleared, reply).await
+    });
     let reply = caller.shared.server.closing.run_until_cancelled(fetch).await;
     match reply.unwrap_or_else(|| Err(UpstreamError::NoReply("the run ended first".into()).into())) {
         Ok(reply) => {
@@ -33,6 +37,20 @@ pub(super) async fn read(exchange: &Exchange<'_>, cleared: Arc<Cleared>) -> Resu
         }
         Err(failure) => Ok(caller.recorder.fail(receipt, rule, failure)?.map(Body::from)),
     }
+}
+
+/// GitHub answers a public read of a private repository by asking for a login, and git would ask the agent for one.
+fn require_public(Cleared { permit, .. }: &Cleared, status: StatusCode) -> Result<(), Refusal> {
+    let wants_login = status == StatusCode::UNAUTHORIZED
+        && permit.rule().is_none()
+        && permit.call().protocol == Protocol::Git;
+    let Some(repository) = permit.repository().filter(|_| wants_login) else { return Ok(()) };
+    let message = format!(
+        "{repository} is private or does not exist, and this agent may fetch it only without the token. \
+         The operator can admit it with `read_repos`."
+    );
+    let refusal = Refusal::new(Reason::Repository, message);
+    Err(if permit.call().is_elsewhere { refusal } else { refusal.with_flag("--read-repo", repository) })
 }
 
 const NOT_SENT: &str = "Not sent: it concerns something that exists only in this dry run.";

@@ -57,3 +57,14 @@ fn with_no_rule_at_all_it_reads_as_read_only_does() {
     world.upstream_saw_nothing();
     agent.get("/repos/acme/app/issues").has_status(200);
 }
+
+#[test]
+fn a_private_repository_under_public_reads_is_not_met_with_a_login() {
+    let world = World::new();
+    let flags = "--repo acme/app --preset coding-agent --branch 'agent/*' --public-reads";
+    let clone = "git clone -q https://github.com/rival/vault";
+    let refused = world.run(flags, clone).fails().complains("is private or does not exist");
+    refused.complains("--read-repo rival/vault").never_shows("Username");
+    assert!(world.upstream_requests().iter().all(|seen| !seen.has_token()));
+    world.run(&format!("{flags} --read-repo rival/vault"), clone).succeeds();
+}

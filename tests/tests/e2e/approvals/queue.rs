@@ -19,7 +19,7 @@ fn a_write_waits_in_the_queue_and_passes_once_when_it_is_sent_again() {
         request["input"],
         json!({ "body": "Hello", "owner": "acme", "repo": "app", "issue_number": 42 })
     );
-    agent.finish().complains("1 write left waiting");
+    agent.finish().complains("1 request left waiting").never_shows("--approval skip");
 
     answer(&world, "approve");
     world.upstream_saw_no_write();

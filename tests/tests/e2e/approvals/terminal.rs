@@ -107,7 +107,7 @@ fn ctrl_c_leaves_the_prompt_and_a_second_one_stops_the_agent() {
     terminal.press("C-c");
     terminal.wait_for("started");
     terminal.press("C-c");
-    terminal.wait_for("1 write left waiting");
+    terminal.wait_for("1 request left waiting");
     world.upstream_saw_no_write();
 }
 
