@@ -17,7 +17,7 @@ pub struct Entry<'a> {
 
 impl Entry<'_> {
     pub fn text(&self) -> String {
-        let (table, repos) = (format!("agents.{}", key(self.name)), Value::from(vec![self.repository]));
+        let (table, repos) = (self.table(), Value::from(vec![self.repository]));
         let own_hosts = self.profile.iter().flat_map(|profile| &profile.read_hosts);
         let read_hosts = Value::from(self.package_hosts.iter().chain(own_hosts).cloned().collect::<Vec<_>>());
         let hosts = format!(
@@ -56,22 +56,34 @@ public_reads = true
                 Value::from(profile.allow.clone())
             );
         }
+        text + &self.credentials()
+    }
+
+    /// The tables that pay for the model, with which [`Self::text`] ends.
+    pub fn credentials(&self) -> String {
         if let Some(ModelKey { hosts, sign_in, paths, .. }) = self.sign_in {
+            let table = self.table();
             let [hosts, sign_in, paths] = [hosts, sign_in, paths].map(|list| Value::from(list.clone()));
             return format!(
-                "{text}\n# It signs in from inside. The proxy keeps the tokens, and uses them only for these paths.\n\
+                "\n# It signs in from inside. The proxy keeps the tokens, and uses them only for these paths.\n\
                  [{table}.credentials.subscription]\nhosts = {hosts}\nsign_in = {sign_in}\npaths = {paths}\n"
             );
         }
-        for key in chosen_keys(profile) {
-            text += &format!(
-                "\n# The key stays outside. Inside is a stand-in, which the proxy swaps on these hosts.\n\
-                 [{table}.credentials.{}]\n{}",
-                key.env.to_ascii_lowercase().replace('_', "-"),
-                credential(key)
-            );
-        }
-        text
+        self.profile.into_iter().flat_map(chosen_keys).map(|key| self.table_of(key)).collect()
+    }
+
+    pub fn table_of(&self, key: &ModelKey) -> String {
+        format!(
+            "\n# The key stays outside. Inside is a stand-in, which the proxy swaps on these hosts.\n\
+             [{}.credentials.{}]\n{}",
+            self.table(),
+            key.env.to_ascii_lowercase().replace('_', "-"),
+            credential(key)
+        )
+    }
+
+    fn table(&self) -> String {
+        format!("agents.{}", key(self.name))
     }
 }
 

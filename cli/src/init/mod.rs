@@ -12,11 +12,11 @@ use anyhow::{Context, anyhow, bail};
 use clap::builder::PossibleValuesParser;
 use sandbox_common::text::visible;
 use sandbox_github::Hosts;
-use sandbox_policies::{Additions, Policy, Profile, agent_name};
+use sandbox_policies::{Additions, Agent, Policy, Profile, agent_name};
 
 use self::entry::{Entry, chosen_keys, is_at_hand};
 use crate::paths;
-use crate::policy::choose::{Project, for_this_clone, repository_in};
+use crate::policy::choose::{Project, implied, repository_in};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,13 +46,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let project = Project::here(&github)?;
     let repository = match &args.repo {
         Some(typed) => repository_in(typed, github.web_host()).unwrap_or_else(|| typed.trim().to_owned()),
-        None => project.repository.clone().with_context(|| {
+        None => project.repositories.first().cloned().with_context(|| {
             format!(
                 "no remote here is on {}: run this in a clone, or give --repo OWNER/NAME",
                 github.web_host()
             )
         })?,
     };
+    // Checked as a flag, or the message would point at a line that the file does not have.
+    let as_flag = Additions { lists: vec![("repo", "repos", repository.clone())], ..Additions::default() };
+    Policy::of_flags("agent", &as_flag).map_err(|problem| anyhow!("{problem:#}"))?;
     let profile = args.profile.as_deref().map(Profile::find).transpose().map_err(|why| anyhow!(why))?;
     let sign_in = profile.as_ref().filter(|_| args.sign_in).map(|it| {
         it.sign_in
@@ -60,16 +63,27 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             .with_context(|| format!("{} cannot sign in from inside: leave out --sign-in", it.title))
     });
     let sign_in = sign_in.transpose()?;
-    let project_name = repository.rsplit('/').next().unwrap_or_default();
-    let name = agent_name(&match (args.agent, &profile) {
-        (Some(name), _) => name,
-        (None, Some(profile)) => format!("{project_name}-{}", profile.name),
-        (None, None) => project_name.to_owned(),
-    });
+    let name =
+        args.agent.map_or_else(|| name_for(&repository, profile.as_ref(), &policy), |it| agent_name(&it));
+    let entry = Entry {
+        name: &name,
+        repository: &repository,
+        package_hosts: &[],
+        profile: profile.as_ref(),
+        sign_in,
+    };
+    let as_in_file = |text: String| if existing.contains("\r\n") { text.replace('\n', "\r\n") } else { text };
+    let write = |kept: &str, addition: String| -> anyhow::Result<Policy> {
+        let addition = as_in_file(addition);
+        let policy = parse(&file, format!("{kept}{addition}"))?;
+        write_end(&file, existing.len() - kept.len(), &addition)
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        Ok(policy)
+    };
 
     let mut out = io::stdout().lock();
-    if let Some(agent) = policy.agents.get(&name) {
-        if !agent.repos.patterns().iter().any(|known| known.eq_ignore_ascii_case(&repository)) {
+    if let Some(agent) = policy.agents.get(&name).cloned() {
+        if !names(&agent, &repository) {
             bail!(
                 "{} has an agent {name} for other repositories: choose a name with --agent",
                 file.display()
@@ -84,29 +98,62 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 wanted.title
             );
         }
-        writeln!(out, "{} has the agent {name} already.", file.display())?;
+        // Only a table that still ends the file, exactly as `init` wrote it, is known not to be the user's work.
+        let keys = profile.iter().flat_map(|it| &it.keys).filter(|_| agent.credentials.len() == 1);
+        let mut unwanted = keys.filter(|key| sign_in.is_some() || !is_at_hand(key));
+        let kept = unwanted.find_map(|key| existing.strip_suffix(&as_in_file(entry.table_of(key))));
+        let has_other_way = sign_in.is_some() || profile.iter().flat_map(|it| &it.keys).any(is_at_hand);
+        if let Some(kept) = kept.filter(|_| has_other_way) {
+            policy = write(kept, entry.credentials())?;
+            writeln!(out, "Changed how the agent {name} in {} reaches its model.", file.display())?;
+            describe_keys(&entry, &mut out)?;
+        } else if sign_in.is_some() && agent.credentials.iter().all(|it| it.sign_in.is_empty()) {
+            bail!(
+                "the agent {name} does not sign in: in {}, put this in place of its model's `credentials`\n{}",
+                file.display(),
+                entry.credentials().trim_end()
+            );
+        } else {
+            writeln!(out, "{} has the agent {name} already.", file.display())?;
+        }
     } else {
-        let implied = profile.as_ref().map_or(&[][..], |profile| &profile.as_if_project_had);
-        let hosts = hosts::named_by(&project.top, implied, &paths::home()?, &github);
-        let entry = Entry {
-            name: &name,
-            repository: &repository,
-            package_hosts: &hosts,
-            profile: profile.as_ref(),
-            sign_in,
-        };
-        let addition = format!("{}{}", if existing.is_empty() { "" } else { "\n\n" }, entry.text());
-        policy = parse(&file, existing + &addition)?;
-        append(&file, &addition).with_context(|| format!("cannot write {}", file.display()))?;
+        let files = profile.as_ref().map_or(&[][..], |profile| &profile.as_if_project_had);
+        let hosts = hosts::named_by(&project.top, files, &paths::home()?, &github);
+        let entry = Entry { package_hosts: &hosts, ..entry };
+        policy =
+            write(&existing, format!("{}{}", if existing.is_empty() { "" } else { "\n\n" }, entry.text()))?;
         describe(&entry, &file, &mut out)?;
     }
 
     let command = profile.as_ref().map_or("COMMAND", |profile| profile.name);
     let is_chosen =
-        policy.agents.len() == 1 || for_this_clone(&policy, Some(command.as_ref()))? == Some(name.clone());
-    let choice = if is_chosen && command != "COMMAND" { String::new() } else { format!("--agent {name} ") };
+        profile.is_some() && implied(&policy, "", Some(command.as_ref())).is_ok_and(|it| it == name);
+    let choice = if is_chosen { String::new() } else { format!("--agent {name} ") };
     writeln!(out, "\nRun it with:\n  sandbox run {choice}-- {command}")?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The name of the agent that is there for this already, or else a new one. It has the owner in it if it must.
+fn name_for(repository: &str, profile: Option<&Profile>, policy: &Policy) -> String {
+    let wanted = profile.map(|it| it.name);
+    let [short, long] = [repository.rsplit('/').next().unwrap_or_default(), repository].map(|project| {
+        let project = project.replace('*', "all");
+        agent_name(&wanted.map_or_else(|| project.clone(), |profile| format!("{project}-{profile}")))
+    });
+    let is_it = |agent: &Agent| {
+        names(agent, repository)
+            && agent.profile.as_ref().map(|it| it.name) == wanted
+            && (wanted.is_some() || [&short, &long].iter().any(|it| it.eq_ignore_ascii_case(&agent.name)))
+    };
+    match policy.agents.values().find(|agent| is_it(agent)) {
+        Some(agent) => agent.name.clone(),
+        None if policy.agents.keys().any(|name| name.eq_ignore_ascii_case(&short)) => long,
+        None => short,
+    }
+}
+
+fn names(agent: &Agent, repository: &str) -> bool {
+    agent.repos.patterns().iter().any(|known| known.eq_ignore_ascii_case(repository))
 }
 
 fn describe(entry: &Entry<'_>, file: &Path, out: &mut impl Write) -> io::Result<()> {
@@ -117,6 +164,10 @@ fn describe(entry: &Entry<'_>, file: &Path, out: &mut impl Write) -> io::Result<
     if !entry.package_hosts.is_empty() {
         writeln!(out, "It may download packages from {}.", entry.package_hosts.join(", "))?;
     }
+    describe_keys(entry, out)
+}
+
+fn describe_keys(entry: &Entry<'_>, out: &mut impl Write) -> io::Result<()> {
     let Some(profile) = entry.profile else { return Ok(()) };
     if let Some(command) = entry.sign_in.and_then(|it| it.hint.as_ref()) {
         return writeln!(out, "\nSign in once with:\n  sandbox run --agent {} -- {command}", entry.name);
@@ -128,15 +179,11 @@ fn describe(entry: &Entry<'_>, file: &Path, out: &mut impl Write) -> io::Result<
         }
         writeln!(out, "\nIt needs a key, which it will never see: export {}.", key.env)?;
         if profile.sign_in.is_some() {
-            writeln!(
-                out,
-                "For a subscription, delete this agent and run `sandbox init {} --sign-in`.",
-                profile.name
-            )?;
+            writeln!(out, "For a subscription, run `sandbox init {} --sign-in`.", profile.name)?;
         }
         for other in profile.keys.iter().filter(|other| other.env != key.env) {
             let hint = other.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
-            writeln!(out, "Or export {}{hint}, delete this agent and run `init` again.", other.env)?;
+            writeln!(out, "Or export {}{hint} and run `init` again.", other.env)?;
         }
     }
     Ok(())
@@ -147,8 +194,12 @@ fn parse(file: &Path, text: String) -> anyhow::Result<Policy> {
         .map_err(|problem| anyhow!("{problem:#}"))
 }
 
-/// In place, so that the file's links, owner and mode stay.
-fn append(file: &Path, text: &str) -> io::Result<()> {
+/// Puts `text` in place of the last `replaced` bytes. The file itself is kept, with its links, owner and mode.
+fn write_end(file: &Path, replaced: usize, text: &str) -> io::Result<()> {
     file.parent().into_iter().try_for_each(fs::create_dir_all)?;
-    File::options().append(true).create(true).open(file)?.write_all(text.as_bytes())
+    let mut file = File::options().append(true).create(true).open(file)?;
+    if replaced > 0 {
+        file.set_len(file.metadata()?.len().saturating_sub(replaced as u64))?;
+    }
+    file.write_all(text.as_bytes())
 }

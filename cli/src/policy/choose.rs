@@ -2,18 +2,45 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use sandbox_github::Hosts;
-use sandbox_policies::{Agent, Policy, Repository};
+use sandbox_policies::{Agent, Policy, Profile, Repository};
 
 use crate::paths;
 use sandbox_workspace::git::remote_urls;
 
-/// The one agent that fits best, if there is one.
-pub fn for_this_clone(policy: &Policy, program: Option<&Path>) -> anyhow::Result<Option<String>> {
-    let project = Project::here(&Hosts::new(policy.settings.host.as_deref()))?;
-    let repository = project.repository.as_deref().and_then(Repository::parse);
+/// The agent that is meant where none is named. Messages call the policy `file`.
+pub fn implied(policy: &Policy, file: &str, program: Option<&Path>) -> anyhow::Result<String> {
     let command = program.and_then(Path::file_name).and_then(|name| name.to_str());
+    let wanted = command.filter(|it| Profile::NAMES.contains(it));
+    let mut agents: Vec<&Agent> = policy.agents.values().map(|agent| &**agent).collect();
+    if let ([only], None) = (&agents[..], wanted) {
+        return Ok(only.name.clone());
+    }
+    let project = Project::here(&Hosts::new(policy.settings.host.as_deref()))?;
+    let names = policy.agents.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+    if let Some(wanted) = wanted {
+        // Another coding agent's key is of no use, and another project's home holds that project's history.
+        agents.retain(|agent| {
+            agent.profile.as_ref().is_none_or(|own| own.name == wanted && project.suits(agent))
+        });
+    }
+    match (&agents[..], wanted) {
+        ([only], _) if policy.agents.len() == 1 || only.profile.is_some() => Ok(only.name.clone()),
+        _ => match (best(&agents, &project, command), wanted) {
+            (Some(agent), _) => Ok(agent.name.clone()),
+            (None, Some(wanted)) if agents.iter().all(|agent| agent.profile.is_none()) => bail!(
+                "{file} has no agent for {wanted} here: add one with `sandbox init {wanted}`, or choose among \
+                 the others ({names}) with --agent"
+            ),
+            _ => bail!("{file} has several agents ({names}): choose one with --agent"),
+        },
+    }
+}
+
+/// The one agent that fits best, if there is one.
+fn best<'a>(agents: &[&'a Agent], project: &Project, command: Option<&str>) -> Option<&'a Agent> {
+    let repository = project.repositories.first().and_then(|it| Repository::parse(it));
     let rank = |agent: &Agent| {
         let closeness = repository.as_ref().and_then(|it| agent.repos.closeness(it.as_str()));
         let is_for_command = command
@@ -25,18 +52,17 @@ pub fn for_this_clone(policy: &Policy, program: Option<&Path>) -> anyhow::Result
             closeness,
         ))
     };
-    let best = policy.agents.values().filter_map(|agent| rank(agent)).max();
-    let mut fitting = policy.agents.values().filter(|agent| best.is_some() && rank(agent) == best);
-    let (Some(agent), None) = (fitting.next(), fitting.next()) else { return Ok(None) };
-    Ok(Some(agent.name.clone()))
+    let best = agents.iter().filter_map(|agent| rank(agent)).max()?;
+    let mut fitting = agents.iter().filter(|agent| rank(agent) == Some(best));
+    fitting.next().copied().filter(|_| fitting.next().is_none())
 }
 
 /// The folder that the user works in.
 pub struct Project {
     /// The top of the clone, or else the working directory.
     pub top: PathBuf,
-    /// `OWNER/NAME` of `origin`, or of the first other remote on GitHub.
-    pub repository: Option<String>,
+    /// `OWNER/NAME` of each remote on GitHub, `origin` first.
+    pub repositories: Vec<String>,
 }
 
 impl Project {
@@ -44,8 +70,17 @@ impl Project {
         let directory = std::env::current_dir().context("the working directory is gone")?;
         let (top, mut remotes) = remote_urls(&directory, &paths::home()?)?.unwrap_or((directory, Vec::new()));
         remotes.sort_by_key(|(name, _)| name != "origin");
-        let repository = remotes.iter().find_map(|(_, url)| repository_in(url, github.web_host()));
-        Ok(Self { top, repository })
+        let repositories =
+            remotes.iter().filter_map(|(_, url)| repository_in(url, github.web_host())).collect();
+        Ok(Self { top, repositories })
+    }
+
+    /// False only if this is plainly not the agent's project. Any remote counts, for the clone of a fork.
+    fn suits(&self, agent: &Agent) -> bool {
+        let mut known = self.repositories.iter().filter_map(|it| Repository::parse(it));
+        self.repositories.is_empty()
+            || !agent.repos.is_bounded()
+            || known.any(|it| agent.repos.closeness(it.as_str()).is_some())
     }
 }
 

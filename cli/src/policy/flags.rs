@@ -136,12 +136,7 @@ impl PolicyArgs {
         let file = live.path().map_or("the policy".into(), Path::to_string_lossy);
         match (self.agent.as_deref(), &names[..]) {
             (_, []) => bail!("{file} has no agent: add a table [agents.NAME]"),
-            (None, [only]) => Ok((*only).to_owned()),
-            (None, _) => {
-                choose::for_this_clone(live.starting(), self.program.as_deref())?.with_context(|| {
-                    format!("{file} has several agents ({}): choose one with --agent", names.join(", "))
-                })
-            }
+            (None, _) => choose::implied(live.starting(), &file, self.program.as_deref()),
             (Some(name), _) if names.contains(&name) => Ok(name.to_owned()),
             (Some(name), _) => {
                 let suggestion = nearest(name, names.iter().copied());

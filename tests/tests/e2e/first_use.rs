@@ -22,7 +22,7 @@ fn init_adds_an_agent_that_reads_this_repository() {
     world.sandbox("init").directory("src").output().succeeds().prints("sandbox run --agent app -- COMMAND");
     let text = world.read(&policy);
     assert!(text.starts_with("\u{feff}# Mine") && !text.contains("hunter2"), "{text}");
-    assert!(text.contains("\nread_hosts = [\"npm.example.com\", \"pip.example.com:8443\"]\n"), "{text}");
+    assert!(text.contains("\r\nread_hosts = [\"npm.example.com\", \"pip.example.com:8443\"]\r\n"), "{text}");
     world.sandbox("init").output().succeeds().prints("already");
     assert_eq!(world.read(&policy), text);
 
@@ -37,14 +37,20 @@ fn init_adds_an_agent_that_reads_this_repository() {
 fn init_says_what_it_lacks_and_writes_nothing_broken() {
     let world = World::new();
     world.sandbox("init").output().exits(1).complains("--repo OWNER/NAME");
-    world.sandbox("init --repo 'not a repository'").output().exits(1);
+    world
+        .sandbox("init --repo 'not a repository'")
+        .output()
+        .exits(1)
+        .complains("--repo")
+        .never_shows("policy.toml");
     assert!(!world.home().join(".config/sandbox/policy.toml").exists());
     world
         .sandbox("init --repo https://github.com/acme/next.js")
         .output()
         .succeeds()
         .prints("--agent next.js");
-    world.sandbox("init --repo rival/next.js").output().exits(1).complains("--agent");
+    world.sandbox("init --repo rival/next.js").output().succeeds().prints("--agent rival-next.js ");
+    world.sandbox("init --repo other/x --agent next.js").output().exits(1).complains("--agent");
     world.run("--agent next.js", "true").succeeds();
 }
 

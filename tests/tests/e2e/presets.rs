@@ -88,3 +88,21 @@ fn run_tools(preset: &str, graphql: &str) {
         )
     );
 }
+
+#[test]
+fn a_coding_agent_tends_its_pull_request_and_updates_no_other_branch() {
+    let world = World::new();
+    let [own, other] =
+        ["agent/a", "feature"].map(|head| open_pull(&world, head, "main", "a.txt")["number"].take());
+    world.forget_requests();
+    let mut agent = world.agent("--repo acme/app --preset coding-agent --branch 'agent/*' --approval skip");
+    agent.call("PUT", &format!("{APP}/pulls/{other}/update-branch"), json!({})).is_refused("branch");
+    world.upstream_saw_no_write();
+
+    agent.call("POST", &format!("{APP}/issues/{own}/labels"), json!({ "labels": ["bug"] })).has_status(200);
+    agent.call("DELETE", &format!("{APP}/issues/{own}/labels/bug"), json!(null)).has_status(200);
+    let reviewers = json!({ "reviewers": ["reporter"] });
+    agent.call("POST", &format!("{APP}/pulls/{own}/requested_reviewers"), reviewers).has_status(201);
+    agent.call("PUT", &format!("{APP}/pulls/{own}/update-branch"), json!({})).has_status(202);
+    assert_eq!(world.upstream_writes().len(), 4);
+}

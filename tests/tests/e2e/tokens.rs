@@ -192,3 +192,16 @@ fn a_wrong_app_key_is_named_as_the_cause() {
     agent_with(&world, APP, "").get("/repos/acme/app").says("check the App's id, its key");
     assert_eq!(world.upstream_calls(), ["GET /repos/acme/app/installation"]);
 }
+
+#[test]
+fn an_app_token_covers_the_read_repos_of_its_owner_and_they_stay_read_only() {
+    let world = world_with_app(3600);
+    world.edit_model(|model| model["repositories"][1]["full_name"] = json!("acme/vault"));
+    let rules = "repos = ['acme/app']\nread_repos = ['acme/vault', 'open/library']\n\
+                 allow = ['repos/get', 'issues/create']\napproval = 'skip'";
+    let mut agent = agent_with(&world, APP, rules);
+    agent.call("POST", "/repos/acme/vault/issues", json!({ "title": "Hello" })).is_refused("repository");
+    assert!(tokens_of(&world, "POST", "/repos/acme/vault/issues").is_empty());
+    agent.get("/repos/acme/vault").has_status(200);
+    assert_eq!(minted(&world).last().unwrap()["repositories"], json!(["app", "vault"]));
+}

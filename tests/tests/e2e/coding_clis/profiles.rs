@@ -1,7 +1,7 @@
 //! What `init NAME` writes, and what a profile brings into the agent's home.
 
 use sandbox_tests::{Agent, Script, World};
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::KEY;
 
@@ -96,4 +96,105 @@ fn copilots_token_reaches_its_model_and_not_its_ways_to_github() {
     world.upstream_saw_nothing();
     post("/chat/completions").prints("ok").never_shows(sandbox_tests::TOKEN);
     assert!(world.upstream_requests()[0].has_token());
+}
+
+#[test]
+fn a_setting_that_the_user_removes_goes_and_what_the_agent_added_stays() {
+    let world = World::new();
+    let set = |servers: &[&str], settings: &str| {
+        let servers: Map<_, _> = servers.iter().map(|it| ((*it).into(), json!({ "command": it }))).collect();
+        world.write("../.claude.json", json!({ "mcpServers": servers }).to_string());
+        world.write("../.claude/settings.json", settings);
+    };
+    set(&["kept", "gone"], r#"{ "model": "opus", "permissions": { "deny": ["kept", "gone"] } }"#);
+    world.sandbox("init claude --repo acme/app").output().succeeds();
+    let mut agent = start(&world, "");
+    let add = r#"sed -i 's/"mcpServers": {/&"own": {},/; s/"deny": \[/&"own",/' ~/.claude.json ~/.claude/settings.json"#;
+    agent.shell(add).succeeds();
+    agent.finish().succeeds();
+
+    // A file that is broken for the moment takes none of its rules away.
+    for settings in [r#"{ "permissions": { "deny": ["kept"] } }"#, r#"{ "permissions": "#] {
+        set(&["kept"], settings);
+        let mut agent = start(&world, "");
+        let servers = json!({ "kept": { "command": "kept" }, "own": {} });
+        assert_eq!(agent.shell("cat ~/.claude.json").json()["mcpServers"], servers);
+        let inside = agent.shell("cat ~/.claude/settings.json").json();
+        assert_eq!(
+            [&inside["permissions"]["deny"], &inside["model"]],
+            [&json!(["kept", "own"]), &json!(null)]
+        );
+        agent.finish().succeeds();
+    }
+}
+
+#[test]
+fn each_project_gets_one_agent_and_never_anothers() {
+    let world = World::new();
+    for name in ["claude", "codex"] {
+        world.write(name, "#!/bin/sh\n");
+    }
+    world
+        .shell("chmod +x claude codex; git init -q; git remote add origin https://github.com/acme/app")
+        .succeeds();
+    let origin =
+        |name: &str| world.shell(&format!("git remote set-url origin git@github.com:{name}")).succeeds();
+    let init = || world.sandbox("init claude").output().succeeds().prints("sandbox run -- claude");
+    let run = |command: &str| world.inside("").env("ANTHROPIC_API_KEY", KEY).arg(command).output();
+    init();
+    run("./codex").exits(125).complains("`sandbox init codex`");
+
+    origin("Acme/App");
+    init().prints("app-claude already");
+    run("./claude").succeeds().complains("agent app-claude");
+
+    origin("rival/app");
+    run("./claude").exits(125).complains("`sandbox init claude`");
+    init().prints("Added the agent rival-app-claude");
+    init().prints("rival-app-claude already");
+    run("./claude").succeeds().complains("agent rival-app-claude");
+
+    origin("fork/app");
+    world.shell("git remote add upstream https://github.com/acme/app").succeeds();
+    run("./claude").succeeds().complains("agent app-claude");
+    world.sandbox("init claude --repo 'acme/*'").output().succeeds().prints("the agent all-claude");
+}
+
+#[test]
+fn init_again_changes_the_key_that_it_wrote_and_nothing_of_the_users() {
+    let world = World::new();
+    let policy = "../.config/sandbox/policy.toml";
+    let mine = "\u{feff}# Mine\r\n[agents.older]\r\n";
+    world.write(policy, mine);
+    let init = |flags: &str| world.sandbox(&format!("init claude --repo acme/app {flags}"));
+    init("").output().succeeds().prints("run `sandbox init claude --sign-in`");
+    init("").env("CLAUDE_CODE_OAUTH_TOKEN", KEY).output().succeeds().prints("uses CLAUDE_CODE_OAUTH_TOKEN");
+    let with_token = world.read(policy);
+    assert!(!with_token.contains("ANTHROPIC_API_KEY"), "{with_token}");
+    init("").output().succeeds().prints("already");
+
+    let edited = format!("{with_token}from = {{ env = 'MINE' }}\r\n");
+    world.write(policy, &edited);
+    init("--sign-in").output().exits(1).complains("[agents.app-claude.credentials.subscription]");
+    assert_eq!(world.read(policy), edited);
+
+    world.write(policy, &with_token);
+    init("--sign-in").output().succeeds().prints("claude auth login");
+    init("--sign-in").output().succeeds().prints("already");
+    let text = world.read(policy);
+    assert!(text.starts_with(mine) && text.contains("sign_in") && !text.contains("OAUTH_TOKEN"), "{text}");
+    assert!(!text.replace("\r\n", "").contains('\n'), "{text:?}");
+}
+
+#[test]
+fn a_worktree_is_trusted_under_the_name_that_the_agent_finds() {
+    let world = World::new();
+    world.shell("git init -q; git commit -q --allow-empty -m First").succeeds();
+    world.sandbox("init claude --repo acme/app").output().succeeds();
+    let mut agent = start(&world, "--worktree one");
+    let folder = agent.shell("pwd -P").stdout;
+    assert_eq!(
+        agent.shell("cat ~/.claude.json").json()["projects"][folder.trim()]["hasTrustDialogAccepted"],
+        true
+    );
 }
