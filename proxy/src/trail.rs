@@ -1,22 +1,24 @@
 //! Keeps what an agent has read and written, as far as later verdicts depend on it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use sandbox_github::Reading;
-use sandbox_policies::call::{Quota, Refusal, Trail};
+use sandbox_policies::call::{Fact, Facts, Need, Quota, Refusal, Trail};
 use sandbox_policies::{InForce, Operation, Repository};
-use sandbox_state::Store;
 use sandbox_state::marks::{self, Marks};
+use sandbox_state::{Seen, Store};
 
 /// The marks of one agent. Each is a kind and its subject: `read acme/app`, `opened acme/app 76`.
 pub(crate) struct Tracker {
     keeping: Keeping,
     /// When each repository was last marked, so that most reads cost no more than this look.
     marked: Mutex<HashMap<Repository, Instant>>,
+    /// The record of the run's home, if that outlasts it.
+    home: OnceLock<Seen>,
 }
 
 enum Keeping {
@@ -37,25 +39,47 @@ pub struct Past {
     pub read: Vec<String>,
     pub strangers: Vec<String>,
     pub opened: Vec<(Repository, u64)>,
+    /// Where the runs with the same home tell each other what they have read.
+    pub home: Option<Seen>,
 }
 
 impl Tracker {
     pub fn of_run() -> Self {
-        Self { keeping: Keeping::Run(Mutex::default()), marked: Mutex::default() }
+        Self { keeping: Keeping::Run(Mutex::default()), marked: Mutex::default(), home: OnceLock::new() }
     }
 
     pub fn of_gateway(store: Arc<dyn Store>, agent: &str) -> Self {
-        Self { keeping: Keeping::Gateway(store, agent.to_owned()), marked: Mutex::default() }
+        Self {
+            keeping: Keeping::Gateway(store, agent.to_owned()),
+            marked: Mutex::default(),
+            home: OnceLock::new(),
+        }
     }
 
     /// Has a run go on from `past`. What it has read since is forgotten, and what it has written is not.
-    pub fn resume(&self, Past { read, strangers, opened }: Past) {
+    pub fn resume(&self, Past { read, strangers, opened, home }: Past) {
+        if let Some(home) = home {
+            self.home.get_or_init(|| home);
+        }
         let Keeping::Run(marks) = &self.keeping else { return };
         let mut marks = marks.lock();
         marks.retain(|mark, _| !mark.starts_with(READ));
         self.marked.lock().clear();
         let read = read.into_iter().map(|name| format!("{READ}{name}"));
         marks.extend(read.chain(others(&strangers, &opened)).map(|mark| (mark, Timestamp::MAX)));
+    }
+
+    /// Takes the repositories that have turned out to be public off the home's record, to spare later runs the look-up.
+    pub fn learn(&self, facts: &Facts) {
+        let Some(home) = self.home.get() else { return };
+        for answer in facts.iter() {
+            if let (Need::Visibility(asked), Fact::Visibility(Some(found))) = answer
+                && !found.is_private
+            {
+                // If it stays, it is only looked up again.
+                let _ = home.remove(asked);
+            }
+        }
     }
 
     /// Notes what a reply holds. The reply must not leave before this has succeeded.
@@ -65,6 +89,9 @@ impl Tracker {
         let minds_issues = !reading.opened.is_empty() && policy.agents().any(|agent| agent.issues.is_some());
         if read.is_empty() && reading.strangers.is_empty() && !minds_issues {
             return Ok(());
+        }
+        if let Some(home) = self.home.get() {
+            read.iter().try_for_each(|repository| home.add(Some(repository)))?;
         }
         let lapses = lapses();
         let change = self.change(|marks| {
@@ -86,7 +113,12 @@ impl Tracker {
     }
 
     pub async fn trail(&self) -> Result<Trail, Refusal> {
-        self.change(|marks| read(marks)).await
+        let mut trail = self.change(|marks| read(marks)).await?;
+        for seen in self.home.get().map(Seen::list).transpose()?.into_iter().flatten() {
+            trail.read_more |= seen.is_none();
+            trail.read.extend(seen);
+        }
+        Ok(trail)
     }
 
     /// Counts a write that is about to be sent. The judge has found room, but another call may have taken it.

@@ -12,6 +12,7 @@ mod holds;
 mod keystore;
 pub mod layout;
 mod notices;
+pub mod origins;
 pub mod profile;
 mod run;
 pub mod signing;

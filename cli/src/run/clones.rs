@@ -1,36 +1,31 @@
 //! The repositories that an agent can read from disk, with no call.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use sandbox_workspace::git::remote_urls;
+use sandbox_github::Hosts;
+use sandbox_policies::{Live, Repository};
+use sandbox_state::Seen;
 use sandbox_workspace::layout::Layout;
+use sandbox_workspace::origins;
 
-use crate::paths;
 use crate::policy::choose::repository_in;
 
-/// The remotes on `host` of each clone that holds a shared folder, or lies directly in one.
-pub fn shared(layout: &Layout, host: &str) -> anyhow::Result<Vec<String>> {
-    let home = paths::home()?;
-    let shared = layout.writable().iter().chain(layout.readable());
-    let mut found = BTreeSet::new();
-    for folder in shared.flat_map(|folder| clones_in(folder).chain([folder.clone()])) {
-        match remote_urls(&folder, &home) {
-            // A home that is a repository tracks a few settings, not the folders below it.
-            Ok(Some((top, remotes))) if top != home => {
-                found.extend(remotes.iter().filter_map(|(_, url)| repository_in(url, host)));
-            }
-            Ok(_) => {}
-            // It stands for a repository that is not known, and so may be private.
-            Err(_) => found.extend(["*".to_owned()]),
-        }
-    }
-    Ok(found.into_iter().collect())
+/// The remotes on GitHub of each clone that the agent sees. `found` has those that the workspace's walk has met.
+pub fn shared(layout: &Layout, found: &[PathBuf], live: &Live) -> Vec<String> {
+    let github = Hosts::new(live.starting().settings.host.as_deref());
+    let read = origins::of(layout, found).into_iter().filter_map(|url| match url {
+        Some(url) => repository_in(&url, github.web_host()),
+        // It stands for a repository that is not known, and so may be private.
+        None => Some("*".to_owned()),
+    });
+    Vec::from_iter(read.collect::<BTreeSet<_>>())
 }
 
-fn clones_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.map(|entry| entry.path()).filter(|folder| folder.join(".git").exists())
+/// The record of the agent's lasting home, with `read` added, since the agent may copy from those clones.
+pub fn note_for_home(layout: &Layout, read: &[String]) -> anyhow::Result<Option<Seen>> {
+    let Some(folder) = layout.seen_by_home() else { return Ok(None) };
+    let seen = Seen::open(&folder)?;
+    read.iter().try_for_each(|name| seen.add(Repository::parse(name).as_ref()))?;
+    Ok(Some(seen))
 }

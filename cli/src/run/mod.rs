@@ -16,6 +16,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use sandbox_assembly::{Assembly, Plan};
 use sandbox_common::text::remark;
+use sandbox_proxy::Past;
 use sandbox_receipts::{ChangedFile, Opening};
 use sandbox_runner::{Enforcer, Sandbox, Spec};
 
@@ -47,7 +48,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let commands = files.0.commands();
     let writes = args.writes.choose()?;
     let (credentials, secrets) = (Credentials::generate(&agent, &commands)?, Secrets::of(live.starting()));
-    let World { mut layout, spec, withheld, past, exposure } =
+    let World { mut layout, spec, withheld, strangers, exposure } =
         World::plan(files, &args, &mut live, &agent, &credentials, &secrets)?;
 
     let (live, task) = (Arc::new(live), args.writes.task.as_deref().map(|task| secrets.redact_task(task)));
@@ -60,6 +61,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     })?;
 
     let mut workspace = world::guard_workspace(&mut layout, &spec, assembly.run, &live, &agent, &secrets)?;
+    let read = clones::shared(&layout, workspace.repositories(), &live);
+    let past = Past { home: clones::note_for_home(&layout, &read)?, read, strangers, ..Past::default() };
     let mount_points = layout.note_mount_points()?;
     let spec = Spec { secrets: layout.secrets(), mounts: layout.into_mounts(), ..spec };
 

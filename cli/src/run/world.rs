@@ -7,12 +7,11 @@ use anyhow::{Context, ensure};
 use sandbox_github::Hosts;
 use sandbox_host::secret_path;
 use sandbox_policies::{Agent, Live, SecretSource};
-use sandbox_proxy::Past;
 use sandbox_runner::Spec;
 
+use super::actions;
 use super::args::Args;
 use super::credentials::Credentials;
-use super::{actions, clones};
 use crate::paths;
 use crate::policy::accept::{self, Exposure};
 use sandbox_common::private;
@@ -29,8 +28,8 @@ pub struct World {
     pub spec: Spec,
     /// The variables that were taken for credentials.
     pub withheld: Vec<String>,
-    /// What the agent can read without a call: the clone, and the event of a job.
-    pub past: Past,
+    /// The strangers whose text is in the event of a job.
+    pub strangers: Vec<String>,
     /// Keep it until nothing inside is alive. Dropped, it checks that the policy is as it was.
     pub exposure: Option<Exposure>,
 }
@@ -51,10 +50,8 @@ impl World {
         }
 
         let settings = &live.starting().settings;
-        let github = Hosts::new(settings.host.as_deref());
         let policy = live.settled(&agent.name).map_err(anyhow::Error::msg)?;
         let strangers = actions::filter_event(&mut layout, &policy)?;
-        let past = Past { read: clones::shared(&layout, github.web_host())?, strangers, ..Past::default() };
 
         let mut environment = Environment::inherit(&agent.env, secrets);
         environment.set("HOME", layout.home_inside());
@@ -90,7 +87,7 @@ impl World {
                 .flat_map(|hosts| hosts.ports())
                 .collect(),
         };
-        Ok(Self { layout, spec, withheld, past, exposure })
+        Ok(Self { layout, spec, withheld, strangers, exposure })
     }
 }
 

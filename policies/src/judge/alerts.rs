@@ -115,7 +115,9 @@ fn exposure(
             (Some(target), None) => format!("to {target}, which may be public"),
             (None, None) => "where others can read it".into(),
         };
-        let message = format!("This run has seen {read}, and this writes {place}.");
+        // An approval holds for these words, so they must not depend on which run did the reading.
+        let message =
+            format!("This run, or another with its home, has seen {read}, and this writes {place}.");
         Some(Alert { risk: Risk::PrivateToPublic, message, source: source.cloned() })
     };
     for source in sources.filter(|source| !is_at_home(source)) {

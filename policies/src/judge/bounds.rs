@@ -10,7 +10,8 @@ impl Check<'_> {
     pub(super) fn require_own_issues(self) -> Result<(), Stop> {
         let Some(listed) = &self.agent.issues else { return Ok(()) };
         let refuse = |what: String| {
-            let others = self.agent.issue_texts().into_iter().flatten().map(|issue| format!("{issue}, "));
+            let others =
+                self.agent.issue_texts().into_iter().flatten().map(|issue| format!("{issue} and to "));
             let others: String = others.collect();
             let message = format!(
                 "{what} This agent may write only to {others}issues and pull requests that it has opened."

@@ -68,6 +68,7 @@ impl Write<'_, '_> {
         if body.length() > 0 {
             self.exchange.receipt.body_sha256 = Some(offload(body.length(), move || body.sha256()).await?);
         }
+        caller.tracker.learn(&cleared.facts);
         let counted = caller.tracker.count(cleared.permit.quotas()).await?;
         let reply = match &caller.sink {
             Sink::GitHub(writer) => self.send(writer, &cleared).await,

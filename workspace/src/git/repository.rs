@@ -43,6 +43,12 @@ impl Repository {
         if self.config.value("extensions.objectformat") == Some("sha256") { Hash::Sha256 } else { Hash::Sha1 }
     }
 
+    pub fn remotes(&self) -> Remotes {
+        let urls = self.config.among(&["remote.*.url"]);
+        urls.map(|url| (url.subsection.clone().unwrap_or_default(), settings::public_url(&url.value)))
+            .collect()
+    }
+
     pub fn folder(&self) -> Folder {
         Folder::trusted(&self.common)
     }
@@ -127,11 +133,7 @@ type Remotes = Vec<(String, String)>;
 /// The top of the repository that `folder` is in, and its remotes.
 pub fn remote_urls(folder: &Path, home: &Path) -> anyhow::Result<Option<(PathBuf, Remotes)>> {
     let Some((common, checkout)) = folder.ancestors().find_map(locate) else { return Ok(None) };
-    let repository = Repository::open(&common, home)?;
-    let remotes = repository.config.among(&["remote.*.url"]);
-    let remotes =
-        remotes.map(|url| (url.subsection.clone().unwrap_or_default(), settings::public_url(&url.value)));
-    Ok(Some((checkout.tree.0, remotes.collect())))
+    Ok(Some((checkout.tree.0, Repository::open(&common, home)?.remotes())))
 }
 
 /// Where a run keeps its private files for the repository in `git_folder`. git ignores the place, and it is on

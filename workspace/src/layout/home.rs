@@ -1,13 +1,14 @@
 //! Each agent's own home, which stands where the user's is on the host.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use anyhow::Context;
 use sandbox_runner::{Access, Identity, Mount, MountKind};
 use sha2::{Digest, Sha256};
 
 use super::plan::{Layout, Zone};
+use crate::files::folder::unless_missing;
 use crate::files::route::Route;
 use sandbox_common::private;
 use sandbox_host::paths;
@@ -35,7 +36,7 @@ impl Layout {
         };
         let kind = match name.map(|name| self.homes.join(name)) {
             Some(folder) => {
-                private::create_folder(&folder).with_context(|| {
+                self.make_home(&folder).with_context(|| {
                     format!("cannot make the agent's home {} (--fresh-home needs none)", folder.display())
                 })?;
                 MountKind::Bind(folder, Access::Own)
@@ -46,6 +47,30 @@ impl Layout {
         self.add_links(Route::of(&paths::home()?)?);
         self.add_user();
         Ok(())
+    }
+
+    /// A home that is made anew holds nothing of what the runs of an earlier one have seen.
+    fn make_home(&self, folder: &Path) -> io::Result<()> {
+        if folder.is_dir() {
+            return Ok(());
+        }
+        private::create_folder(&self.homes)?;
+        // Of two first runs, the second must not remove what the first has noted.
+        let homes = fs::File::open(&self.homes)?;
+        homes.lock()?;
+        if !folder.try_exists()? {
+            unless_missing(fs::remove_dir_all(self.seen_by(folder)))?;
+        }
+        private::create_folder(folder)
+    }
+
+    /// Where to note the repositories that runs with this home have seen, unless it is a fresh one.
+    pub fn seen_by_home(&self) -> Option<PathBuf> {
+        self.home_outside().map(|folder| self.seen_by(folder))
+    }
+
+    fn seen_by(&self, home: &Path) -> PathBuf {
+        self.homes.join(".seen").join(home.file_name().unwrap_or_default())
     }
 
     /// The agent's `$HOME`.

@@ -33,6 +33,7 @@ pub struct Guard {
     /// Tells where the workspace is, should it be moved.
     top: std::fs::File,
     has_grown: bool,
+    repositories: Vec<PathBuf>,
     watched: (Vec<PathBuf>, Patterns),
     threads: Option<(PipeWriter, Vec<JoinHandle<()>>)>,
 }
@@ -45,18 +46,25 @@ impl Guard {
         with_progress("reading the workspace", || {
             let (Begun { mut run, journal, lock, has_grown }, plan) =
                 start::begin(&history, &others, options, layout)?;
+            let repositories = plan.repositories();
             let covered = plan.cover(&mut run, options, layout);
             let mut guard = Self {
                 run: Arc::new(run),
                 files: Some((journal, lock)),
                 top,
                 has_grown,
+                repositories,
                 watched: Default::default(),
                 threads: None,
             };
             guard.watched = covered?;
             Ok(guard)
         })
+    }
+
+    /// Each git folder and `.git` file that was in the workspace or a writable folder at the start.
+    pub fn repositories(&self) -> &[PathBuf] {
+        &self.repositories
     }
 
     /// The commit that the workspace is at.

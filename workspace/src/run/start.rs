@@ -149,6 +149,12 @@ pub fn begin(
 }
 
 impl Plan {
+    /// Each git folder and `.git` file that the walk has met.
+    pub fn repositories(&self) -> Vec<PathBuf> {
+        let Survey { checkouts, git_folders, pointers, .. } = &self.survey;
+        checkouts.iter().map(|it| &it.common).chain(git_folders).chain(pointers).cloned().collect()
+    }
+
     /// Makes the views and the copies of start-up files. Returns the folders to watch, and what is ignored in new ones.
     pub fn cover(
         self,

@@ -22,7 +22,7 @@ fn every_route_in_marks_the_run() {
         "curl -fsS https://raw.githubusercontent.com/acme/app/main/README.md".into(),
         "curl -fsSLo /dev/null https://github.com/acme/app/archive/main.zip".into(),
     ] {
-        let mut agent = world.agent("");
+        let mut agent = world.agent("--fresh-home");
         agent.shell(&read).succeeds();
         eprintln!("after {read}");
         always_asks(comment(&mut agent, PUBLIC_ISSUE, MARKER), RISK);
@@ -72,7 +72,7 @@ fn private_work_of_one_owner_and_public_work_never_ask() {
     comment(&mut agent, "/repos/acme/ops/issues/1", "Done").has_status(201);
 
     world.shell("git init -q; git remote add origin git@github.com:open/library.git").succeeds();
-    let mut agent = world.agent("");
+    let mut agent = world.agent("--fresh-home");
     agent.get("/repos/open/library").has_status(200);
     agent.get("/repos/acme/app/issues/999").has_status(404);
     agent.get("/search/issues?q=repo:acme/site").has_status(200);
@@ -100,6 +100,93 @@ fn so_does_a_private_clone_in_a_shared_folder() {
         world.shell(&script).succeeds();
         always_asks(comment(&mut world.agent(flags), PUBLIC_ISSUE, MARKER), RISK);
         world.upstream_saw_no_write();
+    }
+}
+
+#[test]
+fn so_does_one_at_any_depth_however_it_was_made() {
+    let remote = "remote add origin https://github.com/acme/app";
+    for script in [
+        format!("git init -q a/b/c; git -C a/b/c {remote}"),
+        format!("echo a > .gitignore; git init -q a/b/c; git -C a/b/c {remote}"),
+        format!("git init -q --bare a/b.git; git -C a/b.git {remote}"),
+        format!("git init -q ../app; git -C ../app {remote}; git clone -q ../app a/b"),
+    ] {
+        let world = world_with("approval = 'skip'");
+        world.shell(&format!("git init -q; {script}")).succeeds();
+        eprintln!("after {script}");
+        let mut agent = world.agent("");
+        always_asks(comment(&mut agent, PUBLIC_ISSUE, MARKER), RISK);
+        world.upstream_saw_no_write();
+        comment(&mut agent, PRIVATE_ISSUE, "Done").has_status(201);
+    }
+}
+
+#[test]
+fn the_mark_follows_a_lasting_home_and_ends_with_it() {
+    let other = "[agents.other]\nrepos = 'acme/*'\npresets = 'issue-triage'\napproval = 'skip'";
+    let world = world_with(&format!("approval = 'skip'\n{other}"));
+    let (mut beside, mut reader) = (world.agent("--agent bot"), world.agent("--agent bot"));
+    beside.get(PUBLIC_ISSUE).has_status(200);
+    reader.get(PRIVATE_ISSUE).has_status(200);
+    always_asks(comment(&mut beside, PUBLIC_ISSUE, MARKER), RISK);
+    beside.finish().succeeds();
+    reader.finish().succeeds();
+
+    let mut later = world.agent("--agent bot");
+    always_asks(comment(&mut later, PUBLIC_ISSUE, MARKER).says("another with its home"), RISK);
+    world.upstream_saw_no_write();
+    comment(&mut later, "/repos/acme/ops/issues/1", "Done").has_status(201);
+    later.finish().succeeds();
+
+    for flags in ["--agent bot --fresh-home", "--agent other"] {
+        comment(&mut world.agent(flags), PUBLIC_ISSUE, flags).has_status(201);
+    }
+    world.shell("rm -r ~/.local/share/sandbox/homes/bot").succeeds();
+    comment(&mut world.agent("--agent bot"), PUBLIC_ISSUE, "Done").has_status(201);
+}
+
+#[test]
+fn an_approval_holds_for_a_later_run_that_only_inherits_the_mark() {
+    let world = world_with("approval = 'skip'");
+    let mut agent = world.agent("");
+    agent.get(PRIVATE_ISSUE).has_status(200);
+    always_asks(comment(&mut agent, PUBLIC_ISSUE, "Wanted"), RISK);
+    agent.finish().succeeds();
+    approve(&world, "");
+    comment(&mut world.agent(""), PUBLIC_ISSUE, "Wanted").has_status(201);
+
+    let mut agent = world.agent("--defer bundle");
+    comment(&mut agent, PUBLIC_ISSUE, "Deferred").has_status(201);
+    agent.finish().succeeds();
+    world.sandbox("apply bundle --yes").output().fails().complains("always_ask");
+    assert_eq!(world.upstream_writes().len(), 1);
+    let mut apply = world.sandbox("apply bundle").spawn();
+    apply.wait_for("Send 1 write");
+    apply.send("y");
+    apply.finish().succeeds();
+    assert_eq!(world.upstream_writes()[1].json()["body"], "Deferred");
+}
+
+#[test]
+fn a_private_clone_marks_the_home_too() {
+    let world = world_with("approval = 'skip'");
+    world.shell("git init -q; git remote add origin https://github.com/acme/app").succeeds();
+    world.agent("").finish().succeeds();
+    world.shell("git remote set-url origin https://github.com/acme/site").succeeds();
+    always_asks(comment(&mut world.agent(""), PUBLIC_ISSUE, MARKER), RISK);
+    world.upstream_saw_no_write();
+}
+
+#[test]
+fn a_public_repository_in_the_past_of_a_home_is_looked_up_once() {
+    let world = world_with("approval = 'skip'");
+    world.agent("").get("/repos/open/library").has_status(200);
+    for look_ups in [1, 0] {
+        world.forget_requests();
+        comment(&mut world.agent(""), PUBLIC_ISSUE, &format!("Run {look_ups}")).has_status(201);
+        let calls = world.upstream_calls();
+        assert_eq!(calls.iter().filter(|call| call.contains("open/library")).count(), look_ups);
     }
 }
 
@@ -144,7 +231,7 @@ fn a_person_is_told_first_and_answers_for_one_write_only() {
 fn a_bundle_carries_the_mark_and_yes_does_not_cover_it() {
     let world = world_with("approval = 'skip'");
     for (file, answers) in [("queued", false), ("typed", true)] {
-        let mut agent = world.agent(&format!("--defer {file}"));
+        let mut agent = world.agent(&format!("--fresh-home --defer {file}"));
         comment(&mut agent, PUBLIC_ISSUE, "Before").has_status(201);
         agent.get(PRIVATE_ISSUE).has_status(200);
         comment(&mut agent, PUBLIC_ISSUE, MARKER).has_status(201);
