@@ -251,6 +251,8 @@ impl Inbox {
         let is_for_this_run = self.close(&request.id) || request.question.run == self.run;
         let is_for_run = is_for_this_run && answer.decision == Choice::ApproveForRun;
         if matches!(answer.decision, Choice::Deny { .. }) {
+            // A denial of the pull request outweighs what was said along with its push.
+            self.pulls.take(&request.question);
             return Ok(());
         }
         for asked in asks {

@@ -64,7 +64,9 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     if !access.is_approver() {
         say(format_args!("warning: {}", sandbox_state::Error::NotApprover));
     }
-    let config = Config { access, entrance, state, receipts, keys: args.keys };
+    let is_accepted =
+        |file: &_, digest: &_| matches!(crate::policy::accept::unaccepted(file, Some(digest)), Ok(None));
+    let config = Config { access, entrance, state, receipts, keys: args.keys, is_accepted };
     let console = Console::open(config, listener.address()?)?;
 
     say(format_args!("the console listens on {}", listener.address()?));

@@ -33,6 +33,7 @@ pub(crate) struct Gate {
     sessions: Sessions,
     site: Site,
     live: Arc<Live>,
+    is_accepted: fn(&Path, &str) -> bool,
     /// The digest of the token in the link that has yet to be used.
     invitation: Mutex<Option<String>>,
 }
@@ -47,9 +48,15 @@ pub(crate) struct Person {
 }
 
 impl Gate {
-    pub fn new(entrance: Entrance, state: &Path, site: Site, live: Arc<Live>) -> Self {
+    pub fn new(
+        entrance: Entrance,
+        state: &Path,
+        site: Site,
+        live: Arc<Live>,
+        is_accepted: fn(&Path, &str) -> bool,
+    ) -> Self {
         let sessions = Sessions::new(state.join("console-sessions"));
-        Self { entrance, sessions, site, live, invitation: Mutex::default() }
+        Self { entrance, sessions, site, live, is_accepted, invitation: Mutex::default() }
     }
 
     /// A new link, unless people sign in with a provider.
@@ -132,6 +139,11 @@ impl Gate {
                 ));
             }
         };
+        if self.live.path().is_some_and(|file| !(self.is_accepted)(file, &policy.digest)) {
+            return Err(Problem::unavailable(
+                "The console's policy changed while an agent could write it. Its operator must review it, and run `sandbox policy accept`.",
+            ));
+        }
         let settings = &policy.settings.console;
         let is_theirs = |approver: &&Approver| match &approver.subject {
             Some(named) => named == subject,

@@ -37,12 +37,14 @@ pub struct Config {
     pub receipts: Vec<PathBuf>,
     /// Files of the keys that may have signed them. With none, this host's own.
     pub keys: Vec<PathBuf>,
+    /// Whether the policy file may count with this digest. It may not if an agent could have written it.
+    pub is_accepted: fn(&std::path::Path, &str) -> bool,
 }
 
 impl Console {
     /// Starts to follow the queue and the logs, for a page at `address`.
     pub fn open(config: Config, address: SocketAddr) -> io::Result<Arc<Self>> {
-        let Config { access, entrance, state, receipts, keys } = config;
+        let Config { access, entrance, state, receipts, keys, is_accepted } = config;
         let site = Site::new(access.live.starting().settings.console.url.clone(), address);
         let changes = watch::Sender::new(());
         let mut stored = access.store.watch(&[Table::Approvals, Table::Held]).map_err(io::Error::other)?;
@@ -53,7 +55,7 @@ impl Console {
             }
         });
         Ok(Arc::new(Self {
-            gate: Gate::new(entrance, &state, site.clone(), access.live.clone()),
+            gate: Gate::new(entrance, &state, site.clone(), access.live.clone(), is_accepted),
             waiting: Waiting::new(access.queue()),
             runs: Runs::follow(receipts, keys, state, changes.clone())?,
             site,

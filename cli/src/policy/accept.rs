@@ -95,6 +95,12 @@ pub fn require_accepted(live: &Live) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The text that a run started with, if its agent could write the file and the file's digest is no longer that text's.
+pub fn unaccepted(policy: &Path, digest: Option<&str>) -> anyhow::Result<Option<String>> {
+    let mut notes = notes_about(policy)?.into_iter().map(|noted| noted.note);
+    Ok(notes.find(|note| Some(note.digest().as_str()) != digest).map(|note| note.text))
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let policy = args.file.or(args.policy).map_or_else(paths::default_policy, Ok)?;
     let text = fs::read_to_string(&policy).with_context(|| format!("cannot read {}", policy.display()))?;

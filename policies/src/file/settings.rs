@@ -170,6 +170,15 @@ impl Credential {
         if let Some(empty) = fields.get("paths").filter(|_| !paths.is_bounded()) {
             return Err(empty.origin().problem("`paths` is empty: name a path, or leave the key out"));
         }
+        // A sign-in that passed as an ordinary call would hand the agent its tokens.
+        let is_call = |address: &String| {
+            !paths.is_bounded() || url::Url::parse(address).is_ok_and(|url| paths.contains(url.path()))
+        };
+        if sign_in.iter().any(is_call) {
+            let problem =
+                "with `sign_in`, `paths` must list the API's paths, and none that matches a sign-in";
+            return Err(fields.require("sign_in")?.origin().problem(problem));
+        }
         let header = header.unwrap_or(http::header::AUTHORIZATION);
         Ok(Self { name: name.to_owned(), hosts, paths, env, from, header, sign_in })
     }

@@ -113,7 +113,15 @@ pub fn judge_host(
     let rule = match (rule, approval) {
         (Some(rule), _) => rule,
         // Without a certificate to check, the name's owner could point it at a service on this machine.
-        (None, Some(_)) => HostRule { text: "unlisted_hosts".into(), is_exact: request.is_tls },
+        // Nor does an answer lift what a wildcard withholds in another version.
+        (None, Some(_)) => {
+            let is_wildcard =
+                |agent| matches!(Standing::of(agent, &request), Standing::Listed(rule) if !rule.is_exact);
+            HostRule {
+                text: "unlisted_hosts".into(),
+                is_exact: request.is_tls && !policy.agents().any(is_wildcard),
+            }
+        }
         (None, None) => return HostVerdict::Ask(Box::new(request)),
     };
     HostVerdict::Permit(HostPermit { request, rule })
@@ -190,6 +198,20 @@ mod tests {
         assert_eq!(verdict(&policy, Method::PUT, "a.test", 443), "refuse");
         assert_eq!(verdict(&policy, Method::GET, "b.test", 81), "--read-host b.test:81");
         assert_eq!(verdict(&policy, Method::PUT, "b.test", 81), "--host b.test:81");
+    }
+
+    #[test]
+    fn an_answer_does_not_lead_past_a_wildcard_into_the_private_network() {
+        let is_exact = |other| {
+            let policy =
+                InForce { starting: Some(agent(other)), ..InForce::only(agent("unlisted_hosts = 'ask'")) };
+            let request = HostRequest::plain("wiki.test", 443, Method::GET);
+            let verdict =
+                judge_host(&policy, request, |_| Vec::new(), Some(&Approval::Person(String::new())));
+            matches!(verdict, HostVerdict::Permit(permit) if permit.rule.is_exact)
+        };
+        assert!(is_exact("unlisted_hosts = 'ask'"));
+        assert!(!is_exact("read_hosts = ['*']"));
     }
 
     #[test]

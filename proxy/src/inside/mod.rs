@@ -144,7 +144,7 @@ async fn route(network: Arc<Network>, reads: Arc<Reads>, stream: TcpStream) {
             return intercept::serve(network, stream, to).await;
         }
         HostKind::Packages if to.port == HTTPS && network.keys.cover(&to.name, to.port) => {
-            return Box::pin(relay::serve(network, stream, to)).await;
+            return Box::pin(relay::serve(network, reads, stream, to)).await;
         }
         HostKind::Packages | HostKind::Containers if to.port == HTTPS => {
             let refusal = refuse(format!("{} is GitHub's, so it can only be read, over HTTPS.", to.name));
@@ -154,8 +154,10 @@ async fn route(network: Arc<Network>, reads: Arc<Reads>, stream: TcpStream) {
             refuse(format!("GitHub is reachable over HTTPS only, not on port {}.", to.port))
         }
         HostKind::Other => match network.admit_host(&to).await {
-            Ok(_) if to.port != HTTP && network.keys.cover(&to.name, to.port) => {
-                return Box::pin(relay::serve(network, stream, to)).await;
+            Ok(permit)
+                if permit.is_for_key_only() || to.port != HTTP && network.keys.cover(&to.name, to.port) =>
+            {
+                return Box::pin(relay::serve(network, reads, stream, to)).await;
             }
             Ok(permit) => return Box::pin(tunnel::serve(&network, stream, to, permit)).await,
             Err(_) if to.port == HTTPS && session.expects_host(&to.name) => {

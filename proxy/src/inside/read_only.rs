@@ -236,7 +236,7 @@ impl Reader {
 }
 
 impl Reads {
-    fn scan(&self, scanner: &Scanner, request: &HostRequest) -> Vec<Finding> {
+    pub fn scan(&self, scanner: &Scanner, request: &HostRequest) -> Vec<Finding> {
         let mut findings = scan_address(scanner, request.path_and_query.as_str());
         if !findings.is_empty() && address(request).is_some_and(|uri| self.signed.lock().contains(&uri)) {
             findings.retain(|finding| finding.is_real_credential);

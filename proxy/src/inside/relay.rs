@@ -1,6 +1,8 @@
 //! Connections to hosts with a credential attached, whose requests are passed on one by one.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, UPGRADE};
@@ -14,18 +16,19 @@ use sandbox_net::Body;
 use sandbox_net::headers::drop_hop_by_hop;
 use sandbox_net::server::{Client, Handler};
 use sandbox_net::upstream::{Lane, UpstreamError};
-use sandbox_policies::call::Refusal;
+use sandbox_policies::call::{Reason, Refusal};
 use sandbox_policies::judge::{ConnectionPermit, HostRequest, HostVerdict, judge_host};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::destination::{Destination, HTTPS};
 use super::network::Network;
+use super::read_only::Reads;
 use crate::receipt::Receipt;
 
-pub(super) async fn serve(network: Arc<Network>, stream: TcpStream, to: Destination) {
+pub(super) async fn serve(network: Arc<Network>, reads: Arc<Reads>, stream: TcpStream, to: Destination) {
     if let Some(stream) = network.end_tls(stream, &to).await {
-        let relay = Arc::new(Relay { network: network.clone(), to: to.clone() });
+        let relay = Arc::new(Relay { network: network.clone(), reads, to: to.clone() });
         // Each request is judged by itself, so nothing needs to pause while the policy is broken.
         network
             .while_admitted(&to, async { Ok(()) }, async {
@@ -38,12 +41,13 @@ pub(super) async fn serve(network: Arc<Network>, stream: TcpStream, to: Destinat
 
 struct Relay {
     network: Arc<Network>,
+    reads: Arc<Reads>,
     to: Destination,
 }
 
 impl Handler for Relay {
     async fn answer(self: Arc<Self>, request: Request<Body>, client: Client) -> Response<Body> {
-        let Self { network, to } = &*self;
+        let Self { network, to, .. } = &*self;
         let (mut head, body) = request.into_parts();
         let permit = match self.admit(&mut head, !body.is_end_stream()).await {
             Ok(permit) => permit,
@@ -62,24 +66,39 @@ impl Handler for Relay {
 
 impl Relay {
     async fn admit(&self, head: &mut Parts, has_body: bool) -> Result<ConnectionPermit, Refusal> {
-        let Self { network, to } = self;
+        let Self { network, to, .. } = self;
         to.require_host(head)?;
         let permit = network.admit_host(to).await?;
         if network.caller.session.hosts().classify(&to.name) == HostKind::Packages {
-            let headers = head.headers.clone();
-            let request = HostRequest {
-                has_body,
-                headers,
-                ..HostRequest::plain(&to.name, to.port, head.method.clone())
-            };
-            if let HostVerdict::Refuse(refusal) =
-                judge_host(&*network.caller.policy().await?, request, |_| Vec::new(), None)
-            {
-                return Err(refusal);
-            }
-            head.headers.remove("x-http-method-override");
+            self.require_read(head, has_body).await?;
         }
         network.caller.recorder.require_room().map(|()| permit)
+    }
+
+    /// GitHub's registries are only read, with a key too. What is left of the request is what the judge
+    /// permits, and the key's header.
+    async fn require_read(&self, head: &mut Parts, has_body: bool) -> Result<(), Refusal> {
+        let (caller, to) = (&self.network.caller, &self.to);
+        let policy = caller.policy().await?;
+        let mut request = HostRequest::plain(&to.name, to.port, head.method.clone());
+        (request.has_body, request.headers) = (has_body, head.headers.clone());
+        if let Some(target) = head.uri.path_and_query() {
+            request.path_and_query = target.clone();
+        }
+        let scan = |request: &HostRequest| self.reads.scan(caller.session.scanner(), request);
+        let mut headers = match judge_host(&policy, request, scan, None) {
+            HostVerdict::Permit(permit) => permit.into_parts().0.headers,
+            HostVerdict::Refuse(refusal) => return Err(refusal),
+            HostVerdict::Ask(_) => return Err(Refusal::new(Reason::Host, "No credential admits this host.")),
+        };
+        for credential in
+            policy.current.credentials.iter().filter(|it| it.hosts.find(&to.name, to.port).is_some())
+        {
+            let name = &credential.header;
+            headers.extend(head.headers.get(name).map(|value| (name.clone(), value.clone())));
+        }
+        head.headers = headers;
+        Ok(())
     }
 
     async fn pass_on(
@@ -90,7 +109,7 @@ impl Relay {
         receipt: &Receipt,
         client: Client,
     ) -> Result<Response<Body>, Refusal> {
-        let (Self { network, to }, caller) = (&**self, &self.network.caller);
+        let (Self { network, to, .. }, caller) = (&**self, &self.network.caller);
         let is_websocket = head
             .headers
             .get(UPGRADE)
@@ -112,9 +131,16 @@ impl Relay {
 
         let policy = caller.policy().await?;
         let lane = if upgrade.is_some() { Lane::Exclusive } else { Lane::Multiplexed };
+        // What may change something is recorded before it leaves, because its reply can outlast the run.
+        let (rule, is_recorded) = (Some(&*permit.rule().text), AtomicBool::new(false));
+        let is_read = head.method.is_safe();
+        let record_first = || {
+            is_recorded.store(!is_read, Relaxed);
+            if is_read { Ok(()) } else { caller.recorder.record(receipt, rule, None, None) }
+        };
         // A model may think for minutes, so only the client's own patience limits this.
         let sent = tokio::select! {
-            sent = network.keys.send(&policy, permit, Request::from_parts(head, body), lane) => sent,
+            sent = network.keys.send(&policy, permit, Request::from_parts(head, body), lane, record_first) => sent,
             () = client.gone() => Err(UpstreamError::NoReply("the client left first".into()).into()),
         };
         let mut reply = match sent {
@@ -136,7 +162,9 @@ impl Relay {
                 return Ok(caller.recorder.fail(receipt, &permit.rule().text, failure)?.map(Body::from));
             }
         };
-        caller.recorder.record(receipt, Some(&permit.rule().text), Some(reply.status().as_u16()), None)?;
+        if !is_recorded.load(Relaxed) || reply.status().as_u16() >= 400 {
+            caller.recorder.record(receipt, rule, Some(reply.status().as_u16()), None)?;
+        }
         *reply.version_mut() = Version::default();
         match upgrade.filter(|_| reply.status() == StatusCode::SWITCHING_PROTOCOLS) {
             Some(inner) => {

@@ -85,7 +85,9 @@ impl Sender {
         if permit.is_write() {
             return Err(UpstreamError::NotSent("a write was taken for a read".into()));
         }
-        self.send(permit.request(), Use::of(permit), lane(permit), Times::AgainIfLost).await
+        // An upload to LFS is silent for as long as it lasts, and would be taken for lost.
+        let times = if permit.request().method == Method::PUT { Times::Once } else { Times::AgainIfLost };
+        self.send(permit.request(), Use::of(permit), lane(permit), times).await
     }
 
     /// Sends one of the proxy's own questions.

@@ -68,12 +68,14 @@ impl AttachedKeys {
 
     /// Sends a request to the host that `permit` names. It gets the keys that were for that
     /// host when the run began and still are, so no edit of the policy can send one elsewhere.
+    /// `before_sending` runs once a call has passed every check.
     pub async fn send(
         &self,
         policy: &InForce,
         permit: &ConnectionPermit,
         mut request: Request<Body>,
         lane: Lane,
+        before_sending: impl FnOnce() -> Result<(), Refusal>,
     ) -> Result<Response<Body>, Failure> {
         let (host, port) = (&**permit.host(), permit.port());
         if (request.uri().host(), request.uri().port_u16().unwrap_or(443)) != (Some(host), port) {
@@ -87,6 +89,13 @@ impl AttachedKeys {
             covers(&key.credential) && policy.agents().all(|agent| agent.credentials.iter().any(covers))
         };
         let mut keys: Vec<_> = self.keys.iter().filter(is_attached).cloned().collect();
+        if keys.is_empty() && permit.is_for_key_only() {
+            let message = format!(
+                "Only a credential admits {host}, and this run has no key for it: the credential was added or \
+                 renamed after the start, or a ceiling withholds it."
+            );
+            return Err(Refusal::new(Reason::Host, message).into());
+        }
         let upstream = if permit.rule().is_exact { &self.named } else { &self.public };
         let signs_in =
             |key: &&AttachedKey| key.credential.sign_in.iter().any(|address| request.uri() == &**address);
@@ -99,8 +108,15 @@ impl AttachedKeys {
                 key.value = token;
             }
         }
-        let limited = keys.first().map(|key| key.credential.clone());
-        keys.retain(|key| key.credential.admits_path(request.uri().path()));
+        let withholds_path = |key: &AttachedKey| {
+            let versions = policy.agents().flat_map(|agent| &agent.credentials).chain([&key.credential]);
+            versions
+                .filter(|it| it.name == key.credential.name)
+                .find(|it| !it.admits_path(request.uri().path()))
+                .cloned()
+        };
+        let limited = keys.iter().find_map(withholds_path);
+        keys.retain(|key| withholds_path(key).is_none());
         if let Some(credential) = limited.filter(|_| keys.is_empty()) {
             let message =
                 format!("On {host}, this agent may call only: {}.", credential.paths.patterns().join(", "));
@@ -115,6 +131,7 @@ impl AttachedKeys {
             }
         }
         attach(&keys, request.headers_mut())?;
+        before_sending()?;
         let mut reply = upstream.send(request, lane).await?;
         // A client would send it back, and be refused for that.
         reply.headers_mut().remove(SET_COOKIE);

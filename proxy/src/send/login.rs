@@ -107,7 +107,7 @@ impl Login {
             name == "token_type" || !is_credential_name(name) || DEVICE_FIELDS.contains(&name.as_str())
         });
         if let Some(tokens) = tokens {
-            self.save(&tokens).map_err(|cause| self.unusable(&cause))?;
+            self.save(&tokens).await.map_err(|cause| self.unusable(&cause))?;
             fields.insert("access_token".into(), self.placeholder.as_str().into());
             fields.extend(tokens.refresh.map(|_| ("refresh_token".into(), self.refresh_stand_in())));
             // Clients read who is signed in from its claims. Without its signature, it proves nothing.
@@ -137,8 +137,9 @@ impl Login {
         tokens.map(Some).ok_or_else(|| self.unusable(&"it is damaged or from another version"))
     }
 
-    fn save(&self, tokens: &Tokens) -> io::Result<()> {
-        private::replace(&self.file, &serde_json::to_vec(tokens)?, Durability::Now)
+    async fn save(&self, tokens: &Tokens) -> io::Result<()> {
+        let (file, bytes) = (self.file.clone(), serde_json::to_vec(tokens)?);
+        tokio::task::spawn_blocking(move || private::replace(&file, &bytes, Durability::Now)).await?
     }
 
     /// A refresh token may be good only once, so runs take turns.

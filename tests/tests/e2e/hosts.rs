@@ -231,3 +231,48 @@ fn a_published_port_that_is_taken_moves_and_answers_at_both_addresses() {
         });
     }
 }
+
+#[test]
+fn an_edit_of_a_credential_never_opens_its_host() {
+    let world = World::new();
+    ["api.example.com", "new.example.com"].iter().for_each(|name| world.add_host(name));
+    world.script(Script::on("/*").body("ok"));
+    world.policy(MODEL);
+    let mut agent = Agent::start(world.inside("--agent a").env("MODEL_KEY", KEY));
+    for (policy, header, host) in [
+        (MODEL.replace("credentials.model", "credentials.other"), "somebody-elses", "api"),
+        (
+            format!("{MODEL}\n[credentials.new]\nhosts = ['new.example.com']\nenv = 'NEW'"),
+            "somebody-elses",
+            "new",
+        ),
+        (format!("{MODEL}\npaths = ['/v2']"), "$MODEL_KEY", "api"),
+    ] {
+        world.policy(&policy);
+        agent
+            .shell(&format!("curl -si -d data -H \"x-api-key: {header}\" https://{host}.example.com/v1"))
+            .prints("x-sandbox-refusal: host");
+    }
+    world.upstream_saw_nothing();
+}
+
+#[test]
+fn a_sign_in_cannot_pass_as_an_ordinary_call() {
+    let world = World::new();
+    let login = "[agents.a]\n[credentials.login]\nhosts = ['a.example.com']\nsign_in = ['https://a.example.com/oauth/token']";
+    for paths in ["", "paths = ['/oauth/*']"] {
+        world.policy(&format!("{login}\n{paths}"));
+        world.sandbox("policy check").output().fails().complains("none that matches a sign-in");
+    }
+}
+
+#[test]
+fn a_request_with_a_key_is_recorded_before_its_reply() {
+    let world = World::new();
+    world.add_host("api.example.com");
+    world.script(Script::on("/*").held());
+    world.policy(MODEL);
+    let call = "curl -s -d data -H \"x-api-key: $MODEL_KEY\" https://api.example.com/v1";
+    let _runner = world.inside("--agent a").env("MODEL_KEY", KEY).args(["sh", "-c", call]).spawn();
+    eventually("the request's receipt", || world.receipts().iter().any(|call| call["path"] == "/v1"));
+}

@@ -245,6 +245,20 @@ fn a_refused_force_push_is_replayed_as_one() {
 }
 
 #[test]
+fn commands_on_the_store_go_by_the_text_from_before_the_agents_edit() {
+    let world = World::new();
+    world.write("policy.toml", POLICY);
+    let agent = world.agent("--policy policy.toml");
+    let state = "[state]\nurl = 'redis://127.0.0.1:1'\npassword = { command = ['touch', 'ran'] }";
+    for edit in [state, "not toml"] {
+        world.write("policy.toml", format!("{POLICY}\n{edit}\n"));
+        world.sandbox("approvals list --policy policy.toml").output().succeeds().complains("earlier text");
+    }
+    world.shell("test ! -e ran").succeeds();
+    agent.finish();
+}
+
+#[test]
 fn a_policy_that_the_agent_changed_must_be_accepted() {
     let world = World::new();
     let run = |script| world.run("--policy policy.toml", script);
