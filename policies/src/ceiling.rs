@@ -79,7 +79,6 @@ impl Ceiling {
         let of = Bound::Of {
             file: self.file.clone(),
             limits_hosts: self.has("hosts"),
-            limits_approval: self.has("approval"),
             record: self.to_json().into(),
         };
         let (mut bound, limits) = (Agent { ceiling: Some(of), ..own.clone() }, &self.limits);

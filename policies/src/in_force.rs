@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::call::{Reason, Refusal};
-use crate::{Agent, ApprovalMode, Bound, HostRule, Operation, Repository, RuleMatch};
+use crate::{Agent, Bound, HostRule, Operation, Repository, RuleMatch};
 
 /// What a call is judged by.
 #[derive(Debug)]
@@ -89,14 +89,6 @@ impl InForce {
             effective["ceilings"] = self.ceilings.iter().filter_map(describe).collect();
         }
         effective
-    }
-
-    /// Whether a ceiling makes this write ask, whatever the agent's own mode.
-    pub fn ceiling_asks(&self, operation: Operation, repository: Option<&Repository>) -> bool {
-        self.ceilings.iter().any(|agent| {
-            matches!(agent.ceiling, Some(Bound::Of { limits_approval: true, .. }))
-                && agent.approval.mode(operation, repository, false) != ApprovalMode::Skip
-        })
     }
 
     /// What the agent may do, for the agent to read.

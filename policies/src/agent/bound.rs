@@ -9,7 +9,6 @@ pub enum Bound {
     Of {
         file: PathBuf,
         limits_hosts: bool,
-        limits_approval: bool,
         /// The ceiling as a log records it.
         record: Arc<serde_json::Value>,
     },

@@ -234,6 +234,6 @@ fn nobody_is_told_to_skip_an_approval_that_it_demands() {
     let mut agent = world.agent(WIDE);
     assert!(format!("{:?}", agent.get("/_sandbox")).contains("set a ceiling"));
     agent.call("POST", COMMENTS, json!({ "body": "Hi" })).is_refused("approval-pending");
-    agent.finish().succeeds().complains("approval-pending");
+    agent.finish().succeeds().complains("approval-pending").never_shows("--approval skip");
     world.upstream_saw_no_write();
 }
