@@ -177,6 +177,12 @@ fn bodies_can_be_encrypted_to_auditors_or_not_kept() {
     body(3, "").exits(2).complains("kept no bodies");
     world.policy(&format!("{TRIAGE}[receipts]\nencrypt_to = ['age1typo']"));
     world.run("", "true").exits(125).complains("encrypt_to");
+
+    // Well formed, but anyone could read what is encrypted to it.
+    let zeros = "age1qqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqq5cu47z";
+    world.policy(&format!("{TRIAGE}[receipts]\nencrypt_to = ['{zeros}']"));
+    world.agent("").call("POST", COMMENTS, json!({ "body": "Hi" })).is_refused("receipts-unwritable");
+    world.upstream_saw_no_write();
 }
 
 #[test]
