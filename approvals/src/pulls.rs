@@ -18,7 +18,7 @@ struct Pull {
 }
 
 impl Pulls {
-    /// Call it when the approval of a push is spent, which happens once.
+    /// Call it once an approved push has taken effect.
     pub fn admit(&self, push: &ApprovalRequest) {
         let proposal = &push.question;
         if let Some(answer) = push.answer.as_ref().filter(|answer| answer.decision == Choice::ApproveWithPull)

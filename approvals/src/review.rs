@@ -207,8 +207,12 @@ impl<'a> Review<'a> {
         if !self.inbox.queue.spend(approved).await? {
             return Err(taken());
         }
-        self.inbox.pulls.admit(approved);
         Ok(())
+    }
+
+    /// Says that the write has taken effect, so that a pull request approved along with it may follow.
+    pub fn note_applied(&self, approved: &ApprovalRequest) {
+        self.inbox.pulls.admit(approved);
     }
 
     /// What would happen in a real run in which every question is answered with yes.

@@ -11,7 +11,7 @@ pub fn apply(layout: &mut Layout, environment: &mut Environment, secrets: &Secre
     for path in IN_HOME {
         let Some(text) = layout.read_users(&source(layout.home(), path)) else { continue };
         let text = if path.ends_with(".xml") { mirrors(&text) } else { text };
-        if layout.read_agents(path).is_none_or(|own| own.is_empty()) {
+        if layout.read_agents(path).is_some_and(|own| own.is_empty()) {
             layout.add_to_home(path, without_proxies(&secrets.remove_lines(&text)));
         }
     }

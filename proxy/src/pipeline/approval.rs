@@ -131,9 +131,9 @@ impl<'a> Approving<'a> {
         if self.has_waited && !self.in_flight.as_ref().is_some_and(InFlight::is_awaited) {
             return Err(abandoned());
         }
-        let Some(stored) = self.stored.take() else { return Ok(()) };
+        let Some(stored) = &self.stored else { return Ok(()) };
         self.caller.recorder.require_room()?;
-        self.review.spend(&stored).await
+        self.review.spend(stored).await
     }
 
     /// For a dry run: the write as a person would be shown it, and whether one would be.
@@ -148,6 +148,11 @@ impl<'a> Approving<'a> {
             None => Forecast { required: false, reason: "the policy skips approval for this write".into() },
         };
         Ok((proposal, forecast))
+    }
+
+    /// Call it once the write has taken effect.
+    pub fn note_applied(&self) {
+        self.stored.iter().for_each(|stored| self.review.note_applied(stored));
     }
 
     /// Lets identical writes have this reply.

@@ -133,6 +133,9 @@ impl Write<'_, '_> {
         let outcome = Outcome { error, applied: Some(outcome.applied()), ..outcome };
         // The write has happened. On a full disk its outcome waits for room, and the agent still learns of it.
         let _ = intent.finish(&outcome);
+        if outcome.applied() == Applied::Yes {
+            self.approving.note_applied();
+        }
         let has_left = !outcome.unsent;
         reply.extensions_mut().insert(outcome);
         if has_left {

@@ -58,7 +58,7 @@ fn run_tools(preset: &str, graphql: &str) {
     let inputs = json!({
         "all": { "commentId": comment, "gistId": gist, "threadId": "1001" },
         "createOrUpdateFile": { "branch": "agent/feature", "path": "new.txt" },
-        "createRepository": { "org": "acme", "private": true },
+        "createRepository": { "org": "acme", "isPrivate": true },
         "forkRepository": { "organization": "acme", "name": "fork" },
         "deletePullRequestComment": { "commentId": other },
         "replyToReviewComment": { "commentId": review_comment["id"] },

@@ -8,5 +8,7 @@
 mod all;
 mod entry;
 mod exclude;
+mod prepare;
+mod review;
 
 pub use self::all::Holds;

@@ -49,8 +49,7 @@ pub fn apply(agent: &Agent, layout: &mut Layout, environment: &mut Environment, 
 
 /// Puts `lines` before whatever the agent has in that file of its home.
 fn begin_with(path: &str, lines: &str, layout: &mut Layout) {
-    let own = layout.read_agents(path).unwrap_or_default();
-    if !own.contains(lines) {
+    if let Some(own) = layout.read_agents(path).filter(|own| !own.contains(lines)) {
         layout.copy_to_home(path, format!("{lines}{own}"));
     }
 }
@@ -93,8 +92,11 @@ impl Setup<'_> {
                     .unwrap_or_default(),
             })
         };
-        let saved = self.layout.read_agents(&file.path).unwrap_or_default();
-        let saved = parse(&saved).context("the copy in the agent's home cannot be read")?;
+        let original = self
+            .layout
+            .read_agents(&file.path)
+            .context("the copy in the agent's home is no plain text file")?;
+        let saved = parse(&original).context("the copy in the agent's home cannot be read")?;
 
         let record = format!("{}.brought", file.path);
         let brought = self.brought(&record);
@@ -125,6 +127,24 @@ impl Setup<'_> {
         if settings != saved {
             let text =
                 if is_toml { toml::to_string(&settings)? } else { serde_json::to_string_pretty(&settings)? };
+            // Comments do not survive being parsed.
+            let markers: &[&str] = if is_toml { &["#"] } else { &["//", "/*"] };
+            let is_dropped = |line: &str| {
+                markers.iter().any(|it| line.starts_with(it) || line.contains(&format!(" {it}")))
+                    && !text.contains(line)
+            };
+            if original.lines().any(is_dropped) {
+                let kept = (1..).map(|number| format!("{}.before-{number}", file.path));
+                let mut free =
+                    kept.filter(|path| self.layout.read_agents(path).is_some_and(|it| it.is_empty()));
+                if let Some(kept) = free.next() {
+                    remark(format_args!(
+                        "the agent's ~/{} is rewritten without its comments; ~/{kept} has them",
+                        file.path
+                    ));
+                    self.layout.copy_to_home(kept, original);
+                }
+            }
             self.layout.copy_to_home(&file.path, text);
         }
         if users != brought {

@@ -11,13 +11,13 @@ use anyhow::{Context, anyhow};
 use sandbox_common::tips::Tips;
 use sandbox_runner::Prepared;
 
-use super::end::Run;
 use super::journal::{JournalFile, Unfinished};
 use super::live;
 use super::outcome::Outcome;
 use super::recovery::recover;
 use super::resume::{moved, resume};
 use super::start::{self, Begun, Options};
+use super::state::Run;
 use crate::files::patterns::Patterns;
 use crate::git::Phase;
 use crate::git::state::commit_of;

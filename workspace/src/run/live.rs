@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use sandbox_common::startup;
 
-use super::end::Run;
+use super::state::Run;
 use super::trust::known;
 use crate::files::folder::{DISK, DRAFT};
 use crate::files::patterns::Patterns;

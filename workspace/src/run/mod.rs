@@ -10,6 +10,8 @@ mod recovery;
 mod released;
 mod resume;
 mod start;
+mod state;
+mod sweep;
 mod trust;
 
 pub use self::guard::Guard;

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::end::{BEFORE, Run};
 use super::journal::Journal;
 use super::released::Released;
+use super::state::{BEFORE, Run};
 use crate::files::folder::identity;
 use crate::files::patterns::Patterns;
 use crate::files::stored::{self, RawPath};

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use sandbox_common::text::remark;
 
 use super::checkouts::{Checkouts, index_name, usually_ignored};
-use super::end::{BEFORE, Run};
 use super::journal::{self, Journal, JournalFile};
+use super::state::{BEFORE, Run};
 use crate::blank::blanked;
 use crate::environment::Secrets;
 use crate::files::folder::{DISK, identity};

@@ -1,6 +1,6 @@
 //! The repository itself, its releases, its checks and its workflow runs.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Visit, account, counted, is, no_content, objects};
 use crate::git;
@@ -24,13 +24,7 @@ pub fn handle(visit: &mut Visit<'_>, method: &str, rest: &[&str]) -> Option<Resp
             )
         }
         ("POST", ["releases"]) => {
-            let (bare, tag) = (
-                git::open(visit.github, visit.repository().id),
-                format!("refs/tags/{}", body["tag_name"].as_str()?),
-            );
-            if bare.resolve(&tag).is_none() && body["draft"] != true {
-                bare.text(&["update-ref", &tag, body["target_commitish"].as_str().unwrap_or("main")])?;
-            }
+            tag_if_published(visit, body)?;
             visit.create(
                 "releases",
                 json!({ "draft": false, "prerelease": false, "name": null, "body": null }),
@@ -39,7 +33,14 @@ pub fn handle(visit: &mut Visit<'_>, method: &str, rest: &[&str]) -> Option<Resp
         ("GET", ["releases", "latest"]) => json(200, visit.select("releases", |_| true).last()?),
         ("GET", ["releases", "tags", tag]) => visit.one(method, "releases", "tag_name", tag)?,
         (_, ["releases", "assets", id]) => visit.one(method, "assets", "id", id)?,
-        (_, ["releases", id]) => visit.one(method, "releases", "id", id)?,
+        (_, ["releases", id]) => {
+            let reply = visit.one(method, "releases", "id", id)?;
+            let edited = |it: &Value| method == "PATCH" && it["id"].as_u64() == id.parse().ok();
+            for release in visit.select("releases", edited) {
+                tag_if_published(visit, &release)?;
+            }
+            reply
+        }
         ("GET", ["releases", id, "assets"]) => visit.children(method, "assets", "release_id", id)?,
         ("POST", ["releases", id, "assets"]) => {
             let fields = json!({ "release_id": id.parse::<u64>().ok()?, "name": request.query("name"), "size": request.body.len(), "state": "uploaded" });
@@ -83,4 +84,14 @@ pub fn handle(visit: &mut Visit<'_>, method: &str, rest: &[&str]) -> Option<Resp
         }
         _ => return None,
     })
+}
+
+/// A draft has no tag until it is published.
+fn tag_if_published(visit: &mut Visit<'_>, release: &Value) -> Option<()> {
+    let bare = git::open(visit.github, visit.repository().id);
+    let tag = format!("refs/tags/{}", release["tag_name"].as_str()?);
+    if bare.resolve(&tag).is_none() && release["draft"] != true {
+        bare.text(&["update-ref", &tag, release["target_commitish"].as_str().unwrap_or("main")])?;
+    }
+    Some(())
 }

@@ -198,3 +198,18 @@ fn a_worktree_is_trusted_under_the_name_that_the_agent_finds() {
         true
     );
 }
+
+#[test]
+fn comments_and_unreadable_settings_in_the_agents_home_are_not_lost() {
+    let world = World::new();
+    world.sandbox("init claude --repo acme/app").output().succeeds();
+    let mut agent = start(&world, "");
+    agent
+        .shell(r"printf '// Mine\n{}' > ~/.claude/settings.json; printf 'caf\351' > ~/.claude.json")
+        .succeeds();
+    agent.finish().succeeds();
+    let mut agent = start(&world, "");
+    agent.shell("cat ~/.claude/settings.json.before-1").prints("// Mine");
+    agent.shell(r"printf 'caf\351' | cmp - ~/.claude.json").succeeds();
+    agent.finish().succeeds().complains("has them").complains("no plain text file");
+}
