@@ -24,7 +24,7 @@ pub fn handle(visit: &mut Visit<'_>, method: &str, rest: &[&str]) -> Option<Resp
             )
         }
         ("POST", ["releases"]) => {
-            tag_if_published(visit, body)?;
+            tag_if_published(visit, &body)?;
             visit.create(
                 "releases",
                 json!({ "draft": false, "prerelease": false, "name": null, "body": null }),
