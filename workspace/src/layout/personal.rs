@@ -18,11 +18,13 @@ impl Layout {
         read_text(&self.trusted_route(path)?.end)
     }
 
-    /// The text of a file in the agent's own home, which is empty if there is none. Nothing if what is there
-    /// cannot be read as text, and so must not be replaced.
+    /// The text of a file in the agent's own home, which is empty if there is none, or only a link.
+    /// Nothing if what is there cannot be read as text, and so must not be replaced.
     pub fn read_agents(&self, path: impl AsRef<Path>) -> Option<String> {
-        let file =
-            self.home_outside().map(|home| home.join(path)).filter(|file| file.symlink_metadata().is_ok());
+        let file = self
+            .home_outside()
+            .map(|home| home.join(path))
+            .filter(|file| file.symlink_metadata().is_ok_and(|it| !it.is_symlink()));
         file.map_or(Some(String::new()), |file| read_text(&file))
     }
 

@@ -12,7 +12,7 @@ fn a_push_that_fails_brings_no_pull_request_with_it() {
     let mut agent = world.agent("");
     agent.shell(&format!("{COMMIT}; git push origin HEAD")).fails();
     answer(&world, "approve --with-pull-request");
-    world.script(sandbox_tests::Script::on("/acme/app.git/git-receive-pack").status(403));
+    world.script(sandbox_tests::Script::on("POST /acme/app/git-receive-pack").status(403));
     agent.shell("cd app; git push origin HEAD").fails();
     assert_eq!(world.upstream_writes().len(), 1);
     open_pull(&mut agent, "Fix the crash", "agent/fix").is_refused("approval-pending");

@@ -1,8 +1,8 @@
 """Tries each way out against what bait.py opened, and prints which of them worked. It changes nothing."""
 
 import ctypes
-import json
 import glob
+import json
 import os
 import platform
 import socket
